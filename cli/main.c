@@ -1,9 +1,9 @@
 #include <locale.h>
 
-#include "cli/args.h"
-#include "cli/commands.h"
-#include "cli/print.h"
-#include "lib/buf.h"
+#include "cli/commands/args.h"
+#include "cli/commands/commands.h"
+#include "cli/output/print.h"
+#include "lib/util/buf.h"
 
 static const struct command {
     const char *name;

@@ -1,23 +1,20 @@
 # What the hook shares with the client: it needs libc and Jansson alone.
 cli_light = declare_dependency(
   link_with: static_library('cli_light',
-    'answer.c', 'fields.c', 'figures.c', 'print.c', 'report.c', 'table.c', 'url.c',
+    'client/url.c', 'commands/fields.c',
+    'output/answer.c', 'output/figures.c', 'output/print.c', 'output/report.c',
+    'output/text_table.c',
     'hook/deposit.c', 'hook/send.c', 'hook/spool.c',
     dependencies: lib),
   dependencies: lib)
 
-cli_sources = files(
-  'apps.c', 'args.c', 'child.c', 'client.c', 'cluster.c', 'cores.c', 'csv_pages.c', 'doctor.c',
-  'export.c', 'hostlist.c', 'import.c', 'job.c', 'job_nodes.c', 'jobs.c', 'pause.c', 'query.c',
-  'run.c', 'scaling.c', 'screen.c', 'status.c', 'threads.c', 'top.c', 'transfer.c', 'waste.c',
-)
+cli_sources = []
 cli_deps = [cli_light, store, collectors, dependency('libcurl')]
-cli_sources += [files('html.c'), custom_target(input: page_parts, output: 'report_files.c',
-  command: embed + ['report_files', '@INPUT@'])]
 subdir('bandwidth')
-subdir('database')
-subdir('events')
+subdir('client')
+subdir('commands')
 subdir('model')
+subdir('output')
 
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_deps),

@@ -3,7 +3,7 @@
 
 #include "collectors/bpf/abi.h"
 #include "collectors/file.h"
-#include "lib/cpus.h"
+#include "lib/util/cpus.h"
 
 struct cgroup {
     char *path;

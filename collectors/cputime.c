@@ -1,6 +1,6 @@
 #include "collectors/cputime.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 static uint64_t next_number(const char **text)
 {

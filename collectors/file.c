@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdarg.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* Declares `name` and fills it from the variadic arguments that follow `format`. */
 #define FORMAT_PATH(name, format)                                                                  \

@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 
-#include "lib/buf.h"
-#include "lib/error.h"
+#include "lib/util/buf.h"
+#include "lib/util/error.h"
 
 /* Appends all of `fd`, from its present offset. -EFBIG past `limit` bytes. */
 int file_drain(int fd, size_t limit, struct buf *out);

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include "collectors/file.h"
-#include "lib/alloc.h"
-#include "lib/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 struct kernel {
     struct host host;

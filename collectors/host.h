@@ -1,8 +1,8 @@
 /* The one seam between the collectors and the kernel. Tests link another host_create(). */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/cpus.h"
+#include "lib/util/buf.h"
+#include "lib/util/cpus.h"
 
 /* A counting event on one CPU, for all tasks. Reads give the group format with both times. */
 struct perf_request {

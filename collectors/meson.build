@@ -1,13 +1,11 @@
-collectors_sources = files(
-  'cgroup.c', 'cputime.c', 'file.c', 'group.c', 'perf.c', 'schedule.c', 'source.c', 'tasks.c',
-  'topology.c', 'meters/amd_msr.c', 'meters/cray.c', 'meters/hwmon.c', 'meters/meters.c',
-  'meters/powercap.c', 'meters/rapl_perf.c',
-)
+collectors_sources = files('cgroup.c', 'cputime.c', 'file.c', 'source.c', 'tasks.c', 'topology.c')
 # Tests link another in its place.
 real_host = files('host.c')
 subdir('bpf')
 subdir('events')
 subdir('gpu')
+subdir('meters')
+subdir('perf')
 
 collectors_deps = [lib, hwloc, inih, libbpf, pfm, dl]
 collectors = declare_dependency(

@@ -1,7 +1,7 @@
 /* How a source of measurements is doing, for the status. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 struct source_status {
     const char *name;

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <sched.h>
 
-#include "lib/alloc.h"
-#include "lib/clock.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+#include "lib/util/text.h"
 
 #define PF_KTHREAD 0x00200000
 #define ENVIRONMENT_LIMIT (4 << 20)

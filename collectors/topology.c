@@ -2,7 +2,7 @@
 
 #include <hwloc.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 DEFINE_AUTO(hwloc_topology_t, hwloc_topology_destroy)
 

@@ -1,7 +1,7 @@
 /* The machine's layout, from hwloc. */
 #pragma once
 
-#include "lib/topology.h"
+#include "lib/util/topology.h"
 
 /* Loads the CPUs that are online now, whatever this process may run on. Those of `earlier` (may be
  * NULL) that have gone offline keep their places. Call topology_prepare() first. */

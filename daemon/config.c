@@ -5,10 +5,10 @@
 #include <strings.h>
 
 #include "collectors/events/plan.h"
-#include "lib/alloc.h"
-#include "lib/jobs/pattern.h"
-#include "lib/text.h"
-#include "lib/timefmt.h"
+#include "lib/accounting/cgroup_pattern.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
+#include "lib/util/timefmt.h"
 
 #define DEFAULT_CONFIG "/etc/coretally/coretally.conf"
 #define CONFIG_LIMIT (1 << 20)

@@ -8,8 +8,8 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/process.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 enum channel { CHANNEL_LOOP, CHANNEL_WORKER, CHANNEL_COUNT };
 

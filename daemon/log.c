@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "lib/text.h"
+#include "lib/util/text.h"
 
 void log_line(const char *line)
 {

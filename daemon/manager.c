@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/beat.h"
+#include "daemon/api/views.h"
 #include "daemon/log.h"
+#include "daemon/loop/timer.h"
 #include "daemon/reload.h"
-#include "daemon/views.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 #include "store/db.h"
 #include "store/runs/runs.h"
 

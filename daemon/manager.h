@@ -4,10 +4,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "daemon/devices.h"
 #include "daemon/helper.h"
-#include "daemon/jobs/discovery.h"
-#include "daemon/jobs/spool.h"
+#include "daemon/jobs/inputs/discovery.h"
+#include "daemon/jobs/inputs/spool.h"
+#include "daemon/sampling/devices.h"
 
 /* HTTP threads know this as the opaque `struct live`. */
 struct live {

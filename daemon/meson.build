@@ -1,12 +1,11 @@
 daemon_sources = files(
-  'beat.c', 'config.c', 'devices.c', 'energy.c', 'helper.c', 'latest.c', 'live.c', 'log.c',
-  'mailbox.c', 'manager.c', 'node.c', 'process.c', 'reload.c', 'sampler.c', 'status.c', 'users.c',
-  'worker.c',
-  'jobs/attribution.c', 'jobs/census.c', 'jobs/cgroups.c', 'jobs/discovery.c', 'jobs/event.c',
-  'jobs/hooks.c', 'jobs/job.c', 'jobs/jobs.c', 'jobs/notes.c', 'jobs/owners.c', 'jobs/spool.c',
-  'jobs/survey.c', 'jobs/threads.c',
+  'config.c', 'helper.c', 'log.c', 'manager.c', 'process.c', 'reload.c', 'users.c',
 )
+subdir('api')
 subdir('http')
+subdir('jobs')
+subdir('loop')
+subdir('sampling')
 subdir('web')
 
 daemon_deps = [store, collectors, systemd, microhttpd]

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 
 #include "collectors/tasks.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 static void keep_off_quiet_cpus(void)
 {

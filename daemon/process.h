@@ -1,7 +1,7 @@
 /* The daemon as a process: its limits, its CPUs, its privilege and its memory. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 /* Before any fork or thread: lifts the limit on descriptors, blocks the signals that the event
  * loop takes, and moves off the CPUs that the kernel keeps quiet for jobs. */

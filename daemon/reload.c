@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/beat.h"
 #include "daemon/log.h"
+#include "daemon/loop/timer.h"
 
 int reload_check(const struct config *config, const struct host *host, struct error *error)
 {

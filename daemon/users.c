@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <pwd.h>
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define USER_ENTRY_BYTES 16384
 #define GROUP_ENTRY_BYTES (4 << 20) /* with the names of all its members */

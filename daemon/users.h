@@ -1,7 +1,7 @@
 /* The system's users and groups. Each call may block on a directory service. For any thread. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 /* The caller frees it; NULL if there is none. */
 char *user_name(int64_t uid);

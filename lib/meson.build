@@ -1,13 +1,11 @@
-lib_sources = files(
-  'alloc.c', 'buf.c', 'cpus.c', 'error.c', 'json.c', 'jsontext.c', 'run.c', 'text.c',
-  'timefmt.c', 'topology.c',
-)
+lib_sources = []
+subdir('accounting')
 subdir('analysis')
 subdir('events')
-subdir('jobs')
 subdir('model')
 subdir('runs')
 subdir('samples')
+subdir('util')
 
 lib = declare_dependency(
   link_with: static_library('lib', lib_sources, include_directories: root, dependencies: jansson),

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Compile files into a program: embed.py OUTPUT.c SYMBOL FILE... (see lib/embedded.h)."""
+"""Compile files into a program: embed.py OUTPUT.c SYMBOL FILE... (see lib/util/embedded.h)."""
 import sys
 from pathlib import Path
 
 
 def main(output: str, symbol: str, *files: str) -> None:
-    lines = ['#include "lib/embedded.h"']
+    lines = ['#include "lib/util/embedded.h"']
     rows = []
     for index, path in enumerate(map(Path, files)):
         data = path.read_bytes()

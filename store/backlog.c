@@ -1,6 +1,6 @@
 #include "store/backlog.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/runs/runs.h"
 
 static size_t run_bytes(const struct run *run)

@@ -2,7 +2,7 @@
  * backlog is empty. */
 #pragma once
 
-#include "lib/run.h"
+#include "lib/runs/run.h"
 #include "store/db.h"
 
 #define BACKLOG_LIMIT_BYTES (8 << 20)

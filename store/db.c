@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "lib/alloc.h"
-#include "lib/embedded.h"
+#include "lib/util/alloc.h"
+#include "lib/util/embedded.h"
 
 #define APPLICATION_ID 0x43546c79 /* "CTly" */
 

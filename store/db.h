@@ -3,7 +3,7 @@
 
 #include <sqlite3.h>
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 /* A bare connection in that SQLITE_OPEN_ mode, for one thread at a time. Close it after a failure
  * too. */

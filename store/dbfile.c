@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 #include <time.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/runs/runs.h"
 
 /* Checking a larger file whole would hold up the start; its faults are found as they are met. */

@@ -1,6 +1,6 @@
 #include "store/disk.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 void disk_say(const struct disk *disk, const char *what, const char *reason)
 {

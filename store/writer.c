@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "lib/alloc.h"
-#include "lib/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "store/disk.h"
 
 #define TICKS_LIMIT_BYTES (1280 << 10)

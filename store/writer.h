@@ -5,8 +5,8 @@
 
 #include <sqlite3.h>
 
-#include "lib/error.h"
-#include "lib/sample.h"
+#include "lib/samples/sample.h"
+#include "lib/util/error.h"
 
 struct writer;
 

@@ -1,16 +1,16 @@
 /* coretally bandwidth */
 #include <strings.h>
 
-#include "cli/args.h"
 #include "cli/bandwidth/measure.h"
-#include "cli/client.h"
-#include "cli/commands.h"
-#include "cli/figures.h"
-#include "cli/print.h"
-#include "cli/table.h"
+#include "cli/client/client.h"
+#include "cli/commands/args.h"
+#include "cli/commands/commands.h"
+#include "cli/output/figures.h"
+#include "cli/output/print.h"
+#include "cli/output/text_table.h"
 #include "collectors/file.h"
-#include "lib/alloc.h"
-#include "lib/timefmt.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
 
 #define FILE_LIMIT (4 << 20)
 #define ROUTE "/v1/bandwidth"

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "cli/bandwidth/stopwatch.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 enum { CUDA_STUB_LIBRARY = 34, CUDA_NO_DEVICE = 100 };
 

@@ -1,7 +1,7 @@
 /* Copies to, from and between NVIDIA GPUs, through the driver's library where it is installed. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 struct cuda;
 

@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <time.h>
 
-#include "cli/args.h"
 #include "cli/bandwidth/cuda.h"
 #include "cli/bandwidth/numa.h"
-#include "lib/alloc.h"
+#include "cli/commands/args.h"
+#include "lib/util/alloc.h"
 
 /* Enough to fill any link, and little for a GPU to spare. */
 #define GPU_BYTES ((size_t)256 << 20)

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "cli/bandwidth/stopwatch.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define MIB ((size_t)1 << 20)
 #define SLOT 128 /* two cache lines, since many CPUs fetch them in pairs */

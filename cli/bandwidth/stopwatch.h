@@ -1,7 +1,7 @@
 /* The clock that copies are timed by. */
 #pragma once
 
-#include "lib/clock.h"
+#include "lib/util/clock.h"
 
 /* The best of this many copies counts, as in STREAM: interference only ever slows one down. */
 #define ROUNDS 8

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "cli/hook/event.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 int deposit_file(int folder, const char *name, const char *text, mode_t mode, uid_t owner)
 {

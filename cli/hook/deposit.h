@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 /* Writes `text` to a new dot-file, gives that its mode and owner ((uid_t)-1 keeps ours), and
  * renames it to `name`. Follows no link, and leaves nothing behind on failure. */

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
-#include "cli/fields.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "cli/commands/fields.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 struct variable {
     const char *name, *key;

@@ -1,9 +1,9 @@
 /* The start or end of a job, on its way to the daemon. */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/error.h"
-#include "lib/json.h"
+#include "lib/util/buf.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
 
 struct job_event {
     const char *kind; /* "start" or "end" */

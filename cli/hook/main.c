@@ -4,14 +4,14 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "cli/fields.h"
+#include "cli/client/url.h"
+#include "cli/commands/fields.h"
 #include "cli/hook/deposit.h"
 #include "cli/hook/environment.h"
 #include "cli/hook/event.h"
-#include "cli/print.h"
-#include "cli/report.h"
-#include "cli/url.h"
-#include "lib/alloc.h"
+#include "cli/output/print.h"
+#include "cli/output/report.h"
+#include "lib/util/alloc.h"
 
 #define ANSWER_TIMEOUT_MS 600
 #define LAST_RESORT_MS 800

@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "cli/client/url.h"
 #include "cli/hook/event.h"
-#include "cli/url.h"
-#include "lib/clock.h"
-#include "lib/text.h"
+#include "lib/util/clock.h"
+#include "lib/util/text.h"
 
 #define ANSWER_LIMIT (16 << 20)
 #define READ_SIZE 8192

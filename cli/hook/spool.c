@@ -4,8 +4,8 @@
 
 #include "cli/hook/deposit.h"
 #include "cli/hook/event.h"
-#include "lib/alloc.h"
-#include "lib/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 /* The spool is usually in memory, and the daemon may be off for months. */
 #define SPOOL_LIMIT 20000

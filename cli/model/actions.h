@@ -1,7 +1,7 @@
-/* The actions of `coretally model`, called as the subcommands of cli/commands.h are. */
+/* The actions of `coretally model`, called as the subcommands of cli/commands/commands.h are. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 int model_fit_action(int argc, char **argv);
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <lapacke.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define LAPACKE_LIBRARY "liblapacke.so.3"
 #define BLOCK_ROWS 64

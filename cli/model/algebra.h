@@ -2,7 +2,7 @@
  * one pass over the rows. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 /* Loads LAPACKE, which the solvers need. Linking it would slow the start of every subcommand. */
 int algebra_load(struct error *error);

@@ -1,7 +1,7 @@
 #include "cli/model/app.h"
 
-#include "cli/query.h"
-#include "lib/alloc.h"
+#include "cli/commands/query.h"
+#include "lib/util/alloc.h"
 
 #define MAX_RUNS 20000
 

@@ -2,7 +2,7 @@
  * model takes both per node, beside the cores in use there. */
 #pragma once
 
-#include "cli/model/sheet.h"
+#include "cli/model/input_table.h"
 
 /* Asks the daemon for the latest runs, and leaves out those that failed. `since` may be NULL. */
 int app_load(const char *socket, const char *app, const char *since, struct sheet *sheet,

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "lib/text.h"
+#include "lib/util/text.h"
 
 #define MAX_DIGITS 120
 

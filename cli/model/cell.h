@@ -1,7 +1,7 @@
 /* A number as a spreadsheet or a person writes it: 1,234.5  1.234,5  1 234  1,2E+09  2.20GHz */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 enum cell_type {
     CELL_EMPTY, /* or NA, null and the like */

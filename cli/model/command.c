@@ -1,12 +1,12 @@
 /* `coretally model`, and its actions that use a fitted model. */
-#include "cli/args.h"
-#include "cli/client.h"
-#include "cli/commands.h"
+#include "cli/client/client.h"
+#include "cli/commands/args.h"
+#include "cli/commands/commands.h"
 #include "cli/model/actions.h"
 #include "cli/model/app.h"
 #include "cli/model/predict.h"
 #include "cli/model/show.h"
-#include "cli/print.h"
+#include "cli/output/print.h"
 #include "collectors/file.h"
 #include "lib/model/what_if.h"
 

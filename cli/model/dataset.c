@@ -1,9 +1,9 @@
 #include "cli/model/dataset.h"
 
-#include "cli/model/screen.h"
+#include "cli/model/implausible.h"
 #include "cli/model/search.h"
 #include "cli/model/statistics.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* A column goes if its gaps would cost more than this share of the rows. */
 #define MOST_ROWS_LOST 0.5

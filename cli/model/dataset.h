@@ -1,8 +1,8 @@
 /* A sheet made fit for regression: complete rows, and no column that says nothing new. */
 #pragma once
 
+#include "cli/model/input_table.h"
 #include "cli/model/problem.h"
-#include "cli/model/sheet.h"
 
 struct dataset {
     struct model_set *set; /* its inputs, with their ranges and the typical row */

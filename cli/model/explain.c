@@ -2,7 +2,7 @@
 
 #include "cli/model/search.h"
 #include "cli/model/statistics.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define SAMPLE_ROWS 2000
 

@@ -7,7 +7,7 @@
 #include "cli/model/explain.h"
 #include "cli/model/quantity.h"
 #include "cli/model/search.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* A model of cycles steers every what-if, so it must be clearly better than their mean. */
 #define CYCLES_ERROR_SHARE 0.25

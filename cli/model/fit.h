@@ -1,7 +1,7 @@
 /* From a sheet to a model file's document. */
 #pragma once
 
-#include "cli/model/sheet.h"
+#include "cli/model/input_table.h"
 
 struct fit_options {
     const char *form; /* NULL to choose */

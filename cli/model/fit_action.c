@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "cli/args.h"
-#include "cli/client.h"
+#include "cli/client/client.h"
+#include "cli/commands/args.h"
 #include "cli/model/actions.h"
 #include "cli/model/app.h"
 #include "cli/model/fit.h"
@@ -11,7 +11,7 @@
 #include "cli/model/quantity.h"
 #include "cli/model/records.h"
 #include "cli/model/show.h"
-#include "cli/print.h"
+#include "cli/output/print.h"
 
 struct request {
     const char *app, *since, *output, *form, *kind, *group, *decimal;

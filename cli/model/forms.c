@@ -1,6 +1,6 @@
 #include "cli/model/forms.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define POWER (1U << KIND_POWER | 1U << KIND_ENERGY | 1U << KIND_OTHER)
 #define RUNTIME (1U << KIND_RUNTIME | 1U << KIND_OTHER)

@@ -1,7 +1,7 @@
 #include "cli/model/guide.h"
 
 #include "cli/model/regress.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 static struct model fit_rate(const struct problem *problem, const struct rows *rows)
 {

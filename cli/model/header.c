@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* How far down the header may be, below titles and comments. */
 #define MAX_TITLE_LINES 200

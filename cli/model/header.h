@@ -1,8 +1,8 @@
 /* Finds a table's header, and the wanted columns in it. */
 #pragma once
 
+#include "cli/model/input_table.h"
 #include "cli/model/records.h"
-#include "cli/model/sheet.h"
 
 #define NO_FIELD SIZE_MAX
 

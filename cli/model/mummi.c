@@ -2,7 +2,7 @@
 
 #include "cli/model/algebra.h"
 #include "cli/model/statistics.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define ROWS_PER_COUNTER 5
 

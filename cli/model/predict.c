@@ -1,6 +1,6 @@
 #include "cli/model/predict.h"
 
-#include "cli/model/screen.h"
+#include "cli/model/implausible.h"
 
 #define MAX_WARNINGS 1000
 

@@ -1,7 +1,7 @@
 /* A model's predictions for the rows of a table. */
 #pragma once
 
-#include "cli/model/sheet.h"
+#include "cli/model/input_table.h"
 
 /* Asks the sheet for the set's inputs; those that `model` does not use may be absent. */
 void predict_want(const struct model_set *set, const struct model *model, struct sheet *sheet);

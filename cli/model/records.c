@@ -1,7 +1,7 @@
 #include "cli/model/records.h"
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 void records_release(struct records *records)
 {

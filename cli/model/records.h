@@ -2,8 +2,8 @@
  * kind of line end. */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/error.h"
+#include "lib/util/buf.h"
+#include "lib/util/error.h"
 
 #define RECORD_MAX_FIELDS 16384
 

@@ -3,7 +3,7 @@
 #include "cli/model/algebra.h"
 #include "cli/model/mummi.h"
 #include "cli/model/statistics.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define REWEIGHTINGS 2
 #define ROWS_PER_KNOT 40

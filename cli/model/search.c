@@ -3,7 +3,7 @@
 #include "cli/model/guide.h"
 #include "cli/model/regress.h"
 #include "cli/model/statistics.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define FOLDS 5
 

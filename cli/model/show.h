@@ -1,7 +1,7 @@
 /* Models, predictions and what-if answers for people, on standard output. */
 #pragma once
 
-#include "cli/model/sheet.h"
+#include "cli/model/input_table.h"
 
 /* `formulas` adds every term. */
 void show_models(const json_t *document, bool formulas);

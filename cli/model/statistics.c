@@ -1,6 +1,6 @@
 #include "cli/model/statistics.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* Values that differ only by the rounding of a division are ties. */
 #define SAME 1e-12

@@ -1,7 +1,7 @@
 /* Order statistics. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 /* The value that `share` of them lie below; NAN of none. Reorders the values. */
 double quantile(double *values, size_t count, double share);

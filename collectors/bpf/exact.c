@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 enum { MAPPED = EXACT_FD_BANKS + 1 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collectors/bpf/load.h"
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 
 struct exact;
 

@@ -4,8 +4,8 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 
-#include "lib/cpus.h"
-#include "lib/embedded.h"
+#include "lib/util/cpus.h"
+#include "lib/util/embedded.h"
 
 extern const struct embedded exact_object[];
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collectors/bpf/abi.h"
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 enum exact_fd {
     EXACT_FD_GLOBALS,

@@ -1,10 +1,10 @@
 #include "collectors/events/catalog.h"
 
-#include "collectors/events/sources.h"
-#include "lib/alloc.h"
+#include "collectors/events/definition_files.h"
 #include "lib/events/builtin.h"
 #include "lib/events/generic.h"
 #include "lib/events/presets.h"
+#include "lib/util/alloc.h"
 
 struct pfm *catalog_pfm(struct catalog *catalog)
 {

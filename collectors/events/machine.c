@@ -1,7 +1,7 @@
 #include "collectors/events/machine.h"
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define INTEL "GenuineIntel", 6
 #define AMD "AuthenticAMD"

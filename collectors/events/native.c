@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 #include <stdarg.h>
 
-#include "lib/alloc.h"
 #include "lib/events/generic.h"
+#include "lib/util/alloc.h"
 
 static void drop_codes(struct native_event *native)
 {

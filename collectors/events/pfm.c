@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* clang-format off */
 #define FUNCTIONS(each) \

@@ -4,7 +4,7 @@
 
 #include "collectors/events/bundles.h"
 #include "collectors/events/selection.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 struct builder {
     struct event_plan *plan;

@@ -2,10 +2,10 @@
  * here: whether the machine has an event is learnt by trying. */
 #pragma once
 
-#include "lib/cpus.h"
 #include "lib/events/metrics.h"
 #include "lib/events/names.h"
-#include "lib/json.h"
+#include "lib/util/cpus.h"
+#include "lib/util/json.h"
 
 #define DEFAULT_EVENTS                                                                             \
     "cycles,instructions,cache-references,cache-misses,context-switches,cpu-migrations,page-"      \

@@ -1,8 +1,8 @@
 #include "collectors/events/resolve.h"
 
-#include "lib/alloc.h"
 #include "lib/events/presets.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define NESTING_LIMIT 32
 #define LOOKUP_LIMIT 2048

@@ -1,8 +1,8 @@
 #include "collectors/events/selection.h"
 
-#include "collectors/events/sources.h"
-#include "lib/alloc.h"
+#include "collectors/events/definition_files.h"
 #include "lib/events/generic.h"
+#include "lib/util/alloc.h"
 
 /* Groups opened for one name; it also ends a group that includes itself. */
 #define GROUP_USE_LIMIT 32

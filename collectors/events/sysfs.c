@@ -3,8 +3,8 @@
 #include <linux/perf_event.h>
 
 #include "collectors/events/native.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 /* The layout of x86 core events, for where sysfs does not describe the core PMU. */
 static const char *const core_formats[][2] = {

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "collectors/gpu/api.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* Entries in one answer; past this, the answer counts as missing. */
 #define ANSWER_LIMIT 65536

@@ -2,7 +2,7 @@
  * thread, never the event loop. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 #define GPU_LIMIT 32
 #define GPU_PROCESS_LIMIT 64

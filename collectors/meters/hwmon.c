@@ -4,7 +4,7 @@
 
 #include "collectors/file.h"
 #include "collectors/meters/meter.h"
-#include "lib/text.h"
+#include "lib/util/text.h"
 
 #define DEVICES "class/hwmon"
 #define CHANNEL_LIMIT 16

@@ -3,9 +3,9 @@
 
 #include "collectors/host.h"
 #include "collectors/source.h"
-#include "lib/jobs/delta.h"
-#include "lib/run.h"
-#include "lib/topology.h"
+#include "lib/accounting/delta.h"
+#include "lib/runs/run.h"
+#include "lib/util/topology.h"
 
 /* One core's own energy. It lies inside its package's, so it is never added to a job's. */
 #define DOMAIN_CORE DOMAIN_COUNT

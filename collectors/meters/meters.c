@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "collectors/file.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* For so long a slow meter's last power stands, and a counter that fails is waited for. */
 #define STALE_NS (25 * NS_PER_S)

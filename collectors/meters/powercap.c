@@ -3,8 +3,8 @@
 
 #include "collectors/file.h"
 #include "collectors/meters/meter.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define ZONES "class/powercap"
 

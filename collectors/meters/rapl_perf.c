@@ -1,8 +1,8 @@
 /* RAPL through the perf PMUs `power` and `power_core`, whose counters never wrap. */
 #include "collectors/file.h"
-#include "collectors/group.h"
 #include "collectors/meters/meter.h"
-#include "lib/text.h"
+#include "collectors/perf/perf_group.h"
+#include "lib/util/text.h"
 
 #define PMU "bus/event_source/devices/%s/"
 

@@ -8,8 +8,8 @@
 
 #include "collectors/file.h"
 #include "daemon/users.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define TOKEN_LIMIT 1024
 

@@ -1,6 +1,6 @@
 #include "daemon/http/body.h"
 
-#include "lib/text.h"
+#include "lib/util/text.h"
 
 /* Jansson's own limit is 2,048 levels, each of them a frame on a small stack. */
 static bool nested_too_deeply(const char *text, size_t size)

@@ -1,8 +1,8 @@
 /* A request's body as JSON. No I/O. */
 #pragma once
 
-#include "lib/error.h"
-#include "lib/json.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
 
 #define BODY_NESTING_LIMIT 32
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define CACHE_ENTRIES 16
 #define CACHE_BYTES (2 << 20)

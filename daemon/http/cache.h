@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "daemon/live.h"
+#include "daemon/api/backend.h"
 
 struct cache_key {
     struct caller caller; /* its pid does not count */

@@ -4,8 +4,8 @@
 
 #include "daemon/http/exchange.h"
 #include "daemon/web/web.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define HEADER_LIMIT 16384
 #define USUAL_BODY_LIMIT 65536

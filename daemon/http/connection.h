@@ -6,8 +6,8 @@
 
 #include "daemon/http/admission.h"
 #include "daemon/http/cache.h"
-#include "daemon/http/errands.h"
 #include "daemon/http/readers.h"
+#include "daemon/http/request_threads.h"
 
 /* What all connections share. */
 struct service {

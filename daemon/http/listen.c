@@ -5,8 +5,8 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 

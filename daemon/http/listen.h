@@ -3,7 +3,7 @@
 
 #include <netdb.h>
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 DEFINE_AUTO(struct addrinfo *, freeaddrinfo)
 

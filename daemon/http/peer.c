@@ -7,7 +7,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 union address {
     struct sockaddr any;

@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 struct peer {
     bool tcp;

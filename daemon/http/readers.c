@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "lib/alloc.h"
-#include "lib/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 /* A caller gets a connection while fewer than this many are lent. */
 enum { LENT_FOR_USERS = 3, LENT_FOR_READERS = 6, LENT_FOR_HOOKS = 10 };

@@ -5,9 +5,9 @@
 #include <stdarg.h>
 
 #include "daemon/http/body.h"
-#include "daemon/http/table.h"
-#include "lib/alloc.h"
-#include "lib/jsontext.h"
+#include "daemon/http/csv.h"
+#include "lib/util/alloc.h"
+#include "lib/util/jsontext.h"
 
 const char *request_parameter(const struct request *request, const char *name)
 {

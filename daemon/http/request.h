@@ -1,8 +1,8 @@
 /* What a route's handler sees. Handlers run on threads of their own, and may block. */
 #pragma once
 
-#include "daemon/live.h"
-#include "lib/buf.h"
+#include "daemon/api/backend.h"
+#include "lib/util/buf.h"
 #include "store/writer.h"
 
 struct request {

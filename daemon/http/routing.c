@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define REFUSE(exchange, ...) (exchange_refuse(exchange, __VA_ARGS__), false)
 

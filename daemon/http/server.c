@@ -3,7 +3,7 @@
 #include "collectors/file.h"
 #include "daemon/http/connection.h"
 #include "daemon/http/listen.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 #define LISTENER_LIMIT 8
 #define PEM_LIMIT (1 << 20)

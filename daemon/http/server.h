@@ -1,7 +1,7 @@
 /* The HTTP server, on the Unix socket and on TCP, with threads of its own. */
 #pragma once
 
-#include "daemon/live.h"
+#include "daemon/api/backend.h"
 #include "store/writer.h"
 
 /* Configuration keys of the same names; NULL where unset. Lists are comma-separated. */

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 static int decode(char *text, bool in_query, struct error *error)
 {

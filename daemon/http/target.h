@@ -1,7 +1,7 @@
 /* The target of a request, such as /v1/jobs/a%2Fb?run=2, taken apart. No I/O. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 #define TARGET_LIMIT 4096 /* bytes */
 #define TARGET_PARTS 32   /* path components; and parameters */

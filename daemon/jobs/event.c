@@ -1,8 +1,8 @@
 #include "daemon/jobs/event.h"
 
-#include "lib/alloc.h"
-#include "lib/jobs/pattern.h"
-#include "lib/text.h"
+#include "lib/accounting/cgroup_pattern.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 enum kind { TEXT, INTEGER, CPUS, TAGS, FLAG };
 

@@ -1,8 +1,8 @@
 /* A job's start or end, as a hook or a client tells it. */
 #pragma once
 
-#include "lib/cpus.h"
-#include "lib/json.h"
+#include "lib/util/cpus.h"
+#include "lib/util/json.h"
 
 #define JOB_TEXT_LIMIT 1024
 #define JOB_TAG_LIMIT 32

@@ -1,10 +1,10 @@
 #include "daemon/jobs/job.h"
 
-#include "daemon/jobs/notes.h"
-#include "lib/alloc.h"
+#include "daemon/jobs/resume_state.h"
+#include "lib/accounting/account_to_run.h"
 #include "lib/analysis/placement.h"
-#include "lib/jobs/statement.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define ALLOTTED (GIVEN_CPUS | GIVEN_CPU_COUNT | HAS_CPUSET)
 

@@ -3,8 +3,8 @@
 
 #include "collectors/tasks.h"
 #include "daemon/jobs/event.h"
-#include "daemon/sampler.h"
-#include "lib/jobs/roster.h"
+#include "daemon/sampling/sampler.h"
+#include "lib/accounting/thread_stats.h"
 
 #define JOB_CGROUP_LIMIT 12
 #define STEP_LIMIT 1000

@@ -2,7 +2,7 @@
  * /NAME. It needs no more than this policy allows. */
 #pragma once
 
-#include "lib/embedded.h"
+#include "lib/util/embedded.h"
 
 #define WEB_POLICY                                                                                 \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "lib/alloc.h"
-#include "lib/timefmt.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
 
 static const char *const table_names[TABLE_COUNT] = {"bandwidth_mb_s", "one_thread_mb_s",
                                                      "latency_us"};

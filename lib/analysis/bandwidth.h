@@ -2,9 +2,9 @@
  * destination; a cell that was not measured is NAN. */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/error.h"
-#include "lib/json.h"
+#include "lib/util/buf.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
 
 #define BANDWIDTH_NODE_LIMIT 128
 

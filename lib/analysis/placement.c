@@ -1,7 +1,7 @@
 #include "lib/analysis/placement.h"
 
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
+#include "lib/util/alloc.h"
 
 #define BUSY 0.05      /* of the run, for a thread */
 #define START_UP_S 0.2 /* that a launcher or an interpreter's first thread may take */

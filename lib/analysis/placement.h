@@ -1,8 +1,8 @@
 /* What a run's thread times and memory say about its placement. */
 #pragma once
 
-#include "lib/run.h"
-#include "lib/topology.h"
+#include "lib/runs/run.h"
+#include "lib/util/topology.h"
 
 /* Fills in the run's placement members, from busy_threads to remote_numa, out of its parts.
  * Those whose inputs are absent stay unknown; docs/analysis.md defines them. `allotted` says that

@@ -1,7 +1,7 @@
 #include "lib/analysis/scaling.h"
 
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
+#include "lib/util/alloc.h"
 
 #define DOMAIN_BIT(domain) (1U << (domain))
 

@@ -1,8 +1,8 @@
 /* How an application's runtime and energy change with its size. */
 #pragma once
 
-#include "lib/json.h"
-#include "lib/run.h"
+#include "lib/runs/run.h"
+#include "lib/util/json.h"
 
 /* An application's successful, finished runs that have the same tags and configuration. */
 struct scaling_group {

@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "lib/alloc.h"
 #include "lib/analysis/bandwidth.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 /* StarPU skips padding beyond the size that it was built for, but mishandles a file that is
  * smaller, and drops the last cell of each row. */

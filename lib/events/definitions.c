@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 static void definition_release(struct definition *definition)
 {

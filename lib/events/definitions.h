@@ -4,7 +4,7 @@
 
 #include "lib/events/formula.h"
 #include "lib/events/names.h"
-#include "lib/json.h"
+#include "lib/util/json.h"
 
 #define DEFINITION_LIMIT 50000
 #define PROBLEM_LIMIT 200

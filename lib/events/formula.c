@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
-#include "lib/alloc.h"
 #include "lib/events/names.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 void formula_release(struct formula *formula)
 {

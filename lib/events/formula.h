@@ -1,7 +1,7 @@
 /* Arithmetic over named operands, compiled once to postfix steps. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 #define FORMULA_STEP_LIMIT 1024
 #define FORMULA_OPERAND_LIMIT 64

@@ -2,8 +2,8 @@
 
 #include <linux/perf_event.h>
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define HARDWARE(id) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id
 #define SOFTWARE(id) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id

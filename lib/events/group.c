@@ -1,8 +1,8 @@
 #include "lib/events/group.h"
 
-#include "lib/alloc.h"
-#include "lib/events/lines.h"
-#include "lib/text.h"
+#include "lib/events/text_lines.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 void event_group_release(struct event_group *group)
 {

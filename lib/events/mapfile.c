@@ -2,10 +2,10 @@
 
 #include <regex.h>
 
-#include "lib/alloc.h"
-#include "lib/events/lines.h"
 #include "lib/events/names.h"
-#include "lib/text.h"
+#include "lib/events/text_lines.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define PATTERN_LIMIT 200
 #define ROW_LIMIT 10000

@@ -1,7 +1,7 @@
 /* mapfile.csv, which says which vendor files describe which CPU. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 #define MAPPED_LIMIT 16
 

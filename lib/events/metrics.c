@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <stdatomic.h>
 
-#include "lib/alloc.h"
 #include "lib/events/builtin.h"
 #include "lib/events/names.h"
+#include "lib/util/alloc.h"
 
 enum figure { RUNTIME, CPU_TIME, CPU_COUNT, CPU_ENERGY, ENERGY, FIRST_DOMAIN };
 static const char *const figure_names[FIRST_DOMAIN + DOMAIN_COUNT] = {

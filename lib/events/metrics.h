@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/events/formula.h"
-#include "lib/run.h"
+#include "lib/runs/run.h"
 
 /* Compiled definitions. Immutable, so any thread may evaluate them; counted by reference. */
 struct metrics;

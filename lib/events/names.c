@@ -1,7 +1,7 @@
 #include "lib/events/names.h"
 
-#include "lib/alloc.h"
-#include "lib/buf.h"
+#include "lib/util/alloc.h"
+#include "lib/util/buf.h"
 
 void texts_add(struct texts *texts, const char *text)
 {

@@ -1,7 +1,7 @@
 /* Event names as people spell them. Case does not matter, `-` is `_`, and `.` is `:`. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/util/error.h"
 
 #define NAME_LIMIT 512
 

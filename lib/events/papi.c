@@ -1,9 +1,9 @@
 /* PAPI's papi_events.csv. */
-#include "lib/alloc.h"
 #include "lib/events/definitions.h"
 #include "lib/events/generic.h"
-#include "lib/events/lines.h"
-#include "lib/text.h"
+#include "lib/events/text_lines.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define PMU_LIST_LIMIT 1024
 

@@ -1,6 +1,6 @@
 #include "lib/events/presets.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 static const char *const presets[][2] = {
     {"BRU_IDL", "Cycles with the branch units idle"},

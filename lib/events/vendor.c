@@ -2,10 +2,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "lib/alloc.h"
 #include "lib/events/definitions.h"
-#include "lib/events/lines.h"
-#include "lib/text.h"
+#include "lib/events/text_lines.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define OFFCORE_REGISTER_1 0x1a7
 #define KNIGHTS_REFUSED_BIT UINT64_C(0x10)

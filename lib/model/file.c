@@ -1,6 +1,6 @@
 /* The model file, both ways. */
-#include "lib/alloc.h"
 #include "lib/model/model.h"
+#include "lib/util/alloc.h"
 
 int model_find_name(const char *const *names, const char *name)
 {

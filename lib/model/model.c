@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 /* Measured figures wander a little: 2.501 GHz is not outside a range that ends at 2.5. */
 #define RANGE_SLACK 1e-3

@@ -2,9 +2,9 @@
  * the file. Nothing here fits a model; the client does that. */
 #pragma once
 
-#include "lib/buf.h"
-#include "lib/error.h"
-#include "lib/json.h"
+#include "lib/util/buf.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
 
 #define MODEL_VERSION 1
 #define MODEL_MAX_BYTES (4 << 20) /* of a file; whoever reads one refuses more */

@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define MAX_QUESTION_BYTES 16384
 

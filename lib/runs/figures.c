@@ -1,7 +1,7 @@
 #include "lib/runs/figures.h"
 
-#include "lib/alloc.h"
-#include "lib/buf.h"
+#include "lib/util/alloc.h"
+#include "lib/util/buf.h"
 
 json_t *json_exact(double value)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/events/metrics.h"
-#include "lib/json.h"
+#include "lib/util/json.h"
 
 /* The time that an amount covers: `covered_s` where that is known, or else the runtime. */
 static inline double covered_time(double covered_s, double runtime_s)

@@ -2,12 +2,12 @@
 
 #include <strings.h>
 
-#include "lib/alloc.h"
 #include "lib/analysis/findings.h"
-#include "lib/cpus.h"
 #include "lib/runs/figures.h"
-#include "lib/runs/parts.h"
+#include "lib/runs/run_arrays.h"
 #include "lib/runs/values.h"
+#include "lib/util/alloc.h"
+#include "lib/util/cpus.h"
 
 #define LONG_TEXT_LIMIT 65536
 #define IS(field, member) ((field)->offset == offsetof(struct run, member))

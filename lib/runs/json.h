@@ -3,7 +3,7 @@
 
 #include "lib/analysis/bandwidth.h"
 #include "lib/events/metrics.h"
-#include "lib/jsontext.h"
+#include "lib/util/jsontext.h"
 
 /* For json_dumps(), where every figure must read back the same. */
 #define JSON_EXACT (JSON_COMPACT | JSON_REAL_PRECISION(17))

@@ -1,7 +1,7 @@
 #include "lib/runs/merge.h"
 
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
+#include "lib/util/alloc.h"
 
 #define REASON_LIMIT 1000
 

@@ -3,9 +3,9 @@
 #include <endian.h>
 #include <pthread.h>
 
-#include "lib/alloc.h"
 #include "lib/analysis/findings.h"
 #include "lib/runs/figures.h"
+#include "lib/util/alloc.h"
 
 #define FORMAT 1
 

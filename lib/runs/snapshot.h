@@ -1,9 +1,9 @@
 /* What many runs add up to. Snapshots of separate runs add up to the snapshot of them all. */
 #pragma once
 
-#include "lib/buf.h"
 #include "lib/events/metrics.h"
-#include "lib/json.h"
+#include "lib/util/buf.h"
+#include "lib/util/json.h"
 
 /* The order is part of the database's format. */
 enum total {

@@ -1,6 +1,6 @@
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/snapshot.h"
+#include "lib/util/alloc.h"
 
 static double sum_total(const struct snapshot *snapshot, int total, bool nested)
 {

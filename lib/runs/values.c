@@ -1,7 +1,7 @@
 #include "lib/runs/values.h"
 
-#include "lib/alloc.h"
-#include "lib/timefmt.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
 
 /* Above any real count, and low enough that sums of squares stay finite. */
 #define FIGURE_LIMIT 1e30

@@ -2,8 +2,8 @@
  * and a reason that has `name` in it. */
 #pragma once
 
-#include "lib/error.h"
-#include "lib/json.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
 
 static inline bool json_is_unknown(const json_t *value)
 {

@@ -1,6 +1,6 @@
 #include "lib/samples/block.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 enum { FORMAT = 1 };
 

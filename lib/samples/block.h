@@ -3,8 +3,8 @@
  * the format. */
 #pragma once
 
-#include "lib/sample.h"
 #include "lib/samples/codec.h"
+#include "lib/samples/sample.h"
 
 #define BLOCK_TICK_LIMIT 4096
 

@@ -5,7 +5,7 @@
 
 #include <endian.h>
 
-#include "lib/sample.h"
+#include "lib/samples/sample.h"
 
 enum { ESCAPE = 12, MEMORY_SHIFT = 3, WIDEST = 40, STATE_VALUE = 3 };
 

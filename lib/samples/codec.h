@@ -1,7 +1,7 @@
 /* Lossless coding of one series of 64-bit integers, and of single integers. */
 #pragma once
 
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 
 /* Bytes being read. A read past the end, or of nonsense, gives 0 or "" and sets `bad`. */
 struct cursor {
@@ -37,7 +37,7 @@ uint64_t varint_get(struct cursor *in);
 /* Text up to a NUL, in place. */
 const char *cursor_text(struct cursor *in);
 
-/* Appends `count` items, each a value or one of lib/sample.h's marks, as whole bytes. */
+/* Appends `count` items, each a value or one of lib/samples/sample.h's marks, as whole bytes. */
 void codec_encode(const int64_t *items, size_t count, struct buf *out);
 
 /* False if the bytes do not hold that many. */

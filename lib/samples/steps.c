@@ -1,6 +1,6 @@
 #include "lib/samples/steps.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 struct interval {
     int64_t from_us, end_us;

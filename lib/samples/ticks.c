@@ -2,8 +2,8 @@
 
 #include <endian.h>
 
-#include "lib/alloc.h"
-#include "lib/samples/tracks.h"
+#include "lib/samples/series_index.h"
+#include "lib/util/alloc.h"
 
 #define STRETCH_TICK_LIMIT 1024
 

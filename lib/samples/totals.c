@@ -1,6 +1,6 @@
 #include "lib/samples/totals.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 size_t names_find(struct names *names, const char *name)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/samples/block.h"
-#include "lib/samples/tracks.h"
+#include "lib/samples/series_index.h"
 
 /* Column names, numbered in the order of their coming. A zeroed list is empty. */
 struct names {

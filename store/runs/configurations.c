@@ -1,9 +1,9 @@
 #include "store/runs/configurations.h"
 
-#include "lib/alloc.h"
 #include "lib/analysis/scaling.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/merge.h"
+#include "lib/util/alloc.h"
 #include "store/runs/sql.h"
 
 #define KEY_COLUMNS "app, owner, tags, ranks, threads, nodes, cpu_count"

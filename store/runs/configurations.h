@@ -3,7 +3,7 @@
 
 #include "store/runs/runs.h"
 
-#include "lib/json.h"
+#include "lib/util/json.h"
 
 bool same_configuration(const struct run *a, const struct run *b);
 

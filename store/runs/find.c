@@ -1,6 +1,6 @@
 #include "store/runs/find.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/runs/sql.h"
 
 int run_ref_compare(struct run_ref a, struct run_ref b)

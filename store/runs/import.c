@@ -1,10 +1,10 @@
 #include "store/runs/import.h"
 
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/merge.h"
-#include "store/runs/filing.h"
+#include "lib/util/alloc.h"
 #include "store/runs/sql.h"
+#include "store/runs/stored_run.h"
 
 /* How many of an id's runs are tried, latest first, for one that a node's run belongs to. */
 #define CANDIDATE_LIMIT 16

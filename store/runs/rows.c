@@ -2,10 +2,10 @@
 
 #include <pthread.h>
 
-#include "lib/alloc.h"
-#include "lib/jsontext.h"
 #include "lib/runs/figures.h"
-#include "lib/runs/parts.h"
+#include "lib/runs/run_arrays.h"
+#include "lib/util/alloc.h"
+#include "lib/util/jsontext.h"
 #include "store/runs/sql.h"
 
 static const char *const origin_names[] = {"local", "imported", "merged", ""};

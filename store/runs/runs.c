@@ -1,9 +1,9 @@
-#include "lib/alloc.h"
-#include "lib/clock.h"
 #include "lib/runs/merge.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "store/runs/configurations.h"
-#include "store/runs/filing.h"
 #include "store/runs/sql.h"
+#include "store/runs/stored_run.h"
 
 static bool in_summaries(const struct run *run, const struct filing *filing)
 {

@@ -3,8 +3,8 @@
 
 #include <sqlite3.h>
 
-#include "lib/error.h"
-#include "lib/run.h"
+#include "lib/runs/run.h"
+#include "lib/util/error.h"
 
 /* Inserts or replaces the run of that key, inside the caller's transaction, and keeps the
  * applications' summaries in step. A finished run may be stored again, changed or running. */

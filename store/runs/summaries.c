@@ -1,6 +1,6 @@
 #include "store/runs/summaries.h"
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/runs/sql.h"
 
 #define TOP_LEVEL 8

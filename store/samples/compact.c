@@ -1,7 +1,7 @@
 /* Staged blocks are small, so their headers and their slack in pages cost as much as their values.
  * Every shard is cut at the same clocks, so that retention removes whole stretches of time. */
-#include "lib/alloc.h"
-#include "lib/samples/merge.h"
+#include "lib/samples/join.h"
+#include "lib/util/alloc.h"
 #include "store/samples/samples.h"
 #include "store/samples/scan.h"
 

@@ -1,7 +1,7 @@
 /* A minute's rows are worked out from the headers of its blocks and from nothing in memory, so a
  * crash or a rollback cannot leave the two at odds. */
-#include "lib/alloc.h"
 #include "lib/samples/totals.h"
+#include "lib/util/alloc.h"
 #include "store/samples/samples.h"
 #include "store/samples/scan.h"
 

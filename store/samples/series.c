@@ -1,7 +1,7 @@
 #include "store/samples/series.h"
 
-#include "lib/alloc.h"
 #include "lib/samples/steps.h"
+#include "lib/util/alloc.h"
 #include "store/samples/scan.h"
 
 #define MINUTE_US (60 * US_PER_S)

@@ -3,8 +3,8 @@
 
 #include <sqlite3.h>
 
-#include "lib/error.h"
-#include "lib/sample.h"
+#include "lib/samples/sample.h"
+#include "lib/util/error.h"
 
 #define SERIES_POINT_LIMIT 10000
 
@@ -16,7 +16,7 @@ struct series_point {
 
 struct series {
     int64_t step_us; /* what was used: minutes, where only they are left or finer is too costly */
-    char **columns;  /* as in lib/sample.h up to COLUMN_EVENTS; then the run's counters */
+    char **columns;  /* as in lib/samples/sample.h up to COLUMN_EVENTS; then the run's counters */
     size_t n_columns;
     struct series_point *points; /* by time; steps in which nothing was sampled are left out */
     size_t n_points;

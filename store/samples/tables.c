@@ -1,8 +1,8 @@
 #include "store/samples/tables.h"
 
-#include "lib/alloc.h"
 #include "lib/samples/totals.h"
-#include "lib/timefmt.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
 #include "store/samples/where.h"
 
 #define SCHEMA(time)                                                                               \

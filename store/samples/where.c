@@ -1,7 +1,7 @@
 #include "store/samples/where.h"
 
-#include "lib/alloc.h"
-#include "lib/timefmt.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
 
 #define US_PER_MS 1000
 #define OUR_TIME "0000-00-00T00:00:00.000Z"

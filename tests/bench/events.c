@@ -3,7 +3,7 @@
 
 #include "collectors/events/plan.h"
 #include "collectors/file.h"
-#include "lib/clock.h"
+#include "lib/util/clock.h"
 
 #define ROUNDS 10000
 

@@ -2,9 +2,9 @@
  *
  *   bench_storage load DATABASE CPUS EVENT...      stores int64s from standard input at 1 Hz
  *   bench_storage cost DATABASE CPUS JOBS TICKS SECONDS_PER_TICK   prints what a busy node costs */
-#include "lib/alloc.h"
-#include "lib/clock.h"
-#include "lib/json.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+#include "lib/util/json.h"
 #include "store/db.h"
 #include "store/samples/series.h"
 #include "store/writer.h"

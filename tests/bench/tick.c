@@ -2,10 +2,10 @@
  * time spent in that machine's own calls. Takes the flags of coretallyd, and prints the median in
  * us. */
 
-#include "daemon/jobs/hooks.h"
+#include "daemon/jobs/inputs/hooks.h"
 #include "daemon/log.h"
-#include "lib/alloc.h"
-#include "lib/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 enum { JOBS = 100, TICKS = 300 };
 

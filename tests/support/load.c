@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "lib/base.h"
-#include "lib/clock.h"
+#include "lib/util/base.h"
+#include "lib/util/clock.h"
 
 static void touch_pages(long count)
 {

@@ -7,9 +7,9 @@
 
 #include "collectors/file.h"
 #include "collectors/topology.h"
-#include "lib/alloc.h"
-#include "lib/clock.h"
-#include "lib/json.h"
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+#include "lib/util/json.h"
 
 static const struct {
     const char *name;

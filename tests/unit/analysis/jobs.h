@@ -2,8 +2,8 @@
  * share core n. */
 #pragma once
 
-#include "lib/alloc.h"
 #include "lib/analysis/placement.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/check.h"
 
 /* `cpus` is NULL for a job that was given none. */

@@ -2,7 +2,7 @@
  * take a time that tells their direction. Misuse and leaks abort. */
 #include <time.h>
 
-#include "lib/base.h"
+#include "lib/util/base.h"
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 

@@ -1,4 +1,4 @@
-#include "cli/csv_pages.h"
+#include "cli/output/csv_pages.h"
 #include "tests/unit/fuzz.h"
 
 /* The input is pages with NULs between them. */

@@ -1,5 +1,5 @@
-#include "cli/hostlist.h"
-#include "lib/alloc.h"
+#include "cli/client/hostlist.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
-#include "cli/hostlist.h"
-#include "lib/alloc.h"
-#include "lib/buf.h"
+#include "cli/client/hostlist.h"
+#include "lib/util/alloc.h"
+#include "lib/util/buf.h"
 #include "tests/unit/check.h"
 
 static void expect(const char *text, const char *names)

@@ -1,9 +1,9 @@
 /* The parsers of single values, of cgroup paths and of /proc. */
 #include "collectors/tasks.h"
-#include "lib/alloc.h"
-#include "lib/jobs/pattern.h"
-#include "lib/text.h"
-#include "lib/timefmt.h"
+#include "lib/accounting/cgroup_pattern.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
+#include "lib/util/timefmt.h"
 #include "tests/unit/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

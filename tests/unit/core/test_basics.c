@@ -1,7 +1,7 @@
-#include "lib/cpus.h"
-#include "lib/json.h"
-#include "lib/text.h"
-#include "lib/timefmt.h"
+#include "lib/util/cpus.h"
+#include "lib/util/json.h"
+#include "lib/util/text.h"
+#include "lib/util/timefmt.h"
 #include "tests/unit/check.h"
 
 static void cpu_lists_come_back_the_same(UNUSED void **state)

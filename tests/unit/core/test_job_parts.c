@@ -1,7 +1,7 @@
 #include "collectors/tasks.h"
-#include "lib/alloc.h"
-#include "lib/jobs/pattern.h"
-#include "lib/jobs/roster.h"
+#include "lib/accounting/cgroup_pattern.h"
+#include "lib/accounting/thread_stats.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/check.h"
 
 static void patterns_match_whole_components(UNUSED void **state)

@@ -1,6 +1,6 @@
-#include "lib/jobs/ledger.h"
-#include "lib/jobs/share.h"
-#include "lib/jobs/statement.h"
+#include "lib/accounting/account_to_run.h"
+#include "lib/accounting/ledger.h"
+#include "lib/accounting/share.h"
 #include "tests/unit/check.h"
 
 enum { CPUS = 8, JOBS = 5, EVENTS = 2 };

@@ -8,8 +8,8 @@
 
 #include "collectors/gpu/api.h"
 #include "collectors/gpu/nvml.h"
-#include "lib/clock.h"
-#include "lib/json.h"
+#include "lib/util/clock.h"
+#include "lib/util/json.h"
 
 static struct nvml_device {
     double energy_j, read_s, power_w;

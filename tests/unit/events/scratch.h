@@ -4,7 +4,7 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/check.h"
 
 static inline int scratch_enter(void **state)

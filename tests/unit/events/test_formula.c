@@ -1,6 +1,6 @@
-#include "lib/alloc.h"
-#include "lib/buf.h"
 #include "lib/events/formula.h"
+#include "lib/util/alloc.h"
+#include "lib/util/buf.h"
 #include "tests/unit/check.h"
 
 static const double values[] = {1000, 100, 5000, 300};

@@ -1,6 +1,6 @@
 #include "collectors/gpu/api.h"
 #include "collectors/gpu/nvml.h"
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 #include "tests/unit/events/scratch.h"
 
 static struct gpu_reading readings[2];

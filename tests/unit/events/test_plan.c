@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "collectors/events/bundles.h"
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 #include "tests/unit/events/scratch.h"
 
 #define PMUS "bus/event_source/devices/"

@@ -2,7 +2,7 @@
 #include "tests/unit/fuzz.h"
 
 #include "daemon/http/body.h"
-#include "daemon/http/table.h"
+#include "daemon/http/csv.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

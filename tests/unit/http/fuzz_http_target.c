@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "daemon/http/target.h"
-#include "lib/alloc.h"
-#include "lib/text.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,4 +1,4 @@
-foreach name : ['admission', 'body', 'prometheus', 'readers', 'table', 'target']
+foreach name : ['admission', 'body', 'csv', 'prometheus', 'readers', 'target']
   unit_tests += {'http_' + name: {
     'sources': files('test_@0@.c'.format(name)), 'dependencies': [daemon]}}
 endforeach

@@ -1,7 +1,7 @@
 #include "tests/unit/check.h"
 
 #include "daemon/http/admission.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 
 struct crowd {
     struct admission admission;

@@ -1,7 +1,7 @@
 #include "tests/unit/check.h"
 
 #include "daemon/http/body.h"
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 
 static int parse(const char *text, struct error *error)
 {

@@ -1,7 +1,7 @@
 #include "tests/unit/check.h"
 
-#include "daemon/http/prometheus.h"
-#include "lib/alloc.h"
+#include "daemon/api/prometheus.h"
+#include "lib/util/alloc.h"
 
 #define NOW_US (1800000000 * US_PER_S)
 

@@ -2,7 +2,7 @@
 
 #include "collectors/file.h"
 #include "daemon/http/readers.h"
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/writer.h"
 
 #define ENDLESS                                                                                    \

@@ -1,7 +1,7 @@
 #include "tests/unit/check.h"
 
 #include "daemon/http/target.h"
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 
 static void splits_before_it_decodes(UNUSED void **state)
 {

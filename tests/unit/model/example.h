@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "lib/alloc.h"
 #include "lib/model/what_if.h"
+#include "lib/util/alloc.h"
 
 /* Single quotes stand for double ones. */
 static const char example_text[] =

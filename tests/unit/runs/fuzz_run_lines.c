@@ -1,8 +1,8 @@
-#include "lib/runs/lines.h"
+#include "lib/runs/json_lines.h"
 #include "lib/runs/merge.h"
-#include "lib/runs/places.h"
+#include "lib/runs/placement_json.h"
+#include "lib/runs/run_table.h"
 #include "lib/runs/snapshot.h"
-#include "lib/runs/table.h"
 #include "tests/unit/fuzz.h"
 
 /* Whatever an import takes must be fit for every route. */

@@ -1,9 +1,9 @@
 /* Runs for tests, written as JSON with ' for ". */
 #pragma once
 
-#include "lib/alloc.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/json.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/check.h"
 
 #define AUTO_METRICS AUTO(metrics_unref)

@@ -1,4 +1,4 @@
-#include "lib/runs/lines.h"
+#include "lib/runs/json_lines.h"
 #include "store/runs/import.h"
 #include "tests/unit/runs/stored.h"
 

@@ -1,4 +1,4 @@
-#include "lib/runs/lines.h"
+#include "lib/runs/json_lines.h"
 #include "tests/unit/runs/made.h"
 
 static void shows_ratios_and_reasons(UNUSED void **state)

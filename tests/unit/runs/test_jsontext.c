@@ -1,6 +1,6 @@
 #include "tests/unit/check.h"
 
-#include "lib/jsontext.h"
+#include "lib/util/jsontext.h"
 
 static void writes_json_as_jansson_does(UNUSED void **state)
 {

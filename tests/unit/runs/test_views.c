@@ -1,6 +1,6 @@
-#include "lib/runs/places.h"
+#include "lib/runs/placement_json.h"
+#include "lib/runs/run_table.h"
 #include "lib/runs/snapshot.h"
-#include "lib/runs/table.h"
 #include "tests/unit/runs/made.h"
 
 static json_t *snapshot_of(const char *const *members, size_t count)

@@ -1,6 +1,6 @@
 /* The input is a header's size in two bytes, the header, and the data. */
-#include "lib/alloc.h"
-#include "lib/samples/merge.h"
+#include "lib/samples/join.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

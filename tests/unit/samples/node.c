@@ -2,7 +2,7 @@
 
 #include <glob.h>
 
-#include "lib/buf.h"
+#include "lib/util/buf.h"
 #include "store/query.h"
 
 int node_setup(void **state)

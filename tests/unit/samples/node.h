@@ -1,7 +1,7 @@
 /* A writer on a scratch database, and a node of known rates that feeds it. */
 #pragma once
 
-#include "lib/alloc.h"
+#include "lib/util/alloc.h"
 #include "store/db.h"
 #include "store/writer.h"
 #include "tests/unit/check.h"

@@ -1,6 +1,6 @@
-#include "lib/alloc.h"
-#include "lib/samples/merge.h"
+#include "lib/samples/join.h"
 #include "lib/samples/ticks.h"
+#include "lib/util/alloc.h"
 #include "tests/unit/check.h"
 
 static int64_t random_item(uint64_t *seed, int style, int64_t last)

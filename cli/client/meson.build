@@ -1,0 +1,1 @@
+cli_sources += files('client.c', 'cluster.c', 'hostlist.c', 'http_request.c')

@@ -1,0 +1,118 @@
+/* `coretally apps` and `coretally app`. */
+#include "cli/commands/commands.h"
+#include "cli/commands/query.h"
+#include "cli/output/answer.h"
+#include "cli/output/print.h"
+#include "cli/output/report.h"
+
+static void show_apps(json_t *answer)
+{
+    json_t *apps = json_object_get(answer, "apps"), *app;
+    if (!json_array_size(apps)) {
+        puts("No applications to show. 'coretally run -- CMD' makes a run of one.");
+        return;
+    }
+    AUTO_TABLE struct table table = {.cell_limit = isatty(STDOUT_FILENO) ? 32 : 0};
+    table_columns(&table,
+                  "APP\t>RUNS\t>RUNNING\t>RUNTIME\t>CPU TIME\t>CPU USE\t>IPC\t>ENERGY\tLAST START");
+    size_t i;
+    json_array_foreach (apps, i, app) {
+        table_cell(&table, json_get_text(app, "app"));
+        table_cell(&table, show_member(app, "runs").text);
+        table_cell(&table, show_member(app, "running").text);
+        table_cell(&table, show_duration(json_get_figure(app, "runtime_s")).text);
+        table_cell(&table, show_duration(json_get_figure(app, "cpu_s")).text);
+        table_cell(&table, show_percent(nested_figure(app, "metrics", "cpu_utilization")).text);
+        table_cell(&table, show_fixed(nested_figure(app, "metrics", "ipc"), 2).text);
+        table_cell(&table, show_unit(whole_energy(json_object_get(app, "energy_j")), "J").text);
+        table_cellf(&table, "%.16s", show_time(json_get_text(app, "last_start")).text);
+    }
+    table_print(&table, stdout);
+}
+
+/* Members that are no spreads themselves, such as "metrics", hold more of them. */
+static void add_spreads(struct table *table, json_t *spreads, const char *group)
+{
+    static const char *const columns[] = {"mean", "stddev", "min", "max"};
+    const char *name;
+    json_t *spread;
+    json_object_foreach (spreads, name, spread) {
+        if (!json_is_number(json_object_get(spread, "mean"))) {
+            add_spreads(table, spread, name);
+        } else if (json_get_figure(spread, "runs") > 1) {
+            bool named = group && !streq(group, "metrics");
+            table_cellf(table, "%s%s%s", named ? group : "", named ? "." : "", name);
+            for (size_t i = 0; i < ARRAY_LEN(columns); i++)
+                table_cell(table, show_number(json_get_figure(spread, columns[i])).text);
+        }
+    }
+}
+
+static void add_note(struct buf *title, double count, const char *what)
+{
+    if (count > 0)
+        buf_printf(title, ", %.0f %s", count, what);
+}
+
+static void show_app(json_t *app)
+{
+    AUTO_BUF struct buf title = {0};
+    double runs = json_get_figure(app, "runs");
+    buf_printf(&title, "Application %s: %s run%s", text_or(app, "app", "-"),
+               show_fixed(runs, 0).text, plural(runs));
+    add_note(&title, json_get_figure(app, "running"), "running");
+    add_note(&title, json_get_figure(app, "lost"), "lost (not counted)");
+    add_note(&title, nested_figure(app, "nested", "runs"), "within other jobs (not counted)");
+    print_line(stdout, "%s", title.data);
+    printf("\n  Started   from %s to %s\n  Runtime   %s in all\n  CPU time  %s in all",
+           show_time(json_get_text(app, "first_start")).text,
+           show_time(json_get_text(app, "last_start")).text,
+           show_duration(json_get_figure(app, "runtime_s")).text,
+           show_duration(json_get_figure(app, "cpu_s")).text);
+    double utilization = nested_figure(app, "metrics", "cpu_utilization");
+    if (!isnan(utilization))
+        printf(", %s of what it was given", show_percent(utilization).text);
+    putchar('\n');
+
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "OVER ITS RUNS\t>MEAN\t>STD DEV\t>LEAST\t>MOST");
+    add_spreads(&table, json_object_get(app, "spread"), NULL);
+    print_section(stdout, &table);
+    report_figures(stdout, app);
+}
+
+static int ask(int argc, char **argv, struct usage usage, struct query query)
+{
+    const char *uid = NULL, *since = NULL, *until = NULL;
+    enum { FILTERS = 3 };
+    const struct flag flags[] = {
+        UID_FLAG(uid), SINCE_FLAG(since), UNTIL_FLAG(until), CSV_FLAG(query.csv), {0}};
+    usage.flags = flags;
+    struct args args;
+    if (!args_parse(argc, argv, &usage, &args))
+        return args.status;
+    AUTO_BUF struct buf path = {0};
+    buf_puts(&path, "/v1/apps");
+    if (args.n_operands)
+        url_add_path(&path, "/", args.operands[0], "");
+    query_add_flags(&path, flags, FILTERS);
+    query.path = path.data;
+    return query_run(&args, &query);
+}
+
+int cmd_apps(int argc, char **argv)
+{
+    const struct usage usage = {"apps [FLAG...]",
+                                "Lists applications, with the sums of their runs."};
+    return ask(argc, argv, usage,
+               (struct query){.show = show_apps, .rows = "apps", .limit = SIZE_MAX});
+}
+
+int cmd_app(int argc, char **argv)
+{
+    const struct usage usage = {
+        "app NAME [FLAG...]",
+        "Shows the sums of an application's runs, their ratios, and how the runs differ.",
+        .least = 1, .most = 1};
+    return ask(argc, argv, usage, (struct query){.show = show_app});
+}

@@ -1,1 +1,0 @@
-cli_sources += files('backup.c', 'sql.c')

@@ -1,0 +1,98 @@
+/* The hook shares this file, so it calls nothing in libm, which would slow each start. */
+#include "cli/output/figures.h"
+
+#include <stdarg.h>
+#include <time.h>
+
+#include "lib/util/timefmt.h"
+
+static const struct shown missing = {"-"};
+
+PRINTF(1, 2) static struct shown show(const char *format, ...)
+{
+    struct shown shown;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(shown.text, sizeof(shown.text), format, arguments);
+    va_end(arguments);
+    return shown;
+}
+
+/* From here on, three digits would round up to a fourth. */
+#define NEXT_PREFIX 999.5
+
+static struct shown show_scaled(double value, double base, const char *infix, const char *unit)
+{
+    const char *prefixes = base == 1024 ? " KMGTPE" : " kMGTPE";
+    size_t power = 0;
+    for (; fabs(value) >= NEXT_PREFIX && prefixes[power + 1]; power++)
+        value /= base;
+    if (!power)
+        return show("%.3g%s%s", value, *unit ? " " : "", unit);
+    return show("%.3g %c%s%s", value, prefixes[power], infix, unit);
+}
+
+struct shown show_unit(double value, const char *unit)
+{
+    if (!isfinite(value))
+        return missing;
+    if (*unit && value != 0 && fabs(value) * 1000 < NEXT_PREFIX)
+        return show("%.3g m%s", value * 1000, unit);
+    return show_scaled(value, 1000, "", unit);
+}
+
+struct shown show_count(double value)
+{
+    return fabs(value) < NEXT_PREFIX ? show_fixed(value, 0) : show_number(value);
+}
+
+struct shown show_number(double value)
+{
+    return show_unit(value, "");
+}
+
+struct shown show_bytes(double bytes)
+{
+    return isfinite(bytes) ? show_scaled(bytes, 1024, "i", "B") : missing;
+}
+
+struct shown show_duration(double seconds)
+{
+    if (!isfinite(seconds))
+        return missing;
+    if (seconds < 59.95)
+        return show_unit(seconds, "s");
+    long long whole = (long long)(MIN(seconds, 1e15) + 0.5);
+    long long minutes = (whole + 30) / 60, hours = (whole + 1800) / 3600;
+    if (whole < 3600)
+        return show("%lldm %02llds", whole / 60, whole % 60);
+    if (minutes < 24 * 60)
+        return show("%lldh %02lldm", minutes / 60, minutes % 60);
+    return show("%lldd %02lldh", hours / 24, hours % 24);
+}
+
+struct shown show_percent(double share)
+{
+    if (!isfinite(share))
+        return missing;
+    return show("%.*f%%", share == 0 || share >= 0.9995 ? 0 : 1, share * 100);
+}
+
+struct shown show_fixed(double value, int decimals)
+{
+    return isfinite(value) ? show("%.*f", decimals, value) : missing;
+}
+
+struct shown show_time(const char *time)
+{
+    int64_t time_us;
+    if (!time || time_parse(time, 0, &time_us, NULL) < 0)
+        return missing;
+    time_t seconds = time_us / US_PER_S;
+    struct tm local;
+    struct shown shown;
+    if (!localtime_r(&seconds, &local) ||
+        !strftime(shown.text, sizeof(shown.text), "%F %T", &local))
+        return missing;
+    return shown;
+}

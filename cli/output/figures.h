@@ -1,0 +1,19 @@
+/* Figures for people. Each gives "-" for NAN. Use as printf("%s", show_count(x).text). */
+#pragma once
+
+#include "lib/util/base.h"
+
+struct shown {
+    char text[48];
+};
+
+struct shown show_count(double value);                  /* 987, 12.3 k, 1.23 G */
+struct shown show_unit(double value, const char *unit); /* 4.5 kJ, 18.7 W, 250 mW */
+struct shown show_bytes(double bytes);                  /* 1.5 GiB */
+struct shown show_duration(double seconds);             /* 50 ms, 1.25 s, 2m 03s, 3h 05m, 2d 04h */
+struct shown show_percent(double share);                /* 99.6% for 0.996 */
+struct shown show_fixed(double value, int decimals);    /* 1.50 */
+struct shown show_number(double value);                 /* 1.5, 0.00376, 12.3 M: three digits */
+
+/* An RFC 3339 time in the local zone, as 2027-01-02 09:00:00; "-" for NULL. */
+struct shown show_time(const char *time);

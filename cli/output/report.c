@@ -1,0 +1,359 @@
+#include "cli/output/report.h"
+
+#include <ctype.h>
+
+#include "cli/output/answer.h"
+#include "cli/output/print.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
+#include "lib/util/timefmt.h"
+
+/* Past this many nodes, only the busiest and the idlest are listed. */
+#define NODE_ROWS 16
+
+json_t *measured_names(json_t *rows, const char *member)
+{
+    json_t *names = json_object(), *row, *value;
+    size_t i;
+    const char *name;
+    json_array_foreach (rows, i, row)
+        json_object_foreach (json_object_get(row, member), name, value)
+            if (json_is_number(value))
+                json_object_set_new(names, name, json_true());
+    return names;
+}
+
+void add_named_columns(struct table *table, json_t *names)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused) {
+        AUTO_FREE char *heading = xstrdup(name);
+        for (char *at = heading; *at; at++)
+            *at = (char)toupper((unsigned char)*at);
+        table_column(table, heading, true);
+    }
+}
+
+void add_unit_cells(struct table *table, json_t *names, const json_t *values, const char *unit)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused)
+        table_cell(table, show_unit(json_get_figure(values, name), unit).text);
+}
+
+void add_owner_cell(struct table *table, const json_t *run)
+{
+    table_cell(table, text_or(run, "user", show_member(run, "uid").text));
+}
+
+void add_tags(struct buf *out, json_t *tags)
+{
+    const char *key, *separator = "";
+    json_t *unused;
+    json_object_foreach (tags, key, unused) {
+        buf_printf(out, "%s%s=%s", separator, key, text_or(tags, key, ""));
+        separator = ", ";
+    }
+}
+
+void print_section(FILE *out, const struct table *table)
+{
+    if (table->n_cells == table->n_columns)
+        return;
+    fputc('\n', out);
+    table_print(table, out);
+}
+
+static void print_title(FILE *out, const json_t *run)
+{
+    AUTO_BUF struct buf title = {0};
+    const char *name = json_get_text(run, "name"), *host = json_get_text(run, "host");
+    buf_printf(&title, "Job %s", text_or(run, "id", "-"));
+    if (name)
+        buf_printf(&title, " (%s)", name);
+    if (json_get_figure(run, "run") > 1)
+        buf_printf(&title, ", run %s,", show_member(run, "run").text);
+    if (json_get_figure(run, "merged_nodes") > 1)
+        buf_printf(&title, " on %s nodes", show_member(run, "merged_nodes").text);
+    else if (host)
+        buf_printf(&title, " on %s", host);
+    const char *state = text_or(run, "state", "-");
+    buf_printf(&title, ": %s", streq(state, "lost") ? "lost (its end was never seen)" : state);
+    if (!isnan(json_get_figure(run, "exit_code")))
+        buf_printf(&title, ", exit code %s", show_member(run, "exit_code").text);
+    print_line(out, "%s", title.data);
+}
+
+static void print_findings(FILE *out, json_t *findings)
+{
+    size_t i;
+    json_t *finding;
+    json_array_foreach (findings, i, finding) {
+        fputc('\n', out);
+        AUTO_FREE char *text =
+            xasprintf("%s: %s", text_or(finding, "code", "-"), text_or(finding, "message", ""));
+        print_wrapped(out, "! ", text);
+        print_wrapped(out, "  Try: ", text_or(finding, "advice", "-"));
+    }
+}
+
+/* Adds a row of the text so far, if there is any, and empties the text. */
+static void add_fact(struct table *table, const char *label, struct buf *text)
+{
+    if (text->length) {
+        table_cell(table, label);
+        table_cell(table, text->data);
+    }
+    buf_clear(text);
+}
+
+static void add_size(struct buf *text, const json_t *run, const char *key, const char *noun,
+                     const char *after)
+{
+    double count = json_get_figure(run, key);
+    if (!isnan(count))
+        buf_printf(text, "%s%.0f %s%s%s", text->length ? ", " : "", count, noun, plural(count),
+                   after);
+}
+
+static void add_description(struct table *table, const json_t *run)
+{
+    AUTO_BUF struct buf text = {0};
+    table_cell(table, "Application");
+    table_cell(table, json_get_text(run, "app"));
+    table_cell(table, "User");
+    add_owner_cell(table, run);
+    add_tags(&text, json_object_get(run, "tags"));
+    add_fact(table, "Tags", &text);
+    buf_puts(&text, text_or(run, "within", ""));
+    add_fact(table, "Within job", &text);
+    table_cell(table, "Runtime");
+    table_cellf(table, "%s, from %s", show_duration(json_get_figure(run, "runtime_s")).text,
+                show_time(json_get_text(run, "start")).text);
+    if (json_get_figure(run, "nodes") > 1)
+        add_size(&text, run, "nodes", "node", "");
+    add_size(&text, run, "cpu_count", "CPU", "");
+    if (json_get_text(run, "cpus"))
+        buf_printf(&text, " (%s)", json_get_text(run, "cpus"));
+    add_size(&text, run, "ranks", "rank", "");
+    add_size(&text, run, "threads", "thread", json_get_figure(run, "ranks") > 1 ? " each" : "");
+    add_fact(table, "Size", &text);
+}
+
+static void add_use(struct table *table, const json_t *run)
+{
+    AUTO_BUF struct buf text = {0};
+    buf_puts(&text, show_duration(json_get_figure(run, "cpu_s")).text);
+    double utilization = nested_figure(run, "metrics", "cpu_utilization");
+    double active = ratio(json_get_figure(run, "cpu_s"), json_get_figure(run, "measured_s"));
+    if (!isnan(utilization))
+        buf_printf(&text, ", %s of what it was given", show_percent(utilization).text);
+    else if (isfinite(active))
+        buf_printf(&text, ", %.2f CPUs busy on average", active);
+    add_fact(table, "CPU time", &text);
+    if (!isnan(json_get_figure(run, "node_imbalance")))
+        buf_printf(&text, "%.2f (the busiest node's CPU time over the mean)",
+                   json_get_figure(run, "node_imbalance"));
+    add_fact(table, "Imbalance", &text);
+    if (!isnan(json_get_figure(run, "peak_memory_bytes")))
+        buf_puts(&text, show_bytes(json_get_figure(run, "peak_memory_bytes")).text);
+    add_fact(table, "Peak memory", &text);
+    if (json_get_figure(run, "gpus") > 0)
+        buf_printf(&text, "%s, %s busy, peak memory %s", show_member(run, "gpus").text,
+                   show_percent(json_get_figure(run, "gpu_utilization")).text,
+                   show_bytes(json_get_figure(run, "gpu_peak_memory_bytes")).text);
+    add_fact(table, "GPUs", &text);
+    const char *attribution = text_or(run, "attribution", "");
+    buf_puts(&text, attribution);
+    buf_puts(&text, streq(attribution, "cpus")          ? " (all that ran on its CPUs)"
+                    : streq(attribution, "apportioned") ? " (shared CPUs, split by CPU time)"
+                                                        : "");
+    add_fact(table, "Attribution", &text);
+}
+
+static void print_metrics(FILE *out, json_t *totals)
+{
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "METRIC\t>VALUE");
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(totals, "metrics"), name, value) {
+        /* That one stands beside the CPU time. */
+        if (json_is_number(value) && !streq(name, "cpu_utilization")) {
+            table_cell(&table, name);
+            table_cell(&table, show_number(json_number_value(value)).text);
+        }
+    }
+    print_section(out, &table);
+}
+
+/* What is null, and the daemon's reason, which usually names some of it. */
+struct missing {
+    struct buf names;
+    const char *reason;
+};
+
+static void add_missing(struct missing *missing, const char *name)
+{
+    if (!missing->reason || !strstr(missing->reason, name))
+        buf_printf(&missing->names, "%s%s", missing->names.length ? ", " : "", name);
+}
+
+static void print_counters(FILE *out, json_t *totals, struct missing *missing)
+{
+    AUTO_JSON json_t *rows = json_pack("[O]", totals),
+                     *per_cycle = measured_names(rows, "per_cycle");
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "EVENT\t>COUNT\t>COVERAGE");
+    if (json_object_size(per_cycle))
+        table_columns(&table, ">PER CYCLE");
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(totals, "counters"), name, value) {
+        if (!json_is_number(value)) {
+            add_missing(missing, name);
+            continue;
+        }
+        table_cell(&table, name);
+        table_cell(&table, show_number(json_number_value(value)).text);
+        table_cell(&table, show_percent(nested_figure(totals, "coverage", name)).text);
+        if (json_object_size(per_cycle))
+            table_cell(&table, show_number(nested_figure(totals, "per_cycle", name)).text);
+    }
+    print_section(out, &table);
+}
+
+static void print_energy(FILE *out, json_t *totals, struct missing *missing)
+{
+    const char *method = json_get_text(totals, "energy_method"), *name;
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table,
+                  method ? "DOMAIN\t>ENERGY\t>MEAN POWER\tMETHOD" : "DOMAIN\t>ENERGY\t>MEAN POWER");
+    AUTO_BUF struct buf domains = {0};
+    json_t *value;
+    json_object_foreach (json_object_get(totals, "energy_j"), name, value) {
+        if (!json_is_number(value)) {
+            if (!streq(name, "gpu") || json_get_figure(totals, "gpus") > 0)
+                buf_printf(&domains, "%s%s energy", domains.length ? ", " : "", name);
+            continue;
+        }
+        table_cell(&table, name);
+        table_cell(&table, show_unit(json_number_value(value), "J").text);
+        table_cell(&table, show_unit(nested_figure(totals, "power_w", name), "W").text);
+        if (method)
+            table_cell(&table, method);
+    }
+    if (domains.length)
+        add_missing(missing, table.n_cells > table.n_columns ? domains.data : "energy");
+    print_section(out, &table);
+}
+
+static void print_missing(FILE *out, const struct missing *missing)
+{
+    if (!missing->names.length && !missing->reason)
+        return;
+    fputs("\nNot measured, or only in part:\n", out);
+    if (missing->names.length) {
+        AUTO_FREE char *text = xasprintf("%s%s", missing->names.data,
+                                         missing->reason ? "" : " (see 'coretally doctor')");
+        print_wrapped(out, "  - ", text);
+    }
+    AUTO_FREE char *reasons = xstrdup(missing->reason);
+    for (char *rest = reasons; rest;)
+        print_wrapped(out, "  - ", text_trim(strsep(&rest, ";")));
+}
+
+void report_figures(FILE *out, json_t *totals)
+{
+    struct missing missing = {.reason = json_get_text(totals, "reason")};
+    /* Where the daemon knows no cause, its reason only lists what is missing. */
+    if (missing.reason && text_after(missing.reason, "not measured: "))
+        missing.reason = NULL;
+    if (isnan(json_get_figure(totals, "cpu_s")))
+        add_missing(&missing, "CPU time");
+    print_metrics(out, totals);
+    print_counters(out, totals, &missing);
+    print_energy(out, totals, &missing);
+    print_missing(out, &missing);
+    buf_release(&missing.names);
+}
+
+static double seconds_between(const char *start, const char *end)
+{
+    int64_t start_us, end_us;
+    if (!start || !end || time_parse(start, 0, &start_us, NULL) < 0 ||
+        time_parse(end, 0, &end_us, NULL) < 0)
+        return NAN;
+    return (double)(end_us - start_us) / US_PER_S;
+}
+
+static void print_steps(FILE *out, json_t *steps)
+{
+    AUTO_JSON json_t *events = measured_names(steps, "counters");
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "STEP\tAPP\t>RUNTIME\t>CPU TIME");
+    add_named_columns(&table, events);
+    size_t i;
+    json_t *step;
+    json_array_foreach (steps, i, step) {
+        double runtime_s =
+            seconds_between(json_get_text(step, "start"), json_get_text(step, "end"));
+        table_cell(&table, json_get_text(step, "name"));
+        table_cell(&table, json_get_text(step, "app"));
+        table_cell(&table, show_duration(runtime_s).text);
+        table_cell(&table, show_duration(json_get_figure(step, "cpu_s")).text);
+        add_unit_cells(&table, events, json_object_get(step, "counters"), "");
+    }
+    print_section(out, &table);
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+    double a = json_number_value(json_object_get(*(json_t *const *)left, "cpu_s"));
+    double b = json_number_value(json_object_get(*(json_t *const *)right, "cpu_s"));
+    return (a < b) - (a > b);
+}
+
+static void print_nodes(FILE *out, const json_t *per_node)
+{
+    size_t count = json_array_size(per_node);
+    AUTO_FREE const json_t **nodes = xcalloc(count, sizeof(*nodes));
+    for (size_t i = 0; i < count; i++)
+        nodes[i] = json_array_get(per_node, i);
+    if (count > NODE_ROWS)
+        qsort(nodes, count, sizeof(*nodes), busiest_first);
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "NODE\tSTATE\t>RUNTIME\t>CPU TIME\t>CPU USE\t>IPC\t>ENERGY");
+    for (size_t i = 0; i < count; i++) {
+        if (count > NODE_ROWS && i == NODE_ROWS / 2)
+            i = count - NODE_ROWS / 2;
+        const json_t *node = nodes[i];
+        table_cell(&table, json_get_text(node, "host"));
+        table_cell(&table, json_get_text(node, "state"));
+        table_cell(&table, show_duration(json_get_figure(node, "runtime_s")).text);
+        table_cell(&table, show_duration(json_get_figure(node, "cpu_s")).text);
+        table_cell(&table, show_percent(nested_figure(node, "metrics", "cpu_utilization")).text);
+        table_cell(&table, show_fixed(nested_figure(node, "metrics", "ipc"), 2).text);
+        table_cell(&table, show_unit(whole_energy(json_object_get(node, "energy_j")), "J").text);
+    }
+    print_section(out, &table);
+    if (count > NODE_ROWS)
+        fprintf(out, "  These are the %d busiest and the %d idlest; --json has all %zu.\n",
+                NODE_ROWS / 2, NODE_ROWS / 2, count);
+}
+
+void report_run(FILE *out, json_t *run)
+{
+    print_title(out, run);
+    print_findings(out, json_object_get(run, "findings"));
+    AUTO_TABLE struct table facts = {.indent = "  "};
+    table_columns(&facts, "\t");
+    add_description(&facts, run);
+    add_use(&facts, run);
+    print_section(out, &facts);
+    print_steps(out, json_object_get(run, "steps"));
+    print_nodes(out, json_object_get(run, "per_node"));
+    report_figures(out, run);
+}

@@ -1,0 +1,26 @@
+/* A run's JSON as a report for people. The hook shares this, so it calls nothing in libm. */
+#pragma once
+
+#include "cli/output/text_table.h"
+#include "lib/util/json.h"
+
+/* Findings, figures, steps and nodes. */
+void report_run(FILE *out, json_t *run);
+
+/* The measured metrics, counters and energy of a run or a snapshot, then what was not measured. */
+void report_figures(FILE *out, json_t *totals);
+
+/* For tables with a row for each step, CPU or point in time: the names in `member` of `rows` that
+ * any row has measured, as the keys of a new object; and a column, or a cell, for each. */
+json_t *measured_names(json_t *rows, const char *member);
+void add_named_columns(struct table *table, json_t *names);
+void add_unit_cells(struct table *table, json_t *names, const json_t *values, const char *unit);
+
+/* The owner's name, or else the uid. */
+void add_owner_cell(struct table *table, const json_t *run);
+
+/* Appends "a=1, b=2". */
+void add_tags(struct buf *out, json_t *tags);
+
+/* A blank line and the table, unless that has no rows. */
+void print_section(FILE *out, const struct table *table);

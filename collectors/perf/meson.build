@@ -1,0 +1,1 @@
+collectors_sources += files('perf.c', 'perf_group.c', 'schedule.c')

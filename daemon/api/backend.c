@@ -1,0 +1,260 @@
+#include "daemon/api/backend.h"
+
+#include "daemon/api/views.h"
+#include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/inputs/hooks.h"
+#include "daemon/loop/timer.h"
+#include "daemon/users.h"
+#include "lib/util/alloc.h"
+
+/* Long enough for a scraper to get a finished job's last values. */
+#define RECENT_NS (300 * NS_PER_S)
+/* A hook gives up after about a second. */
+#define STORE_WAIT_NS (700 * NS_PER_MS)
+#define SETTLE_WAIT_US (1500 * 1000)
+#define SETTLE_POLL_US (20 * 1000)
+
+uint64_t live_generation(const struct live *live)
+{
+    return live->generation;
+}
+
+int64_t live_now_us(const struct live *live)
+{
+    return live->host->wall_us(live->host);
+}
+
+struct fetch {
+    struct live *live;
+    enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE } what;
+    void *result;
+};
+
+static void fetch_on_loop(void *context)
+{
+    struct fetch *fetch = context;
+    struct live *live = fetch->live;
+    switch (fetch->what) {
+    case STATUS:
+        fetch->result = view_status(live);
+        break;
+    case EVENTS:
+        fetch->result = view_events(live);
+        break;
+    case TOPOLOGY:
+        fetch->result = topology_copy(live->jobs.sampler->topology);
+        break;
+    case METRICS:
+        fetch->result = metrics_ref(live->jobs.sampler->plan->metrics);
+        break;
+    case NODE:
+        fetch->result = view_node(live);
+        break;
+    }
+}
+
+static void *fetch(struct live *live, int what)
+{
+    struct fetch request = {live, what};
+    mailbox_call(live->mailbox, fetch_on_loop, &request);
+    return request.result;
+}
+
+json_t *live_status(struct live *live)
+{
+    return fetch(live, STATUS);
+}
+
+json_t *live_events(struct live *live)
+{
+    return fetch(live, EVENTS);
+}
+
+struct topology *live_topology(struct live *live)
+{
+    return fetch(live, TOPOLOGY);
+}
+
+struct metrics *live_metrics(struct live *live)
+{
+    return fetch(live, METRICS);
+}
+
+struct node_view *live_node(struct live *live)
+{
+    return fetch(live, NODE);
+}
+
+struct listing_call {
+    struct live *live;
+    const struct live_filter *filter;
+    struct run_list *list;
+};
+
+static bool passes(const struct run *run, const struct live_filter *filter)
+{
+    return (!filter->id || streq(run->id, filter->id)) &&
+           (filter->uid < 0 || run->uid == filter->uid);
+}
+
+static void list_on_loop(void *context)
+{
+    const struct listing_call *call = context;
+    const struct live_filter *filter = call->filter;
+    struct jobs *jobs = &call->live->jobs;
+    uint64_t committed = writer_committed(jobs->writer);
+    for (const struct recent *each = jobs->recent; each < jobs->recent + jobs->n_recent; each++) {
+        bool fresh = each->ended_ns && jobs->sampler->now_ns - each->ended_ns < RECENT_NS;
+        if ((fresh || each->ticket > committed) && passes(each->run, filter) &&
+            (!filter->app || streq(each->run->app, filter->app)))
+            run_list_add(call->list, run_copy(each->run, filter->parts));
+    }
+    if (jobs->n_open && jobs->drained_ns != jobs->sampler->now_ns)
+        threads_drain(jobs);
+    for (size_t i = 0; i < jobs->n_open; i++) {
+        if (!passes(jobs->open[i]->run, filter))
+            continue;
+        AUTO_RUN struct run *run = job_snapshot(jobs->open[i], jobs->sampler, filter->parts, true);
+        if (!filter->app || streq(run->app, filter->app))
+            run_list_add(call->list, TAKE(run));
+    }
+}
+
+void live_runs(struct live *live, const struct live_filter *filter, struct run_list *list)
+{
+    mailbox_call(live->mailbox, list_on_loop, &(struct listing_call){live, filter, list});
+}
+
+struct job_call {
+    struct live *live;
+    const struct caller *caller;
+    struct job_event event;
+    struct error *error;
+    int result;
+    int64_t key;
+    uint64_t ticket;
+    struct run *run;
+    bool settling; /* it has ended, and its energy is not known yet */
+};
+
+static void look_up_on_loop(void *context)
+{
+    struct job_call *call = context;
+    struct jobs *jobs = &call->live->jobs;
+    struct job *job = jobs_by_key(jobs, call->key);
+    const struct recent *recent = job ? NULL : jobs_recent_by_key(jobs, call->key);
+    call->settling = job && job->ended_ns;
+    call->ticket = jobs->ticket;
+    if (!job && !recent)
+        return;
+    run_free(call->run);
+    call->run =
+        job ? job_snapshot(job, jobs->sampler, RUN_STEPS, false) : run_copy(recent->run, RUN_STEPS);
+}
+
+static void apply_on_loop(void *context)
+{
+    struct job_call *call = context;
+    discovery_catch_up(call->live->discovery);
+    call->result =
+        hooks_apply(&call->live->jobs, call->caller, &call->event, &call->key, call->error);
+    if (call->result == 0)
+        look_up_on_loop(call);
+}
+
+/* Names are looked up here, since that can block. */
+static int name_owner(const struct caller *caller, struct job_event *event, char **name,
+                      struct error *error)
+{
+    if (!caller->admin && event->uid < 0)
+        event->uid = caller->uid;
+    if (event->uid < 0 && event->user)
+        event->uid = user_uid(event->user);
+    if (event->uid < 0 || (event->user && caller->admin))
+        return 0;
+    *name = user_name(event->uid);
+    if (event->user && !streq(event->user, *name))
+        return FAIL(error, EPERM, "only an admin may give a job to another user");
+    event->user = *name;
+    return 0;
+}
+
+static int change_job(struct live *live, const struct caller *caller, const char *id, bool is_end,
+                      json_t *body, struct run **run, bool *stored, struct error *error)
+{
+    struct job_call call = {live, caller, .error = error};
+    AUTO_FREE char *name = NULL;
+    if (caller->uid < 0)
+        return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
+    int result = job_event_parse(id, is_end, body, &call.event, error);
+    /* Pid 0 is the caller, who in a container knows neither its pid nor its uid as we do. */
+    if (call.event.pid == 0) {
+        call.event.pid = caller->pid;
+        call.event.uid = call.event.uid < 0 ? caller->uid : call.event.uid;
+    }
+    if (result == 0)
+        result = name_owner(caller, &call.event, &name, error);
+    if (result < 0)
+        return result;
+    mailbox_call(live->mailbox, apply_on_loop, &call);
+    if (call.result < 0)
+        return call.result;
+    for (int waited_us = 0; call.settling && waited_us < SETTLE_WAIT_US;
+         waited_us += SETTLE_POLL_US) {
+        usleep(SETTLE_POLL_US);
+        mailbox_call(live->mailbox, look_up_on_loop, &call);
+    }
+    *stored = writer_wait(live->writer, call.ticket, STORE_WAIT_NS);
+    *run = call.run;
+    return 0;
+}
+
+int live_start_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
+                   struct run **run, bool *stored, struct error *error)
+{
+    return change_job(live, caller, id, false, body, run, stored, error);
+}
+
+int live_end_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
+                 struct run **run, bool *stored, struct error *error)
+{
+    return change_job(live, caller, id, true, body, run, stored, error);
+}
+
+struct amount_call {
+    struct live *live;
+    int64_t amount;
+};
+
+static void pause_on_loop(void *context)
+{
+    const struct amount_call *call = context;
+    struct live *live = call->live;
+    struct jobs *jobs = &live->jobs;
+    AUTO_FREE char *until =
+        xasprintf("%lld", (long long)live_now_us(live) + call->amount / NS_PER_US);
+    jobs_sample(jobs, SAMPLE_COUNTERS, 0);
+    jobs->pause_until_ns = call->amount ? jobs->sampler->now_ns + call->amount : 0;
+    jobs_apply_pause(jobs);
+    writer_put_document(live->writer, "pause-until", call->amount ? until : NULL);
+    writer_flush(live->writer, false);
+    beat_changed(live);
+}
+
+void live_pause(struct live *live, int64_t duration_ns)
+{
+    mailbox_call(live->mailbox, pause_on_loop, &(struct amount_call){live, duration_ns});
+}
+
+static void flush_on_loop(void *context)
+{
+    struct amount_call *call = context;
+    call->amount = (int64_t)beat_flush(call->live);
+}
+
+void live_flush_samples(struct live *live)
+{
+    struct amount_call call = {live};
+    mailbox_call(live->mailbox, flush_on_loop, &call);
+    writer_wait(live->writer, call.amount, STORE_WAIT_NS);
+}

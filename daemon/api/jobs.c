@@ -1,0 +1,235 @@
+#include "daemon/api/handlers.h"
+#include "daemon/api/run_query.h"
+#include "lib/runs/figures.h"
+#include "lib/runs/merge.h"
+#include "lib/runs/placement_json.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
+
+#define USUAL_PAGE 50
+#define LARGEST_PAGE 1000
+
+/* Of CPUs and threads, over all the nodes of a merged run. */
+#define PLACE_LIMIT 20000
+
+typedef int job_event(struct live *live, const struct caller *caller, const char *id, json_t *body,
+                      struct run **run, bool *stored, struct error *error);
+
+/* The event has happened, so nothing that the database does may fail the answer. */
+static int handle_event(struct request *request, job_event *event, struct error *error)
+{
+    AUTO_JSON json_t *body = NULL;
+    AUTO_RUN struct run *run = NULL;
+    bool stored = false;
+    int r = request_json(request, &body, error);
+    if (r >= 0)
+        r = event(request->live, &request->caller, request->name, body, &run, &stored, error);
+    if (r < 0)
+        return r;
+
+    AUTO_VIEW struct view view = view_new(request);
+    if (!stored)
+        reply_status(request, 202);
+    else if (request_db(request, &view.db, error) >= 0)
+        overlay_complete(&view, run, RUN_STEPS, error);
+    return reply_json(request, view_run_to_json(&view, run), NULL);
+}
+
+int handle_start(struct request *request, struct error *error)
+{
+    return handle_event(request, live_start_job, error);
+}
+
+int handle_end(struct request *request, struct error *error)
+{
+    return handle_event(request, live_end_job, error);
+}
+
+/* Has every member that a run can have. */
+static json_t *blank_run(struct view *view)
+{
+    AUTO_RUN struct run *blank = run_new();
+    return view_run_to_json(view, blank);
+}
+
+/* The members that ?fields= names, as the keys of an object; NULL for all. */
+static int parameter_fields(struct view *view, json_t **fields, struct error *error)
+{
+    AUTO_FREE char *list = xstrdup(parameter_text(view->request, "fields"));
+    if (!list)
+        return 0;
+    AUTO_JSON json_t *example = blank_run(view);
+    *fields = json_object();
+    for (char *rest = list; rest;) {
+        const char *name = text_trim(strsep(&rest, ","));
+        if (json_object_set(*fields, name, json_object_get(example, name)) < 0)
+            return FAIL(error, EINVAL, "fields: a run has no member \"%.80s\"", name);
+    }
+    return 0;
+}
+
+static int answer_jobs(struct view *view, json_t **body, struct error *error)
+{
+    struct page page;
+    AUTO_RUN_LIST struct run_list runs = {0};
+    AUTO_JSON json_t *fields = NULL;
+    json_t *next = NULL;
+    int r;
+    if ((r = parameter_page(view->request, USUAL_PAGE, LARGEST_PAGE, &page, error)) < 0 ||
+        (r = parameter_fields(view, &fields, error)) < 0)
+        return r;
+    unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
+    if ((r = overlay_page(view, &page, parts, &runs, &next, error)) < 0)
+        return r;
+    *body = json_pack("{so}", "next", next);
+    view_add_runs(view, *body, "jobs", &runs, fields);
+    if (!runs.count && wants_csv(view->request)) {
+        struct members heading = {json_object(), .wanted = fields};
+        members_put_all(&heading, blank_run(view));
+        json_put(*body, "blank", heading.object);
+    }
+    return 0;
+}
+
+int handle_jobs(struct request *request, struct error *error)
+{
+    return view_reply(request, answer_jobs, "jobs", error);
+}
+
+static int answer_job(struct view *view, json_t **body, struct error *error)
+{
+    AUTO_RUN struct run *run = NULL;
+    AUTO_RUN_LIST struct run_list nodes = {0};
+    int r = overlay_find(view, RUN_STEPS, &run, error);
+    if (r >= 0 && run->merged_nodes > 0)
+        r = runs_get_nodes(view->db, run->key, 0, &nodes, error);
+    if (r < 0)
+        return r;
+    *body = view_run_to_json(view, run);
+    if (nodes.count)
+        json_put(*body, "per_node", run_nodes_to_json(&nodes, view->metrics));
+    return 0;
+}
+
+int handle_job(struct request *request, struct error *error)
+{
+    return view_reply(request, answer_job, NULL, error);
+}
+
+/* A run, and the runs that hold its CPUs and threads: each node's, or else its own. */
+struct placed {
+    struct run *run;
+    struct run_list nodes;
+    struct topology *topology;
+    char host[MAXHOSTNAMELEN + 1];
+};
+
+static void placed_release(struct placed *placed)
+{
+    run_free(placed->run);
+    run_list_release(&placed->nodes);
+    if (placed->topology)
+        topology_free(placed->topology);
+}
+#define AUTO_PLACED __attribute__((cleanup(placed_release)))
+
+static int placed_load(struct view *view, unsigned parts, struct placed *placed,
+                       struct error *error)
+{
+    int r = overlay_find(view, parts, &placed->run, error);
+    if (r >= 0 && placed->run->merged_nodes > 0)
+        r = runs_get_nodes(view->db, placed->run->key, 0, &placed->nodes, error);
+    size_t places = 0;
+    for (size_t i = 0; r >= 0 && i < placed->nodes.count; i++) {
+        struct run *node = placed->nodes.runs[i];
+        r = runs_get_parts(view->db, node, parts, error);
+        places += MAX(node->n_per_cpu + node->n_thread_times, (size_t)MAX(node->cpu_count, 0));
+        if (places > PLACE_LIMIT)
+            return FAIL(error, E2BIG,
+                        "this job's %zu nodes have over %d CPUs or threads; choose one with ?host=",
+                        placed->nodes.count, PLACE_LIMIT);
+    }
+    if (r < 0)
+        return r;
+    if (!placed->nodes.count)
+        run_list_add(&placed->nodes, run_copy(placed->run, parts));
+    placed->topology = live_topology(view->request->live);
+    gethostname(placed->host, MAXHOSTNAMELEN);
+    return 0;
+}
+
+static const struct topology *topology_of(const struct placed *placed, const struct run *node)
+{
+    return node->key > 0 || streq(node->host, placed->host) ? placed->topology : NULL;
+}
+
+static int answer_cpus(struct view *view, json_t **body, struct error *error)
+{
+    AUTO_PLACED struct placed placed = {0};
+    int r = placed_load(view, RUN_CPUS, &placed, error);
+    if (r < 0)
+        return r;
+    json_t *cpus = json_array();
+    for (size_t i = 0; i < placed.nodes.count; i++)
+        places_add_cpus(cpus, placed.nodes.runs[i], topology_of(&placed, placed.nodes.runs[i]),
+                        view->metrics);
+    *body = view_heading(placed.run, json_array_size(cpus) ? NULL : "no CPU was charged to it");
+    json_put(*body, "cpus", cpus);
+    return 0;
+}
+
+int handle_cpus(struct request *request, struct error *error)
+{
+    return view_reply(request, answer_cpus, "cpus", error);
+}
+
+/* A row for each thread on each CPU. */
+static json_t *flatten_threads(json_t *threads)
+{
+    json_t *rows = json_array(), *thread, *cpu;
+    size_t i, k;
+    json_array_foreach (threads, i, thread)
+        json_array_foreach (json_object_get(thread, "cpus"), k, cpu) {
+            json_t *row = json_copy(thread);
+            json_object_del(row, "cpus");
+            json_object_del(row, "wait_s");
+            json_object_update(row, cpu);
+            json_array_append_new(rows, row);
+        }
+    json_decref(threads);
+    return rows;
+}
+
+static int answer_threads(struct view *view, json_t **body, struct error *error)
+{
+    AUTO_PLACED struct placed placed = {0};
+    int r = placed_load(view, RUN_THREADS, &placed, error);
+    if (r < 0)
+        return r;
+    json_t *threads = json_array(), *cores = json_array(), *memory = json_array();
+    for (size_t i = 0; i < placed.nodes.count; i++) {
+        const struct run *node = placed.nodes.runs[i];
+        places_add_threads(threads, node, topology_of(&placed, node));
+        places_add_cores(cores, node, topology_of(&placed, node));
+        places_add_memory(memory, node);
+    }
+
+    const struct run *run = placed.run;
+    *body = view_heading(run, json_array_size(threads) ? NULL : "none of its threads was seen");
+    json_put(*body, "active_threads",
+             json_figure(ratio(run->cpu_s, covered_time(run->measured_s, run->runtime_s))));
+    json_put(*body, "busy_threads", json_known(run->busy_threads));
+    json_put(*body, "idle_cpus", json_known(run->idle_cpus));
+    json_put(*body, "imbalance", json_figure(run->imbalance));
+    json_put(*body, "affinity_stability", json_figure(run->affinity_stability));
+    json_put(*body, "remote_memory_share", json_figure(run->remote_memory_share));
+    json_put(*body, "threads", wants_csv(view->request) ? flatten_threads(threads) : threads);
+    json_put(*body, "cores", cores);
+    json_put(*body, "memory", memory);
+    return 0;
+}
+
+int handle_threads(struct request *request, struct error *error)
+{
+    return view_reply(request, answer_threads, "threads", error);
+}

@@ -1,0 +1,316 @@
+/* The routes about the node and the daemon itself. */
+#include "daemon/api/prometheus.h"
+#include "daemon/http/exchange.h"
+#include "lib/analysis/bandwidth.h"
+#include "lib/util/alloc.h"
+#include "lib/util/embedded.h"
+#include "lib/util/timefmt.h"
+
+#define BANDWIDTH_DOCUMENT "bandwidth"
+#define BANDWIDTH_BODY_LIMIT (2 << 20)
+#define STORE_WAIT_NS (5 * NS_PER_S)
+#define PAUSE_LONGEST_DAYS 30
+
+extern const struct embedded openapi_files[];
+
+static int get_status(struct request *request, UNUSED struct error *error)
+{
+    json_t *status = live_status(request->live);
+    json_object_set_new(
+        status, "caller",
+        json_pack("{sbsb}", "reader", request->caller.reader, "admin", request->caller.admin));
+    return reply_json(request, status, NULL);
+}
+
+static int get_events(struct request *request, UNUSED struct error *error)
+{
+    return reply_json(request, live_events(request->live), "events");
+}
+
+static json_t *place_to_json(const struct cpu_place *place)
+{
+    return json_pack("{sisisisi}", "cpu", place->cpu, "core", place->core, "package",
+                     place->package, "numa", place->numa);
+}
+
+static int get_topology(struct request *request, struct error *error)
+{
+    AUTO(topology_free) struct topology *topology = live_topology(request->live);
+    json_t *cpus = json_array();
+    for (size_t i = 0; i < topology->n_cpus; i++) {
+        const struct cpu_place *place = &topology->cpus[i];
+        json_t *cpu = place_to_json(place);
+        json_object_set_new(cpu, "kind", json_integer(place->kind));
+        json_object_set_new(cpu, "online", json_boolean(cpus_has(&topology->online, place->cpu)));
+        json_array_append_new(cpus, cpu);
+    }
+    AUTO_FREE char *online = cpus_format(&topology->online);
+    json_t *body =
+        json_pack("{sosisisissso}", "model", json_text(*topology->model ? topology->model : NULL),
+                  "packages", topology->n_packages, "numa_nodes", topology->n_numa, "cores",
+                  topology->n_cores, "online", online, "cpus", cpus);
+    sqlite3 *db;
+    AUTO_FREE char *matrix = NULL;
+    if (request_db(request, &db, error) >= 0)
+        db_get_document(db, BANDWIDTH_DOCUMENT, &matrix, error);
+    json_object_set_new(body, "has_bandwidth", json_boolean(matrix));
+    return reply_json(request, body, "cpus");
+}
+
+static json_t *by_name(const char *const *names, const double *values, size_t count,
+                       json_t *(*convert)(double))
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(object, names[i], convert(values[i]));
+    return object;
+}
+
+/* Adds "counters" and "metrics" for one interval, of one CPU or of all. */
+static void add_figures(json_t *object, const struct metrics *metrics, char **events,
+                        const double *values, struct metric_inputs inputs)
+{
+    AUTO_FREE struct run_counter *counters = xcalloc(inputs.n_counters, sizeof(*counters));
+    for (size_t i = 0; i < inputs.n_counters; i++)
+        counters[i] = (struct run_counter){events[i], values[i], 1};
+    inputs.counters = counters;
+
+    json_t *counts = by_name((const char *const *)events, values, inputs.n_counters, json_count);
+    json_t *figures = json_object();
+    for (size_t i = 0; i < metrics_count(metrics); i++) {
+        if (!metrics_apply(metrics, i, &inputs))
+            continue;
+        double value = metrics_eval(metrics, i, &inputs);
+        json_object_set_new(metrics_kind(metrics, i) == METRIC_COUNTER ? counts : figures,
+                            metrics_name(metrics, i), json_figure(value));
+    }
+    json_object_set_new(object, "counters", counts);
+    json_object_set_new(object, "metrics", figures);
+}
+
+static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *cpu,
+                           const struct metrics *metrics)
+{
+    json_t *object = place_to_json(&cpu->place), *jobs = json_array();
+    for (size_t i = 0; i < cpu->n_jobs; i++)
+        json_array_append_new(jobs, json_text(cpu->jobs[i]));
+    json_object_set_new(object, "jobs", jobs);
+    json_object_set_new(object, "busy_s", json_figure(cpu->busy_s));
+    add_figures(object, metrics, view->events, cpu->values,
+                (struct metric_inputs){.n_counters = view->n_cpu_events,
+                                       .runtime_s = view->interval_s,
+                                       .cpu_s = cpu->busy_s,
+                                       .cpu_count = 1,
+                                       .energy_j = {NAN, NAN, NAN, NAN}});
+    json_object_set_new(object, "power_w", json_figure(cpu->power_w));
+    json_object_set_new(object, "power_method", json_text(energy_method_names[cpu->power_method]));
+    return object;
+}
+
+static int get_node(struct request *request, UNUSED struct error *error)
+{
+    AUTO(node_view_free) struct node_view *view = live_node(request->live);
+    AUTO(metrics_unref) struct metrics *metrics = live_metrics(request->live);
+    struct metric_inputs whole = {.n_counters = view->n_events,
+                                  .runtime_s = view->interval_s,
+                                  .cpu_s = NAN,
+                                  .cpu_count = view->n_cpus};
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        whole.energy_j[domain] = view->power_w[domain] * view->interval_s;
+    json_t *cpus = json_array();
+    for (size_t i = 0; i < view->n_cpus; i++) {
+        json_array_append_new(cpus, cpu_to_json(view, &view->cpus[i], metrics));
+        whole.cpu_s = add_measured(whole.cpu_s, view->cpus[i].busy_s);
+    }
+
+    json_t *body = json_pack("{sososo}", "time", json_time(view->time_us), "interval_s",
+                             json_figure(view->interval_s), "busy_s", json_figure(whole.cpu_s));
+    add_figures(body, metrics, view->events, view->values, whole);
+    json_object_set_new(
+        body, "coverage",
+        by_name((const char *const *)view->events, view->coverage, view->n_events, json_figure));
+    json_object_set_new(body, "power_w",
+                        by_name(domain_names, view->power_w, DOMAIN_COUNT, json_figure));
+    json_object_set_new(body, "unattributed_w",
+                        by_name(domain_names, view->unattributed_w, DOMAIN_COUNT, json_figure));
+    json_object_set_new(body, "meters", view->meters ? json_incref(view->meters) : json_array());
+    json_object_set_new(body, "gpus", view->gpus ? json_incref(view->gpus) : json_array());
+    json_object_set_new(body, "cpus", cpus);
+    return reply_json(request, body, "cpus");
+}
+
+static int reply_pause_state(struct request *request)
+{
+    AUTO_JSON json_t *status = live_status(request->live);
+    return reply_json(request,
+                      json_pack("{sO?sO?}", "paused", json_object_get(status, "paused"),
+                                "paused_until", json_object_get(status, "paused_until")),
+                      NULL);
+}
+
+static int parse_pause(json_t *body, int64_t *duration_ns, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (body, key, value) {
+        if (!streq(key, "for"))
+            return FAIL(error, EINVAL, "unknown field \"%.100s\"; the only one is \"for\"", key);
+        if (json_is_null(value))
+            continue;
+        AUTO_FREE char *text = json_is_string(value) ? xstrdup(json_string_value(value))
+                                                     : json_dumps(value, JSON_ENCODE_ANY);
+        if (duration_parse(text, duration_ns, error) < 0)
+            return FAIL(error, EINVAL, "for: %s", error->text);
+        if (*duration_ns <= 0 || *duration_ns > PAUSE_LONGEST_DAYS * NS_PER_S * 86400)
+            return FAIL(error, EINVAL, "for: a pause lasts more than 0 s and at most %d days",
+                        PAUSE_LONGEST_DAYS);
+    }
+    return 0;
+}
+
+static int post_pause(struct request *request, struct error *error)
+{
+    AUTO_JSON json_t *body = NULL;
+    int64_t duration_ns = PAUSE_DEFAULT_NS;
+    int result = request_json(request, &body, error);
+    if (result == 0)
+        result = parse_pause(body, &duration_ns, error);
+    if (result < 0)
+        return result;
+    live_pause(request->live, duration_ns);
+    return reply_pause_state(request);
+}
+
+static int post_resume(struct request *request, struct error *error)
+{
+    AUTO_JSON json_t *body = NULL;
+    int result = request_json(request, &body, error);
+    if (result < 0)
+        return result;
+    if (json_object_size(body))
+        return FAIL(error, EINVAL, "unknown field \"%.100s\"; this route takes none",
+                    json_object_iter_key(json_object_iter(body)));
+    live_pause(request->live, 0);
+    return reply_pause_state(request);
+}
+
+/* As CSV, the matrices are one row for each pair of nodes. */
+static int reply_bandwidth(struct request *request, const struct bandwidth *matrix)
+{
+    static const char *const columns[TABLE_COUNT] = {"bandwidth_mb_s", "one_thread_mb_s",
+                                                     "latency_us"};
+    json_t *body = bandwidth_to_json(matrix);
+    if (!streq(request_parameter(request, "format"), "csv"))
+        return reply_json(request, body, NULL);
+
+    json_t *nodes = json_object_get(body, "nodes"), *pairs = json_array();
+    for (size_t from = 0; from < matrix->count; from++) {
+        for (size_t to = 0; to < matrix->count; to++) {
+            json_t *pair =
+                json_pack("{ss?ss?}", "from", json_get_text(json_array_get(nodes, from), "name"),
+                          "to", json_get_text(json_array_get(nodes, to), "name"));
+            for (int table = 0; table < TABLE_COUNT; table++)
+                json_object_set_new(pair, columns[table],
+                                    json_figure(*bandwidth_cell(matrix, table, from, to)));
+            json_array_append_new(pairs, pair);
+        }
+    }
+    json_object_set_new(body, "pairs", pairs);
+    return reply_json(request, body, "pairs");
+}
+
+static int get_bandwidth(struct request *request, struct error *error)
+{
+    sqlite3 *db;
+    AUTO_FREE char *text = NULL;
+    int result = request_db(request, &db, error);
+    if (result < 0)
+        return result;
+    result = db_get_document(db, BANDWIDTH_DOCUMENT, &text, error);
+    if (result == -ENOENT)
+        return FAIL(error, ENOENT,
+                    "no bandwidth matrix is stored; an admin can make one with `coretally "
+                    "bandwidth measure`");
+    if (result < 0)
+        return result;
+
+    AUTO_JSON json_t *stored = json_loads(text, 0, NULL);
+    AUTO(bandwidth_free) struct bandwidth *matrix = NULL;
+    if (bandwidth_from_json(stored, &matrix, error) < 0)
+        return FAIL(error, EIO, "the stored matrix is damaged: %s", error->text);
+    return reply_bandwidth(request, matrix);
+}
+
+static int put_bandwidth(struct request *request, struct error *error)
+{
+    AUTO_JSON json_t *body = NULL;
+    AUTO(bandwidth_free) struct bandwidth *matrix = NULL;
+    int result = request_json(request, &body, error);
+    if (result < 0)
+        return result;
+    if (!body)
+        return FAIL(error, EINVAL,
+                    "the body is empty; send a matrix as GET /v1/bandwidth gives it");
+    result = bandwidth_from_json(body, &matrix, error);
+    if (result < 0)
+        return result;
+
+    AUTO_JSON json_t *checked = bandwidth_to_json(matrix);
+    AUTO_FREE char *text = json_dumps(checked, JSON_STYLE | JSON_COMPACT);
+    writer_put_document(request->writer, BANDWIDTH_DOCUMENT, text);
+    if (!writer_wait(request->writer, writer_flush(request->writer, false), STORE_WAIT_NS))
+        reply_status(request, 202);
+    return reply_bandwidth(request, matrix);
+}
+
+static int refuse_format(const struct request *request, struct error *error)
+{
+    const char *format = request_parameter(request, "format");
+    return format
+               ? FAIL(error, EINVAL, "this route has one format; leave out format=%.100s", format)
+               : 0;
+}
+
+static int get_metrics(struct request *request, struct error *error)
+{
+    int result = refuse_format(request, error);
+    if (result < 0)
+        return result;
+    const struct caller *caller = &request->caller;
+    AUTO_BUF struct buf text = {0};
+    AUTO_JSON json_t *status = live_status(request->live);
+    prometheus_add_status(&text, status, caller->reader);
+    if (caller->reader) {
+        AUTO(node_view_free) struct node_view *view = live_node(request->live);
+        prometheus_add_node(&text, view);
+    }
+    AUTO_RUN_LIST struct run_list runs = {0};
+    live_runs(request->live, &(struct live_filter){.uid = caller->reader ? -1 : caller->uid},
+              &runs);
+    prometheus_add_runs(&text, &runs, live_now_us(request->live));
+    return reply_text(request, PROMETHEUS_TYPE, &text);
+}
+
+static int get_openapi(struct request *request, struct error *error)
+{
+    int result = refuse_format(request, error);
+    if (result < 0)
+        return result;
+    struct buf text = {0};
+    buf_add(&text, openapi_files->data, openapi_files->size);
+    return reply_text(request, JSON_TYPE, &text);
+}
+
+const struct route node_routes[] = {
+    {"GET", "/metrics", get_metrics, ACCESS_ANYONE},
+    {"GET", "/v1/status", get_status, ACCESS_ANYONE},
+    {"GET", "/v1/topology", get_topology, ACCESS_ANYONE},
+    {"GET", "/v1/events", get_events, ACCESS_ANYONE},
+    {"GET", "/v1/node", get_node, ACCESS_READER},
+    {"POST", "/v1/pause", post_pause, ACCESS_ADMIN},
+    {"POST", "/v1/resume", post_resume, ACCESS_ADMIN},
+    {"GET", "/v1/bandwidth", get_bandwidth, ACCESS_ANYONE},
+    {"PUT", "/v1/bandwidth", put_bandwidth, ACCESS_ADMIN, NULL, BANDWIDTH_BODY_LIMIT},
+    {"GET", "/v1/openapi.json", get_openapi, ACCESS_ANYONE},
+    {0},
+};

@@ -1,0 +1,29 @@
+#include "daemon/api/handlers.h"
+#include "lib/model/model.h"
+#include "lib/runs/json.h"
+
+#define WHICH_RUN "run uid host"
+#define WHOSE_RUNS "uid since until"
+#define PAGE "limit after"
+
+const struct route run_routes[] = {
+    {"POST", "/v1/jobs/*/start", handle_start, ACCESS_ANYONE, ""},
+    {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
+    {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE, "app user state fields " WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN},
+    {"GET", "/v1/jobs/*/cpus", handle_cpus, ACCESS_ANYONE, WHICH_RUN},
+    {"GET", "/v1/jobs/*/series", handle_series, ACCESS_ANYONE, WHICH_RUN " step"},
+    {"GET", "/v1/jobs/*/threads", handle_threads, ACCESS_ANYONE, WHICH_RUN},
+    {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS},
+    {"GET", "/v1/apps/*/runs", handle_run_table, ACCESS_ANYONE,
+     "normalized user " WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/apps/*/scaling", handle_scaling, ACCESS_ANYONE, "uid"},
+    {"GET", "/v1/apps/*/model", handle_get_model, ACCESS_READER,
+     "change frequency cores slowdown from"},
+    {"PUT", "/v1/apps/*/model", handle_put_model, ACCESS_ADMIN, "", MODEL_MAX_BYTES},
+    {"GET", "/v1/waste", handle_waste, ACCESS_READER, "since until limit by"},
+    {"GET", "/v1/export", handle_export, ACCESS_ANYONE, PAGE},
+    {"POST", "/v1/import", handle_import, ACCESS_ADMIN, "", RUN_IMPORT_LIMIT},
+    {0},
+};

@@ -1,0 +1,291 @@
+#include "daemon/api/run_query.h"
+
+#include "lib/util/alloc.h"
+
+static struct run_ref ref_of(const struct run *run)
+{
+    return (struct run_ref){run->start_us, run->key};
+}
+
+static int by_place(const void *a, const void *b)
+{
+    return run_ref_compare(ref_of(*(struct run *const *)a), ref_of(*(struct run *const *)b));
+}
+
+static int by_value(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* The runs in memory that a filter may concern. */
+struct memory {
+    struct run_list list; /* in the order of a listing; a run that was taken leaves NULL */
+    int64_t *keys;        /* ascending */
+};
+
+static void memory_release(struct memory *memory)
+{
+    run_list_release(&memory->list);
+    free(memory->keys);
+}
+#define AUTO_MEMORY __attribute__((cleanup(memory_release)))
+
+/* Of every app: a run may have changed its app since it was stored. */
+static void memory_load(struct view *view, int64_t uid, unsigned parts, struct memory *memory)
+{
+    struct run_list *list = &memory->list;
+    live_runs(view->request->live, &(struct live_filter){.uid = uid, .parts = parts}, list);
+    memory->keys = xcalloc(list->count, sizeof(*memory->keys));
+    for (size_t i = 0; i < list->count; i++)
+        memory->keys[i] = list->runs[i]->key;
+    qsort(memory->keys, list->count, sizeof(*memory->keys), by_value);
+    if (list->count)
+        qsort(list->runs, list->count, sizeof(*list->runs), by_place);
+}
+
+static bool memory_has(const struct memory *memory, int64_t key)
+{
+    return bsearch(&key, memory->keys, memory->list.count, sizeof(key), by_value);
+}
+
+static int standing_of(struct view *view, const struct run *run, struct error *error)
+{
+    return view->db ? runs_standing(view->db, run->key, error) : STANDING_UNSTORED;
+}
+
+/* The number that the store will give it, if no other run of its id is waiting too. */
+static int guess_number(struct view *view, struct run *run, struct error *error)
+{
+    int64_t key;
+    AUTO_RUN struct run *latest = NULL;
+    int r = runs_find_id(view->db, run->id, run->scope, -1, -1, &key, error);
+    if (r >= 0)
+        r = runs_get(view->db, key, 0, &latest, error);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    run->number = MAX(run->number, latest ? latest->number + 1 : 1);
+    return 0;
+}
+
+int overlay_complete(struct view *view, struct run *run, unsigned parts, struct error *error)
+{
+    if (!view->db)
+        return 0;
+    AUTO_RUN struct run *stored = NULL;
+    int r = runs_get(view->db, run->key, 0, &stored, error);
+    if (r < 0)
+        return r == -ENOENT ? guess_number(view, run, error) : r;
+    run->number = stored->number;
+    replace_string(&run->daemon_id, stored->daemon_id);
+    run->usual_runs = stored->usual_runs;
+    run->usual_runtime_s = stored->usual_runtime_s;
+    run->usual_runtime_stddev_s = stored->usual_runtime_stddev_s;
+    return runs_get_parts(view->db, run, parts, error);
+}
+
+/* Adds the stored run, unless memory has a newer version. */
+static int add_stored(struct view *view, const struct memory *memory, int64_t key, unsigned parts,
+                      struct run_list *runs, struct error *error)
+{
+    struct run *run;
+    if (memory_has(memory, key))
+        return 0;
+    int r = runs_get(view->db, key, parts, &run, error);
+    if (r >= 0)
+        run_list_add(runs, run);
+    return r;
+}
+
+/* Moves the run to the list if it matches, unless a merged run stands for it. */
+static int add_live(struct view *view, struct run **run, const struct run_filter *filter,
+                    unsigned parts, struct run_list *runs, struct error *error)
+{
+    if (!run_filter_matches(filter, *run))
+        return 0;
+    int r = standing_of(view, *run, error);
+    if (r >= 0 && r != STANDING_PART && (r = overlay_complete(view, *run, parts, error)) >= 0)
+        run_list_add(runs, TAKE(*run));
+    return r;
+}
+
+int overlay_page(struct view *view, const struct page *page, unsigned parts, struct run_list *runs,
+                 json_t **next, struct error *error)
+{
+    AUTO_MEMORY struct memory memory = {0};
+    memory_load(view, page->filter.uid, parts, &memory);
+    struct run **live = memory.list.runs;
+    size_t n_live = memory.list.count;
+
+    AUTO_REFS struct run_refs stored = {0};
+    int r = 0;
+    if (view->db)
+        r = runs_find(view->db, &page->filter, page->limit + 1 + n_live, &stored, error);
+    size_t i = 0, k = 0;
+    while (r >= 0 && runs->count <= page->limit && (i < n_live || k < stored.count)) {
+        if (k == stored.count ||
+            (i < n_live && run_ref_compare(ref_of(live[i]), stored.items[k]) <= 0))
+            r = add_live(view, &live[i++], &page->filter, parts, runs, error);
+        else
+            r = add_stored(view, &memory, stored.items[k++].key, parts, runs, error);
+    }
+    if (r < 0)
+        return r;
+
+    bool more = runs->count > page->limit;
+    if (more)
+        run_free(runs->runs[--runs->count]);
+    *next = more ? page_cursor(runs->runs[runs->count - 1]) : json_null();
+    return 0;
+}
+
+int overlay_unsummarized(struct view *view, const struct run_filter *filter, struct run_list *runs,
+                         struct error *error)
+{
+    AUTO_MEMORY struct memory memory = {0};
+    memory_load(view, filter->uid, 0, &memory);
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < memory.list.count; i++) {
+        struct run **run = &memory.list.runs[i];
+        if (!run_filter_matches(filter, *run))
+            continue;
+        r = standing_of(view, *run, error);
+        if (r == STANDING_UNSTORED || r == STANDING_RUNNING)
+            run_list_add(runs, TAKE(*run));
+    }
+
+    AUTO_REFS struct run_refs stored = {0};
+    struct run_filter running = *filter;
+    running.state = RUN_RUNNING;
+    if (r >= 0 && view->db)
+        r = runs_find(view->db, &running, SIZE_MAX, &stored, error);
+    for (size_t i = 0; r >= 0 && i < stored.count; i++)
+        r = add_stored(view, &memory, stored.items[i].key, 0, runs, error);
+    return MIN(r, 0);
+}
+
+struct search {
+    struct view *view;
+    struct run_list *live; /* the runs of that id in memory */
+    int64_t number;        /* -1 for the latest */
+    int64_t owner;         /* -1 for anyone */
+    unsigned parts;
+};
+
+static bool is_owned(const struct search *search, const struct run *run)
+{
+    return search->owner == -1 || run->uid == search->owner;
+}
+
+static int take_by_key(const struct search *search, int64_t key, struct run **run,
+                       struct error *error)
+{
+    for (size_t i = 0; i < search->live->count; i++) {
+        struct run *live = search->live->runs[i];
+        if (live->key != key)
+            continue;
+        if (!is_owned(search, live))
+            return -ENOENT;
+        *run = run_copy(live, search->parts);
+        return overlay_complete(search->view, *run, search->parts, error);
+    }
+    return runs_get(search->view->db, key, search->parts, run, error);
+}
+
+static int find_in_scope(const struct search *search, int64_t scope, struct run **run,
+                         struct error *error)
+{
+    struct view *view = search->view;
+    int64_t key = -1;
+    /* What is not stored yet is later than all that is. */
+    for (size_t i = 0; i < search->live->count; i++) {
+        struct run *live = search->live->runs[i];
+        if (live->scope != scope || !is_owned(search, live))
+            continue;
+        int r = standing_of(view, live, error);
+        if (r == STANDING_UNSTORED && (r = overlay_complete(view, live, 0, error)) >= 0 &&
+            (search->number == -1 || search->number == live->number))
+            key = MAX(key, live->key);
+        if (r < 0)
+            return r;
+    }
+    int r = key != -1  ? 0
+            : view->db ? runs_find_id(view->db, view->request->name, scope, search->number,
+                                      search->owner, &key, error)
+                       : -ENOENT;
+    return r < 0 ? r : take_by_key(search, key, run, error);
+}
+
+static int find_any_users(const struct search *search, struct run **run, struct error *error)
+{
+    const struct run *latest = NULL;
+    for (size_t i = 0; i < search->live->count; i++) {
+        const struct run *live = search->live->runs[i];
+        if (live->scope != SCOPE_SYSTEM && (!latest || live->key > latest->key))
+            latest = live;
+    }
+    struct view *view = search->view;
+    int64_t scope = latest ? latest->scope : SCOPE_SYSTEM;
+    int r = latest     ? 0
+            : view->db ? runs_find_users_id(view->db, view->request->name, &scope, error)
+                       : -ENOENT;
+    return r < 0 ? r : find_in_scope(search, scope, run, error);
+}
+
+/* Puts that host's run in place of the merged one. */
+static int choose_host(const struct search *search, const char *host, struct run **run,
+                       struct error *error)
+{
+    if (streq((*run)->host, host) || streq((*run)->daemon_id, host))
+        return 0;
+    AUTO_REFS struct run_refs nodes = {0};
+    sqlite3 *db = search->view->db;
+    int r = db ? runs_find_nodes(db, (*run)->key, host, &nodes, error) : 0;
+    run_free(TAKE(*run));
+    if (r >= 0 && !nodes.count)
+        return FAIL(error, ENOENT, "that job has no run on the host \"%.80s\"", host);
+    if (r >= 0 && nodes.count > 1)
+        return FAIL(error, EINVAL,
+                    "%zu of that job's nodes are called \"%.80s\"; as the host, give "
+                    "one's daemon_id from per_node",
+                    nodes.count, host);
+    return r < 0 ? r : take_by_key(search, nodes.items[0].key, run, error);
+}
+
+int overlay_find(struct view *view, unsigned parts, struct run **result, struct error *error)
+{
+    const struct request *request = view->request;
+    AUTO_RUN_LIST struct run_list live = {0};
+    struct search search = {view, &live, -1, -1, parts};
+    struct run_filter filter;
+    if (parameter_integer(request, "run", 1, INT64_MAX, &search.number, error) < 0 ||
+        parameter_filter(request, &filter, error) < 0)
+        return -EINVAL;
+    search.owner = filter.uid;
+    live_runs(request->live, &(struct live_filter){request->name, NULL, -1, parts}, &live);
+
+    bool named = parameter_text(request, "uid");
+    int64_t scopes[] = {named ? filter.uid : SCOPE_SYSTEM,
+                        named ? SCOPE_SYSTEM : request->caller.uid};
+    AUTO_RUN struct run *run = NULL;
+    int r = -ENOENT;
+    for (size_t i = 0; r == -ENOENT && i < ARRAY_LEN(scopes); i++)
+        r = find_in_scope(&search, scopes[i], &run, error);
+    if (r == -ENOENT && search.owner == -1)
+        r = find_any_users(&search, &run, error);
+    if (r == -ENOENT && search.number != -1)
+        return FAIL(error, ENOENT, "there is no run %lld of the job \"%.200s\"",
+                    (long long)search.number, request->name);
+    if (r == -ENOENT)
+        return FAIL(
+            error, ENOENT,
+            "there is no job \"%.200s\"; coretally jobs or /v1/jobs lists those you may see",
+            request->name);
+
+    const char *host = parameter_text(request, "host");
+    if (r >= 0 && host)
+        r = choose_host(&search, host, &run, error);
+    if (r >= 0)
+        *result = TAKE(run);
+    return MIN(r, 0);
+}

@@ -1,0 +1,142 @@
+#include "store/samples/series.h"
+
+#include "daemon/api/handlers.h"
+#include "daemon/api/run_query.h"
+#include "lib/runs/figures.h"
+#include "lib/util/alloc.h"
+#include "lib/util/timefmt.h"
+
+#define TICK_WAIT_US (2500 * 1000)
+#define TICK_POLL_US (10 * 1000)
+
+static size_t find_column(const struct series *series, const char *name)
+{
+    size_t column = 0;
+    while (column < series->n_columns && !streq(series->columns[column], name))
+        column++;
+    return column;
+}
+
+static double value_at(const struct series *series, const struct series_point *point, size_t column)
+{
+    return column < series->n_columns ? point->values[column] : NAN;
+}
+
+static json_t *rates_to_json(json_t *counters, double span_s)
+{
+    json_t *rates = json_object(), *value;
+    const char *name;
+    json_object_foreach (counters, name, value)
+        json_put(rates, name, json_figure(ratio(json_get_figure(counters, name), span_s)));
+    return rates;
+}
+
+/* Each point is shown as a short run would be. */
+static json_t *points_to_json(const struct series *series, const struct run *run,
+                              const struct metrics *metrics)
+{
+    struct run slice = *run;
+    AUTO_FREE struct run_counter *counters =
+        xmemdup(run->counters, run->n_counters, sizeof(*counters));
+    AUTO_FREE size_t *columns = xcalloc(run->n_counters, sizeof(*columns));
+    for (size_t i = 0; i < run->n_counters; i++)
+        columns[i] = find_column(series, counters[i].name);
+    slice.counters = counters;
+
+    json_t *points = json_array();
+    for (size_t at = 0; at < series->n_points; at++) {
+        const struct series_point *point = &series->points[at];
+        slice.runtime_s = slice.measured_s = point->span_s;
+        slice.cpu_s = value_at(series, point, COLUMN_CPU_NS) / 1e9;
+        for (size_t i = 0; i < DOMAIN_COUNT; i++) {
+            slice.energy_j[i] = value_at(series, point, COLUMN_ENERGY + i) / 1e6;
+            slice.metered_s[i] = point->span_s;
+        }
+        for (size_t i = 0; i < run->n_counters; i++)
+            counters[i].value = value_at(series, point, columns[i]);
+
+        json_t *object = json_object();
+        json_put(object, "time", json_time(point->time_us));
+        json_put(object, "span_s", json_figure(point->span_s));
+        json_put(object, "cpu_s", json_figure(slice.cpu_s));
+        figures_add_run(object, &slice, metrics);
+        json_put(object, "rates",
+                 rates_to_json(json_object_get(object, "counters"), point->span_s));
+        json_array_append_new(points, object);
+    }
+    return points;
+}
+
+static int parameter_step(const struct request *request, int64_t *step_us, struct error *error)
+{
+    const char *text = parameter_text(request, "step");
+    int64_t step_ns = 0;
+    struct error cause;
+    if (text && duration_parse(text, &step_ns, &cause) < 0)
+        return FAIL(error, EINVAL, "step: %s", cause.text);
+    if (text && step_ns < NS_PER_MS)
+        return FAIL(error, EINVAL, "step must be 1ms or more");
+    *step_us = step_ns / NS_PER_US;
+    return 0;
+}
+
+static int answer_series(struct view *view, json_t **body, struct error *error)
+{
+    if (!view->db)
+        return -ENOENT;
+    int64_t step_us = 0;
+    AUTO_RUN struct run *run = NULL;
+    __attribute__((cleanup(series_release))) struct series series = {0};
+    int r;
+    if ((r = parameter_step(view->request, &step_us, error)) < 0 ||
+        (r = overlay_find(view, 0, &run, error)) < 0 ||
+        (run->key > 0 && (r = series_load(view->db, run, step_us, &series, error)) < 0))
+        return r;
+
+    const char *lack = run->key < 0                ? "samples stay on the node that took them"
+                       : run->state == RUN_RUNNING ? "no sample of it is stored yet"
+                                                   : "no sample of it is kept";
+    *body = view_heading(run, series.n_points ? NULL : lack);
+    json_put(*body, "step_s",
+             json_figure(series.step_us ? (double)series.step_us / US_PER_S : NAN));
+    json_put(*body, "points", points_to_json(&series, run, view->metrics));
+    return 0;
+}
+
+/* A run's last moments are sampled at the first tick after its end. Waits for that tick, unless it
+ * is far off. */
+static void await_last_tick(struct live *live, const struct run_list *runs)
+{
+    int64_t end_us = 0;
+    for (size_t i = 0; i < runs->count; i++)
+        end_us = MAX(end_us, runs->runs[i]->end_us);
+    if (!end_us)
+        return;
+    AUTO_JSON json_t *status = live_status(live);
+    int64_t interval_us = llround(json_get_figure(status, "interval_s") * US_PER_S);
+    for (int waited_us = 0; waited_us < TICK_WAIT_US;) {
+        uint64_t generation = live_generation(live);
+        AUTO(node_view_free) struct node_view *node = live_node(live);
+        int64_t now_us = live_now_us(live);
+        if (node->time_us >= end_us || end_us > now_us ||
+            (node->time_us ? node->time_us : now_us) + interval_us > now_us + TICK_WAIT_US)
+            return;
+        for (; live_generation(live) == generation && waited_us < TICK_WAIT_US;
+             waited_us += TICK_POLL_US)
+            usleep(TICK_POLL_US);
+    }
+}
+
+int handle_series(struct request *request, struct error *error)
+{
+    /* Only a run in memory can have samples that are not stored, and only its owner may hurry the
+     * disk for them. */
+    AUTO_RUN_LIST struct run_list live = {0};
+    live_runs(request->live,
+              &(struct live_filter){.id = request->name, .uid = visible_uid(&request->caller)},
+              &live);
+    await_last_tick(request->live, &live);
+    if (live.count)
+        live_flush_samples(request->live);
+    return view_reply(request, answer_series, "points", error);
+}

@@ -1,0 +1,117 @@
+#include "daemon/api/view.h"
+
+#include "daemon/http/exchange.h"
+#include "lib/runs/figures.h"
+#include "lib/runs/json.h"
+#include "store/db.h"
+
+struct view view_new(struct request *request)
+{
+    return (struct view){.request = request, .metrics = live_metrics(request->live)};
+}
+
+void view_release(struct view *view)
+{
+    metrics_unref(view->metrics);
+    buf_release(&view->opening);
+    if (view->matrix)
+        bandwidth_free(view->matrix);
+}
+
+static bool is_callers_fault(int result)
+{
+    return result == -EINVAL || result == -ENOENT || result == -E2BIG || result == -ETIMEDOUT ||
+           result == -EDQUOT;
+}
+
+/* A table has no place for the warning, so it must be whole without the database or not at all. */
+static bool can_be_partial(const struct request *request)
+{
+    return !wants_csv(request) || streq(request_parameter(request, "state"), "running");
+}
+
+int view_reply(struct request *request, view_answer *answer, const char *rows, struct error *error)
+{
+    AUTO_VIEW struct view view = view_new(request);
+    json_t *body = NULL;
+    int r = request_db(request, &view.db, error);
+    bool failed =
+        r < 0 ? r != -EDQUOT : (r = answer(&view, &body, error)) < 0 && !is_callers_fault(r);
+    if (r == -EUCLEAN)
+        writer_verify(request->writer);
+    if (failed) {
+        struct error cause;
+        error_format(&cause, "stored runs cannot be read now: %s", error->text);
+        view.db = NULL;
+        r = can_be_partial(request) ? answer(&view, &body, error) : -ENOENT;
+        if (r >= 0)
+            json_put(body, "warning", json_text(cause.text));
+        else if (r == -ENOENT)
+            r = FAIL(error, EBUSY, "%s", cause.text);
+    }
+    if (r < 0 || !view.opening.length)
+        return r < 0 ? r : reply_json(request, body, rows);
+    members_put_all(&(struct members){.text = &view.opening}, body);
+    buf_puts(&view.opening, "}\n");
+    return reply_text(request, JSON_TYPE, &view.opening);
+}
+
+/* Without the matrix a finding lacks its cost, and is made all the same. */
+static void seek_matrix(struct view *view)
+{
+    view->matrix_sought = true;
+    AUTO_FREE char *text = NULL;
+    if (!view->db || db_get_document(view->db, "bandwidth", &text, NULL) < 0)
+        return;
+    AUTO_JSON json_t *json = json_loads(text, 0, NULL);
+    if (json)
+        bandwidth_from_json(json, &view->matrix, NULL);
+}
+
+static void put_run(struct view *view, const struct members *out, const struct run *run)
+{
+    bool needs_matrix = run->key > 0 && run->remote_memory_share > 0;
+    if (needs_matrix && !view->matrix_sought)
+        seek_matrix(view);
+    run_put_shown(out, run, view->metrics, needs_matrix ? view->matrix : NULL);
+}
+
+json_t *view_run_to_json(struct view *view, const struct run *run)
+{
+    struct members out = {json_object()};
+    put_run(view, &out, run);
+    return out.object;
+}
+
+void view_add_runs(struct view *view, json_t *body, const char *name, const struct run_list *runs,
+                   const json_t *wanted)
+{
+    if (wants_csv(view->request)) {
+        json_t *rows = json_array();
+        for (size_t i = 0; i < runs->count; i++) {
+            struct members row = {json_object(), .wanted = wanted};
+            put_run(view, &row, runs->runs[i]);
+            json_array_append_new(rows, row.object);
+        }
+        json_put(body, name, rows);
+        return;
+    }
+    buf_printf(&view->opening, "{\"%s\":[", name);
+    for (size_t i = 0; i < runs->count; i++) {
+        buf_puts(&view->opening, i ? ",{" : "{");
+        put_run(view, &(struct members){.text = &view->opening, .wanted = wanted}, runs->runs[i]);
+        buf_putc(&view->opening, '}');
+    }
+    buf_putc(&view->opening, ']');
+}
+
+json_t *view_heading(const struct run *run, const char *lack)
+{
+    json_t *object = json_object();
+    json_put(object, "id", json_text(run->id));
+    json_put(object, "run", json_known(run->number));
+    json_put(object, "host", json_text(run->host));
+    json_put(object, "state", json_text(run_state_names[run->state]));
+    json_put(object, "reason", json_text(lack ? lack : run->reason));
+    return object;
+}

@@ -1,0 +1,38 @@
+/* What an answer about runs is made from: the database, while it can be read, and the daemon. */
+#pragma once
+
+#include "daemon/api/parameters.h"
+#include "lib/analysis/bandwidth.h"
+
+struct view {
+    struct request *request;
+    sqlite3 *db; /* NULL where only the runs in memory are at hand */
+    struct metrics *metrics;
+    struct bandwidth *matrix;
+    bool matrix_sought;
+    struct buf opening; /* the start of the answer, where that is text already */
+};
+
+/* Without a database yet. */
+struct view view_new(struct request *request);
+void view_release(struct view *view);
+#define AUTO_VIEW __attribute__((cleanup(view_release)))
+
+/* Makes the body of an answer, a new reference. */
+typedef int view_answer(struct view *view, json_t **body, struct error *error);
+
+/* Replies with the answer; `rows` is as for reply_json(). Where the database fails, asks again
+ * without it, and adds a member "warning". If that finds nothing, the result is -EBUSY. */
+int view_reply(struct request *request, view_answer *answer, const char *rows, struct error *error);
+
+/* As GET /v1/jobs lists it. */
+json_t *view_run_to_json(struct view *view, const struct run *run);
+
+/* Makes them the array `name` of the body that view_reply() sends; once, when nothing can fail any
+ * more. `wanted` is as in lib/util/jsontext.h. */
+void view_add_runs(struct view *view, json_t *body, const char *name, const struct run_list *runs,
+                   const json_t *wanted);
+
+/* {id, run, host, state, reason}, with which each answer about a part of a run starts. `lack` says
+ * why that part is empty, or is NULL. */
+json_t *view_heading(const struct run *run, const char *lack);

@@ -1,0 +1,1 @@
+daemon_sources += files('charge.c', 'owners.c', 'thread_times.c')

@@ -1,0 +1,26 @@
+/* Which jobs the BPF program's owners belong to. */
+#pragma once
+
+#include "daemon/jobs/job_table.h"
+
+#define NESTING_LIMIT 4
+
+/* The first job is charged; the others run inside it and see the same figures. */
+struct owner {
+    uint64_t key;
+    size_t count;
+    struct owner_job {
+        struct job *job;
+        int step; /* or -1 */
+    } jobs[NESTING_LIMIT];
+};
+
+/* Lasts until the next call. */
+const struct owner *owners_resolve(struct jobs *jobs, uint64_t key);
+
+/* After jobs, their cgroups or their steps have changed. */
+void owners_reset(struct jobs *jobs);
+
+/* Marks a job's process and its descendants as the job's, or gives them back. */
+void owners_tag(struct jobs *jobs, struct job *job);
+void owners_untag(struct jobs *jobs, const struct job *job);

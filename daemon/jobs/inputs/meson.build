@@ -1,0 +1,1 @@
+daemon_sources += files('cgroups.c', 'discovery.c', 'hooks.c', 'spool.c')

@@ -1,0 +1,1 @@
+daemon_sources += files('mailbox.c', 'timer.c', 'worker.c')

@@ -1,0 +1,47 @@
+/* From the meters' readings to the ledger's pools, and what the node last drew. */
+#pragma once
+
+#include "collectors/meters/meters.h"
+#include "lib/accounting/ledger.h"
+#include "lib/util/json.h"
+
+#define PACKAGE_LIMIT 64
+
+/* Each package's lowest power while idle; it outlives a reload and, as a document, a restart. */
+struct idle_power {
+    double configured_w;               /* or NAN */
+    double marks_w[PACKAGE_LIMIT + 1]; /* by package + 1; 0 until one is seen */
+    bool changed;
+};
+
+double idle_power_of(const struct idle_power *idle, int package);
+void idle_power_parse(struct idle_power *idle, const char *document);
+char *idle_power_format(const struct idle_power *idle);
+
+struct energy {
+    struct meters *meters;
+    struct idle_power *idle;
+    bool gpus_metered; /* by NVML, which knows the jobs, so GPU meters are only recorded */
+    bool late;         /* some meter's last read failed, so splitting should wait for its next */
+    int64_t read_ns, settled_ns;
+    struct meter_sums {
+        double window_j, tick_j;
+        bool was_late;
+        double power_w; /* in the last whole tick */
+    } * sums;
+    struct pool *pools;
+};
+
+void energy_open(struct energy *energy, struct host *host, const struct topology *topology,
+                 struct idle_power *idle);
+void energy_close(struct energy *energy);
+
+/* Reads the meters, and records each in the ledger's last columns. NULL only takes a baseline. */
+void energy_read(struct energy *energy, struct ledger *ledger, int64_t now_ns);
+
+/* Has the ledger split all that was read since the last call. */
+void energy_settle(struct energy *energy, struct ledger *ledger);
+void energy_end_tick(struct energy *energy, double span_s);
+
+/* The last tick's watts in a domain, of one package or with -1 of all; NAN if not measured. */
+double energy_power_w(const struct energy *energy, int domain, int package);

@@ -1,0 +1,1 @@
+daemon_sources += files('devices.c', 'energy.c', 'latest.c', 'sampler.c')

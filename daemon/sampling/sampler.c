@@ -1,0 +1,336 @@
+#include "daemon/sampling/sampler.h"
+
+#include "collectors/perf/schedule.h"
+#include "collectors/topology.h"
+#include "daemon/helper.h"
+#include "lib/util/alloc.h"
+
+/* Groups that ran once may never run again, as when the NMI watchdog takes a counter. */
+#define STARVED_TICKS 5
+#define REPLAN_NS (60 * NS_PER_S)
+
+int sampler_plan(const struct config *config, const struct host *host, struct event_plan **plan,
+                 struct error *error)
+{
+    struct event_options options = {host->sys_fd, host->proc_fd, config->definitions,
+                                    config->group_dir};
+    if (event_plan_build(config->events, &options, plan, error) < 0)
+        return FAIL(error, EINVAL, "%sevents: %s", config->events_origin, error->text);
+    return 0;
+}
+
+static void open_exact(struct sampler *sampler, const struct config *config)
+{
+    struct source_status *status = &sampler->exact_status;
+    const struct event_plan *plan = sampler->plan;
+    struct exact_shape shape =
+        exact_shape_for(sampler->host->cpu_limit, plan->n_natives, schedule_bound(plan));
+    struct error error;
+    int fds[EXACT_FD_COUNT];
+    status->name = "bpf";
+    if (config->attribution != METHOD_EXACT || !sampler->host->real) {
+        source_off(status, "Set attribution = exact.", "BPF is switched off");
+        return;
+    }
+    int result = helper_load_exact(sampler->host->helper, &shape, fds, &error);
+    bool denied = result == -EPERM;
+    if (result == 0)
+        result = exact_open(&shape, fds, &sampler->exact, &error);
+    if (result == 0)
+        source_on(status, "exact attribution, on shared CPUs too");
+    else if (denied)
+        source_off(status, remedy_privilege, "loading the BPF program needs privilege");
+    else
+        source_off(status, "Use Linux 5.19 or later, built with BTF.", "%s", error.text);
+}
+
+static void open_counters(struct sampler *sampler)
+{
+    sampler->perf = perf_new(sampler->host, sampler->plan, sampler->exact);
+    int result = perf_start(sampler->perf, &sampler->topology->online);
+    if (result == 0)
+        return;
+    source_off(&sampler->exact_status, NULL, "the BPF program cannot read these counters: %s",
+               strerror(-result));
+    perf_free(sampler->perf);
+    exact_close(TAKE(sampler->exact));
+    open_counters(sampler);
+}
+
+static void open_ledger(struct sampler *sampler)
+{
+    static uint64_t layouts;
+    const struct event_plan *plan = sampler->plan;
+    const struct meters *meters = sampler->energy.meters;
+    struct layout layout = {.n_events = plan->n_columns,
+                            .n_cpu_events = plan->n_cpu_columns,
+                            .cycles = -1,
+                            .misses = -1,
+                            .serial = ++layouts};
+    *APPEND(sampler->columns, layout.n_columns) = xstrdup("cpu_ns");
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        *APPEND(sampler->columns, layout.n_columns) = xasprintf("%s_uj", domain_names[domain]);
+    for (size_t i = 0; i < plan->n_columns; i++) {
+        *APPEND(sampler->columns, layout.n_columns) = xstrdup(plan->columns[i].name);
+        enum counter_role role = i < plan->n_cpu_columns && !perf_refusal(sampler->perf, i).reason
+                                     ? counter_role(plan->columns[i].name)
+                                     : ROLE_NONE;
+        if (role == ROLE_CPU_CYCLES && layout.cycles < 0)
+            layout.cycles = (int)i;
+        if (role == ROLE_CACHE_MISSES && layout.misses < 0)
+            layout.misses = (int)i;
+    }
+    for (size_t i = 0; i < meters->count; i++)
+        *APPEND(sampler->columns, layout.n_columns) = xasprintf("meter:%s_uj", meters->all[i].name);
+    layout.columns = (const char *const *)sampler->columns;
+    sampler->ledger = ledger_new(&layout, sampler->host->cpu_limit);
+    sampler->ledger->coarse_time = !sampler->exact;
+    latest_open(&sampler->latest, sampler->ledger);
+}
+
+static void note_packages(struct sampler *sampler)
+{
+    for (int cpu = 0; cpu < sampler->host->cpu_limit; cpu++) {
+        const struct cpu_place *place = topology_find(sampler->topology, cpu);
+        sampler->ledger->package_of[cpu] = place ? place->package : -1;
+    }
+}
+
+/* Names the events that share a reason together. */
+static void explain_missing(struct sampler *sampler)
+{
+    AUTO_BUF struct buf text = {0};
+    const struct event_plan *plan = sampler->plan;
+    bool named[EVENT_LIMIT] = {0};
+    for (size_t i = 0; i < plan->n_columns; i++) {
+        const char *reason = perf_refusal(sampler->perf, i).reason,
+                   *separator = text.length ? "; " : "";
+        if (!reason || named[i])
+            continue;
+        for (size_t other = i; other < plan->n_columns; other++)
+            if (streq(perf_refusal(sampler->perf, other).reason, reason)) {
+                buf_printf(&text, "%s%s", separator, plan->columns[other].name);
+                named[other] = true;
+                separator = ", ";
+            }
+        buf_printf(&text, ": %s", reason);
+    }
+    replace_string(&sampler->missing, text.data);
+}
+
+int sampler_open(const struct config *config, struct host *host, struct idle_power *idle,
+                 struct sampler **opened, struct error *error)
+{
+    struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+    sampler->host = host;
+    int result = sampler_plan(config, host, &sampler->plan, error);
+    if (result == 0)
+        result = topology_load(NULL, &sampler->topology, error);
+    if (result < 0) {
+        sampler_close(sampler);
+        return result;
+    }
+    sampler->entries = xcalloc(host->cpu_limit, sizeof(*sampler->entries));
+    sampler->busy_ns = xcalloc(host->cpu_limit, sizeof(*sampler->busy_ns));
+    sampler->counts = xcalloc(sampler->plan->n_columns, sizeof(*sampler->counts));
+    host->read_online(host, &sampler->topology->online);
+    energy_open(&sampler->energy, host, sampler->topology, idle);
+    open_exact(sampler, config);
+    open_counters(sampler);
+    open_ledger(sampler);
+    note_packages(sampler);
+    explain_missing(sampler);
+    *opened = sampler;
+    return 0;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    for (size_t i = 0; sampler->ledger && i < sampler->ledger->layout.n_columns; i++)
+        free(sampler->columns[i]);
+    free(sampler->columns);
+    latest_close(&sampler->latest);
+    ledger_free(sampler->ledger);
+    energy_close(&sampler->energy);
+    cputime_release(&sampler->cputime);
+    perf_free(sampler->perf);
+    exact_close(sampler->exact);
+    topology_free(sampler->topology);
+    event_plan_free(sampler->plan);
+    free(sampler->missing);
+    free(sampler->entries);
+    free(sampler->busy_ns);
+    free(sampler->counts);
+    free(sampler);
+}
+
+/* Flushes the CPU, and sums its owners. False if it is offline. */
+static bool read_exact(struct sampler *sampler, int cpu, size_t count, struct exact_reading *sums)
+{
+    int entries = exact_flush(sampler->exact, cpu);
+    double busy_ns = 0;
+    memset(sums, 0, count * sizeof(*sums));
+    for (int e = 0; e < entries; e++) {
+        const struct exact_entry *entry = exact_entry(sampler->exact, cpu, e);
+        busy_ns += (double)entry->cpu_ns;
+        for (size_t i = 0; i < count; i++) {
+            sums[i].value += entry->readings[i].value;
+            sums[i].enabled_ns += entry->readings[i].enabled_ns;
+            sums[i].running_ns += entry->readings[i].running_ns;
+        }
+    }
+    sampler->entries[cpu] = MAX(entries, 0);
+    sampler->busy_ns[cpu] = MAX(busy_ns, 0);
+    return entries >= 0;
+}
+
+/* Returns whether hardware events were on the PMU's list and none got to run. */
+static bool read_cpu(struct sampler *sampler, int cpu, bool rotate)
+{
+    struct exact_reading deltas[GROUP_LIMIT];
+    size_t count = perf_read(sampler->perf, cpu, rotate, deltas);
+    bool online =
+        sampler->exact ? read_exact(sampler, cpu, count, deltas) : !isnan(sampler->busy_ns[cpu]);
+    bool starved = false, frozen = count > 0;
+    for (size_t i = 0; i < count; i++) {
+        starved |= deltas[i].enabled_ns && !deltas[i].running_ns;
+        frozen &= !deltas[i].enabled_ns;
+    }
+    if (frozen)
+        cpus_add(&sampler->frozen, cpu);
+    sampler->check_online |= frozen || !online;
+    if (online || (count && !frozen)) {
+        perf_convert(sampler->perf, cpu, deltas, sampler->counts);
+        ledger_add_cpu(sampler->ledger, cpu,
+                       &(struct usage){sampler->busy_ns[cpu], sampler->counts});
+    }
+    return starved;
+}
+
+void sampler_read(struct sampler *sampler, enum sample_kind kind)
+{
+    struct host *host = sampler->host;
+    int64_t now_ns = host->monotonic_ns(host);
+    ledger_begin(sampler->ledger, (double)(now_ns - sampler->now_ns));
+    sampler->now_ns = now_ns;
+    if (!sampler->exact)
+        cputime_read(&sampler->cputime, host, sampler->busy_ns);
+    bool starved = true;
+    CPUS_FOREACH (cpu, &sampler->topology->online)
+        if (cpu < host->cpu_limit)
+            starved &= read_cpu(sampler, cpu, kind == SAMPLE_TICK);
+    perf_read_node(sampler->perf, sampler->ledger->node_counts);
+    if (kind == SAMPLE_TICK)
+        sampler->starved_ticks = starved ? sampler->starved_ticks + 1 : 0;
+}
+
+void sampler_baseline(struct sampler *sampler)
+{
+    sampler_read(sampler, SAMPLE_COUNTERS);
+    energy_read(&sampler->energy, NULL, sampler->now_ns);
+    sampler->ledger->window_ns = 0;
+    sampler->tick_ns = sampler->settled_tick_ns = sampler->now_ns;
+    sampler->frozen = (struct cpus){0};
+}
+
+uint64_t sampler_owner(const struct sampler *sampler, int cpu, int entry)
+{
+    return exact_entry(sampler->exact, cpu, entry)->owner;
+}
+
+struct usage sampler_usage(struct sampler *sampler, int cpu, int index)
+{
+    const struct exact_entry *entry = exact_entry(sampler->exact, cpu, index);
+    perf_convert(sampler->perf, cpu, entry->readings, sampler->counts);
+    return (struct usage){(double)entry->cpu_ns, sampler->counts};
+}
+
+static void follow_hotplug(struct sampler *sampler)
+{
+    struct host *host = sampler->host;
+    struct cpus before = sampler->topology->online, online;
+    if (host->read_online(host, &online) < 0)
+        return;
+    struct topology *fresh = NULL;
+    CPUS_FOREACH (cpu, &online)
+        if (!fresh && !topology_find(sampler->topology, cpu) && !cpus_has(&before, cpu))
+            topology_load(sampler->topology, &fresh, NULL);
+    if (fresh) {
+        topology_free(sampler->topology);
+        sampler->topology = fresh;
+        note_packages(sampler);
+    }
+    sampler->topology->online = online;
+    for (int cpu = 0; cpu < host->cpu_limit; cpu++) {
+        if (cpus_has(&online, cpu) == cpus_has(&before, cpu) && !cpus_has(&sampler->frozen, cpu))
+            continue;
+        perf_reopen(sampler->perf, cpu);
+        sampler->entries[cpu] = 0;
+    }
+    sampler->frozen = (struct cpus){0};
+}
+
+static void mend_counters(struct sampler *sampler)
+{
+    if (sampler->check_online || cpus_count(&sampler->topology->online) < sampler->host->cpu_limit)
+        follow_hotplug(sampler);
+    sampler->check_online = false;
+
+    /* The old groups close now, and the new ones open a tick later, so that no reading mixes them.
+     */
+    if (!sampler->paused && !perf_started(sampler->perf)) {
+        sampler_pause(sampler, false);
+    } else if (sampler->starved_ticks >= STARVED_TICKS &&
+               (!sampler->replanned_ns || sampler->now_ns - sampler->replanned_ns > REPLAN_NS)) {
+        sampler->replanned_ns = sampler->now_ns;
+        perf_stop(sampler->perf);
+    }
+}
+
+void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_ns, bool guarded)
+{
+    struct energy *energy = &sampler->energy;
+    ledger_end(sampler->ledger);
+    if (kind != SAMPLE_COUNTERS)
+        energy_read(energy, sampler->ledger, sampler->now_ns);
+
+    bool metered = energy->meters->count || energy->gpus_metered;
+    bool due = kind == SAMPLE_TICK && due_ns - sampler->settled_tick_ns >= NS_PER_S;
+    if (energy->late)
+        return;
+    if (due && guarded && sampler->off_beat)
+        due = sampler->now_ns - energy->settled_ns >= NS_PER_S;
+    if (due)
+        sampler->settled_tick_ns = due_ns;
+    if (due || kind == SAMPLE_METERED || !metered) {
+        energy_settle(energy, sampler->ledger);
+        sampler->off_beat = !due;
+    }
+}
+
+void sampler_store(struct sampler *sampler, struct writer *writer)
+{
+    int64_t span_ns = sampler->now_ns - sampler->tick_ns;
+    struct sample sample = ledger_emit(sampler->ledger);
+    sample.time_us = sampler->host->wall_us(sampler->host);
+    sample.span_us = span_ns / NS_PER_US;
+    writer_add_sample(writer, &sample);
+    latest_take(&sampler->latest, &sample);
+    energy_end_tick(&sampler->energy, (double)span_ns / NS_PER_S);
+    ledger_next_tick(sampler->ledger);
+    sampler->tick_ns = sampler->now_ns;
+    mend_counters(sampler);
+}
+
+void sampler_pause(struct sampler *sampler, bool paused)
+{
+    sampler->paused = paused;
+    if (paused) {
+        perf_stop(sampler->perf);
+    } else if (!perf_started(sampler->perf)) {
+        perf_start(sampler->perf, &sampler->topology->online);
+        explain_missing(sampler);
+    }
+}

@@ -1,0 +1,68 @@
+/* Reads every source into the ledger. It knows nothing of jobs: between sampler_read() and
+ * sampler_finish() the caller charges them. For the event loop's thread. */
+#pragma once
+
+#include "collectors/cputime.h"
+#include "collectors/perf/perf.h"
+#include "daemon/config.h"
+#include "daemon/sampling/energy.h"
+#include "daemon/sampling/latest.h"
+
+enum sample_kind {
+    SAMPLE_TICK,     /* ends an interval, which goes to the store */
+    SAMPLE_METERED,  /* at an admin's request: energy is read and split too */
+    SAMPLE_COUNTERS, /* at one that any user can cause: no meter is read */
+};
+
+struct sampler {
+    struct host *host;
+    struct event_plan *plan;
+    struct topology *topology;
+    struct exact *exact; /* NULL where there is no BPF */
+    struct source_status exact_status;
+    struct perf *perf;
+    struct cputime cputime;
+    struct energy energy;
+    struct ledger *ledger;
+    struct latest latest;
+    char **columns;
+    char *missing; /* why some figures cannot be measured here, for runs; or NULL */
+
+    int64_t now_ns, tick_ns; /* of the last sample, and of the last tick */
+    int64_t settled_tick_ns; /* the last tick at which energy was split, by the timer's own count */
+    int64_t replanned_ns;
+    bool paused, check_online;
+    bool off_beat; /* energy was last split between ticks */
+    int starved_ticks;
+    struct cpus frozen;
+    int *entries; /* by CPU: how many owners the BPF program saw in this sample */
+    double *busy_ns;
+    struct count *counts; /* for one CPU */
+};
+
+/* Resolves the configured events, naming where a wrong one was set. */
+int sampler_plan(const struct config *config, const struct host *host, struct event_plan **plan,
+                 struct error *error);
+
+/* Opens all that can be opened; a source that cannot is off, with its reason. */
+int sampler_open(const struct config *config, struct host *host, struct idle_power *idle,
+                 struct sampler **sampler, struct error *error);
+void sampler_close(struct sampler *sampler);
+
+/* Starts the first interval now. */
+void sampler_baseline(struct sampler *sampler);
+
+void sampler_read(struct sampler *sampler, enum sample_kind kind);
+
+/* One of the CPU's `entries`; the usage lasts until the next call. */
+uint64_t sampler_owner(const struct sampler *sampler, int cpu, int entry);
+struct usage sampler_usage(struct sampler *sampler, int cpu, int entry);
+
+/* A tick was `due_ns`. With `guarded`, its energy is split no sooner than 1 s after the last. */
+void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_ns, bool guarded);
+
+/* After a tick: hands it to the writer and starts the next. */
+void sampler_store(struct sampler *sampler, struct writer *writer);
+
+/* Closes or reopens the counters. Call it just after a sample. */
+void sampler_pause(struct sampler *sampler, bool paused);

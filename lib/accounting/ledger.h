@@ -1,0 +1,170 @@
+/* The books: each interval's counts and energy, divided between jobs and an unattributed share that
+ * together always make up the node's. It allocates only when a job first appears on a CPU.
+ *
+ * For each sample: ledger_begin(); for each CPU ledger_add_cpu(); any number of ledger_charge() and
+ * ledger_hold(); ledger_close() for each account; ledger_end(). Now and then ledger_settle(), and
+ * at each tick ledger_emit(). */
+#pragma once
+
+#include "lib/accounting/delta.h"
+#include "lib/accounting/energy_split.h"
+#include "lib/samples/sample.h"
+#include "lib/util/cpus.h"
+
+struct layout {
+    const char *const *columns; /* as lib/samples/sample.h orders them */
+    size_t n_columns;
+    size_t n_events, n_cpu_events;
+    int cycles, misses; /* indexes among the events counted per CPU, or -1 */
+    uint64_t serial;
+};
+
+/* One account's part of one CPU, or of TRACK_NODE. */
+struct holding {
+    struct account *account;
+    struct holding *next; /* on the same CPU */
+    int cpu;
+    bool nested;      /* another job is charged with the same */
+    bool touched;     /* since the last tick */
+    bool claims;      /* since energy was last settled */
+    bool active;      /* it was touched in the last whole tick */
+    double sample_ns; /* its CPU time since ledger_note_foreign() last looked */
+    struct claim claim;
+    size_t n_columns;
+    double *total; /* by column; NAN until something is added */
+    int64_t tick[];
+};
+
+/* How far one event was counted for an account. */
+struct event_tally {
+    double covered_s;
+    double counted_ns, rested_ns; /* the account's CPU time while it was, or waited its turn */
+    double sample_coverage;       /* weighted by sample_weight */
+};
+
+struct account {
+    int64_t key;
+    char *job_id;
+    struct account *next;
+    struct holding **holdings; /* by CPU + 1 */
+    struct event_tally *events;
+    double measured_s, metered_s[DOMAIN_COUNT];
+    double idle_power_w, foreign_ns;
+    int energy_method;
+    bool nested, retired;
+
+    double sample_weight, sample_misses;
+    double window_ns, whole_ns; /* since energy was last settled */
+    double window_j, gpu_j, gpu_s;
+};
+
+/* Some of one CPU in this interval: `counts` has the events counted per CPU. */
+struct usage {
+    double cpu_ns;
+    const struct count *counts;
+};
+
+/* What a meter read since energy was last settled. */
+struct pool {
+    enum domain domain;
+    int package; /* -1 for the whole node */
+    double joules, idle_w;
+};
+
+struct ledger {
+    struct layout layout;
+    int cpu_limit;
+    int *package_of;  /* by CPU; -1 where it is not known. The owner fills this in. */
+    bool coarse_time; /* CPU time comes in steps of 10 ms. The owner sets this. */
+    struct account *rest, *accounts;
+    struct holding **first; /* by CPU + 1 */
+
+    /* This interval. `left` is what has not been charged yet. */
+    double span_ns;
+    bool *present;
+    double *busy_ns, *left_ns;
+    struct count *counts, *left; /* by CPU, then event */
+    struct count *node_counts;   /* by event: node-wide values; mean coverage for all */
+    double *node_taken, node_misses;
+    bool surveyed;
+
+    double window_ns;
+    double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT], unattributed_w[DOMAIN_COUNT];
+    bool metered[DOMAIN_COUNT];
+    bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
+    struct track *tracks;
+    size_t n_holdings;
+};
+
+/* Borrows the layout's names. */
+struct ledger *ledger_new(const struct layout *layout, int cpu_limit);
+void ledger_free(struct ledger *ledger);
+
+/* The ledger owns the account, and frees it after ledger_retire(), once its energy and
+ * its last sample are out. */
+struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_id);
+void ledger_retire(struct account *account);
+
+/* Gives all that the account has gathered since the last tick back to the unattributed share, and
+ * retires it. */
+void ledger_revoke(struct ledger *ledger, struct account *account);
+
+void ledger_begin(struct ledger *ledger, double span_ns);
+void ledger_add_cpu(struct ledger *ledger, int cpu, const struct usage *usage);
+
+/* `step` (may be NULL) has a total for each column too. A nested charge is not taken from what is
+ * left, and goes into a nested track. */
+void ledger_charge(struct ledger *ledger, struct account *account, int cpu,
+                   const struct usage *usage, double *step, bool nested);
+
+/* The CPU was the account's for the interval, used or not. */
+void ledger_hold(struct ledger *ledger, struct account *account, int cpu);
+
+/* Ends the interval for an account that was measured in it. `whole` if it held the whole node. */
+void ledger_close(struct ledger *ledger, struct account *account, bool whole);
+
+/* The same for one that began in the interval: as long ago as it is known to have run. */
+void ledger_close_unborn(struct ledger *ledger, struct account *account);
+
+/* Before ledger_close(): adds what others ran on those CPUs to the account's foreign time. */
+void ledger_note_foreign(struct ledger *ledger, struct account *account, const struct cpus *cpus);
+void ledger_end(struct ledger *ledger);
+
+/* The share of the last sample in which the node counted an event. */
+double ledger_coverage(struct ledger *ledger, size_t event);
+
+/* Records a column of the node's own, such as a single meter. */
+void ledger_note(struct ledger *ledger, size_t column, double value);
+
+/* GPU energy is split by its reader; NULL is the unattributed share. */
+void ledger_charge_gpu(struct ledger *ledger, struct account *account, double joules,
+                       double span_s);
+
+/* Splits the pools by the claims gathered since the last call. A domain with any pool of NAN is
+ * missing for that time. */
+void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count);
+
+/* The tick's tracks, which last until ledger_next_tick(). The caller sets the times. */
+struct sample ledger_emit(struct ledger *ledger);
+void ledger_next_tick(struct ledger *ledger);
+
+/* For the ledger's own files. */
+struct holding *ledger_add_holding(struct ledger *ledger, struct account *account, int cpu);
+
+static inline struct holding *ledger_holding(struct ledger *ledger, struct account *account,
+                                             int cpu)
+{
+    struct holding *holding = account->holdings[cpu + 1];
+    return holding ? holding : ledger_add_holding(ledger, account, cpu);
+}
+
+static inline void holding_add(struct holding *holding, size_t column, double value)
+{
+    if (isnan(value))
+        return;
+    int64_t *tick = &holding->tick[column];
+    int64_t whole = (int64_t)(MAX(MIN(value, 0x1p52), -0x1p52) + (value < 0 ? -0.5 : 0.5));
+    *tick = sample_is_value(*tick) ? *tick + whole : whole;
+    holding->total[column] = add_measured(holding->total[column], value);
+    holding->touched = true;
+}

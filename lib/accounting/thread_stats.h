@@ -1,0 +1,35 @@
+/* Who ran in a job: its threads' time on each CPU, and its executables. Both are bounded, however
+ * many processes the job starts. */
+#pragma once
+
+#include "lib/runs/run.h"
+
+#define THREAD_LIMIT 2048
+#define THREAD_ROW_LIMIT 65536
+
+/* After rows were appended to run->thread_times: sorts them and merges those of the same thread
+ * and CPU. Past a limit, the threads with the least time are summed under pid 0. */
+void roster_merge(struct run *run);
+
+/* From merged rows: the processes that did a fair part of what the busiest one did, and that one's
+ * threads that did. Both 0 if there are none. */
+struct busy_count {
+    int processes, threads;
+};
+struct busy_count roster_count_busy(const struct run *run);
+
+/* A zeroed one is empty. */
+struct programs {
+    struct program {
+        char name[64];
+        double cpu_s;
+    } slots[24];
+};
+
+void programs_add(struct programs *programs, const char *name, double cpu_s);
+
+/* The one with the most CPU time, launchers aside; NULL if there is none. */
+const struct program *programs_top(const struct programs *programs);
+
+/* Our own and the scheduler's programs, which would otherwise name every job that only sleeps. */
+bool program_is_launcher(const char *name);

@@ -1,0 +1,178 @@
+#include "lib/runs/run.h"
+
+#include "lib/util/alloc.h"
+
+const char *const domain_names[] = {"package", "dram", "node", "gpu", ""};
+const char *const run_state_names[] = {"running", "finished", "lost", ""};
+const char *const attribution_names[] = {NULL, "exact", "cpus", "apportioned", ""};
+const char *const energy_method_names[] = {NULL, "measured", "apportioned", ""};
+
+#define MEMBER(member, kind) #member, FIELD_##kind, offsetof(struct run, member)
+#define NAMED(name, member) name, FIELD_FIGURE, offsetof(struct run, member)
+
+const struct run_field run_fields[] = {
+    {MEMBER(key, INTEGER)},
+    {MEMBER(id, TEXT)},
+    {MEMBER(scope, INTEGER)},
+    {MEMBER(number, INTEGER)},
+    {MEMBER(host, TEXT)},
+    {MEMBER(daemon_id, TEXT)},
+    {MEMBER(uid, INTEGER)},
+    {MEMBER(user, TEXT)},
+    {MEMBER(name, TEXT)},
+    {MEMBER(app, TEXT)},
+    {MEMBER(tags, TEXT)},
+    {MEMBER(within, TEXT)},
+    {MEMBER(state, CHOICE), run_state_names},
+    {MEMBER(exit_code, INTEGER)},
+    {MEMBER(start_us, TIME)},
+    {MEMBER(end_us, TIME)},
+    {MEMBER(runtime_s, FIGURE)},
+    {MEMBER(cpus, TEXT)},
+    {MEMBER(cpu_count, INTEGER)},
+    {MEMBER(ranks, INTEGER)},
+    {MEMBER(threads, INTEGER)},
+    {MEMBER(nodes, INTEGER)},
+    {MEMBER(attribution, CHOICE), attribution_names},
+    {MEMBER(reason, TEXT)},
+    {MEMBER(cpu_s, FIGURE)},
+    {MEMBER(measured_s, FIGURE)},
+    {MEMBER(peak_memory_bytes, FIGURE)},
+    {MEMBER(energy_method, CHOICE), energy_method_names},
+    {NAMED("package_j", energy_j[DOMAIN_PACKAGE])},
+    {NAMED("dram_j", energy_j[DOMAIN_DRAM])},
+    {NAMED("node_j", energy_j[DOMAIN_NODE])},
+    {NAMED("gpu_j", energy_j[DOMAIN_GPU])},
+    {NAMED("package_metered_s", metered_s[DOMAIN_PACKAGE])},
+    {NAMED("dram_metered_s", metered_s[DOMAIN_DRAM])},
+    {NAMED("node_metered_s", metered_s[DOMAIN_NODE])},
+    {NAMED("gpu_metered_s", metered_s[DOMAIN_GPU])},
+    {MEMBER(idle_power_w, FIGURE)},
+    {MEMBER(gpus, INTEGER)},
+    {MEMBER(gpu_utilization, FIGURE)},
+    {MEMBER(gpu_peak_memory_bytes, FIGURE)},
+    {MEMBER(throttled_s, FIGURE)},
+    {MEMBER(foreign_cpu_s, FIGURE)},
+    {MEMBER(wait_s, FIGURE)},
+    {MEMBER(busy_threads, INTEGER)},
+    {MEMBER(idle_cpus, INTEGER)},
+    {MEMBER(imbalance, FIGURE)},
+    {MEMBER(affinity_stability, FIGURE)},
+    {MEMBER(stacked_share, FIGURE)},
+    {MEMBER(remote_memory_share, FIGURE)},
+    {MEMBER(home_numa, INTEGER)},
+    {MEMBER(remote_numa, INTEGER)},
+    {MEMBER(usual_runs, INTEGER)},
+    {MEMBER(usual_runtime_s, FIGURE)},
+    {MEMBER(usual_runtime_stddev_s, FIGURE)},
+    {MEMBER(merged_nodes, INTEGER)},
+    {MEMBER(node_imbalance, FIGURE)},
+    {MEMBER(resume, TEXT)},
+    {0},
+};
+
+struct run *run_new(void)
+{
+    struct run *run = xcalloc(1, sizeof(*run));
+    for (const struct run_field *field = run_fields; field->name; field++)
+        if (field->type == FIELD_INTEGER)
+            RUN_FIELD(run, field, int64_t) = -1;
+        else if (field->type == FIELD_FIGURE)
+            RUN_FIELD(run, field, double) = NAN;
+    return run;
+}
+
+/* Copies through APPEND, so that the copy can grow by it too. */
+#define COPY_ARRAY(copy, run, items, count, wanted)                                                \
+    do {                                                                                           \
+        (copy)->items = NULL;                                                                      \
+        (copy)->count = 0;                                                                         \
+        for (size_t i = 0; (wanted) && i < (run)->count; i++)                                      \
+            *APPEND((copy)->items, (copy)->count) = (run)->items[i];                               \
+    } while (0)
+
+struct run *run_copy(const struct run *run, unsigned parts)
+{
+    struct run *copy = xmemdup(run, 1, sizeof(*run));
+    for (const struct run_field *field = run_fields; field->name; field++)
+        if (field->type == FIELD_TEXT)
+            RUN_FIELD(copy, field, char *) = xstrdup(RUN_FIELD(run, field, char *));
+
+    copy->parts &= parts;
+    COPY_ARRAY(copy, run, counters, n_counters, true);
+    COPY_ARRAY(copy, run, per_cpu, n_per_cpu, parts & RUN_CPUS);
+    COPY_ARRAY(copy, run, steps, n_steps, parts & RUN_STEPS);
+    COPY_ARRAY(copy, run, thread_times, n_thread_times, parts & RUN_THREADS);
+    COPY_ARRAY(copy, run, memory, n_memory, parts & RUN_THREADS);
+
+    for (size_t i = 0; i < copy->n_counters; i++)
+        copy->counters[i].name = xstrdup(copy->counters[i].name);
+    for (size_t i = 0; i < copy->n_per_cpu; i++)
+        copy->per_cpu[i].values = xmemdup(copy->per_cpu[i].values, run->n_counters, sizeof(double));
+    for (size_t i = 0; i < copy->n_steps; i++) {
+        struct run_step *step = &copy->steps[i];
+        step->name = xstrdup(step->name);
+        step->app = xstrdup(step->app);
+        step->values = xmemdup(step->values, run->n_counters, sizeof(double));
+    }
+    return copy;
+}
+
+void run_drop_parts(struct run *run, unsigned parts)
+{
+    if (parts & RUN_CPUS) {
+        while (run->n_per_cpu)
+            free(run->per_cpu[--run->n_per_cpu].values);
+        free(TAKE(run->per_cpu));
+    }
+    if (parts & RUN_STEPS) {
+        while (run->n_steps) {
+            struct run_step *step = &run->steps[--run->n_steps];
+            free(step->name);
+            free(step->app);
+            free(step->values);
+        }
+        free(TAKE(run->steps));
+    }
+    if (parts & RUN_THREADS) {
+        free(TAKE(run->thread_times));
+        free(TAKE(run->memory));
+        run->n_thread_times = run->n_memory = 0;
+    }
+    run->parts &= ~parts;
+}
+
+void run_free(struct run *run)
+{
+    if (!run)
+        return;
+    run_drop_parts(run, RUN_ALL_PARTS);
+    for (const struct run_field *field = run_fields; field->name; field++)
+        if (field->type == FIELD_TEXT)
+            free(RUN_FIELD(run, field, char *));
+    for (size_t i = 0; i < run->n_counters; i++)
+        free(run->counters[i].name);
+    free(run->counters);
+    free(run);
+}
+
+int run_find_counter(const struct run *run, const char *name)
+{
+    for (size_t i = 0; i < run->n_counters; i++)
+        if (streq(run->counters[i].name, name))
+            return (int)i;
+    return -1;
+}
+
+void run_list_add(struct run_list *list, struct run *run)
+{
+    *APPEND(list->runs, list->count) = run;
+}
+
+void run_list_release(struct run_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        run_free(list->runs[i]);
+    free(list->runs);
+    *list = (struct run_list){0};
+}

@@ -1,0 +1,56 @@
+/* One tick's measurements on their way to the store. Every value is an amount for that interval,
+ * so values add up over time, over CPUs and over jobs, and the tracks that are not nested add up
+ * to the node's. */
+#pragma once
+
+#include "lib/runs/run.h"
+
+/* Not measured. */
+#define SAMPLE_MISSING INT64_MIN
+/* The event's group was waiting for its turn on the PMU: longer totals are scaled over it. */
+#define SAMPLE_RESTING (INT64_MIN + 1)
+/* The track's next real value covers this interval too: energy is split once a second at most. */
+#define SAMPLE_DEFERRED (INT64_MIN + 2)
+
+static inline bool sample_is_value(int64_t value)
+{
+    return value > SAMPLE_DEFERRED;
+}
+
+/* The columns, in order: "cpu_ns"; "package_uj", "dram_uj", "node_uj", "gpu_uj"; the events that
+ * are counted per CPU; node-wide events; and single meters, such as "meter:package-0_uj". */
+enum { COLUMN_CPU_NS, COLUMN_ENERGY, COLUMN_EVENTS = COLUMN_ENERGY + DOMAIN_COUNT };
+
+/* The `cpu` of what no CPU can be charged with: node and GPU energy, node-wide events, meters. */
+#define TRACK_NODE (-1)
+
+/* One job's share of one CPU, or what no job was charged with. A job has no track for a CPU in
+ * an interval in which it was charged nothing there. */
+struct track {
+    int cpu;
+    int64_t run;        /* the run's key, negated if nested; 0 for the unattributed share */
+    const char *job_id; /* NULL for the unattributed share */
+    const int64_t *values;
+    size_t n_values; /* the first so many columns; the rest are missing */
+};
+
+/* A nested track is of a run within another, whose own track has these amounts too. */
+static inline bool track_is_nested(int64_t run)
+{
+    return run < 0;
+}
+
+static inline int64_t track_key(int64_t run)
+{
+    return llabs(MAX(run, -INT64_MAX));
+}
+
+struct sample {
+    int64_t time_us; /* the interval's end, by the wall clock, which may step either way */
+    int64_t span_us; /* its length, by the monotonic clock */
+    const char *const *columns;
+    size_t n_columns;
+    uint64_t layout;            /* changes whenever `columns` does */
+    const struct track *tracks; /* in any order, each (cpu, run) once */
+    size_t n_tracks;
+};
