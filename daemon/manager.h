@@ -9,8 +9,8 @@
 #include "daemon/jobs/inputs/spool.h"
 #include "daemon/sampling/devices.h"
 
-/* HTTP threads know this as the opaque `struct live`. */
-struct live {
+/* HTTP threads know this as the opaque `struct backend`. */
+struct backend {
     int argc;
     char **argv;
     struct config *config;
@@ -27,9 +27,9 @@ struct live {
     struct devices *devices;
 
     int timer_fd;
-    sd_event_source *wake, *nudge;
-    int64_t beat_ns, due_ns; /* the timer's period, and when it last should have fired */
-    int64_t beats_per_tick, beats;
+    sd_event_source *wake, *wakeup;
+    int64_t period_ns, due_ns; /* the timer's period, and when it last should have fired */
+    int64_t periods_per_tick, periods;
     int64_t wake_ns, sample_by_ns, flushed_ns, whole_ns;
     int64_t started_us;
     double startup_cpu_s;
@@ -41,9 +41,9 @@ struct live {
     int exit_status;
 };
 
-static inline int64_t manager_now_ns(const struct live *live)
+static inline int64_t manager_now_ns(const struct backend *backend)
 {
-    return live->host->monotonic_ns(live->host);
+    return backend->host->monotonic_ns(backend->host);
 }
 
 /* Takes the configuration and the host, and runs until a signal stops it. */

@@ -7,4 +7,4 @@
 int reload_check(const struct config *config, const struct host *host, struct error *error);
 
 /* Reads the file again. If anything in it is wrong, logs that and keeps the old settings. */
-void reload_config(struct live *live);
+void reload_config(struct backend *backend);

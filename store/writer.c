@@ -31,7 +31,7 @@ struct writer {
     /* Under the mutex, which is never held across I/O. */
     struct backlog backlog;
     struct ticks ticks;
-    struct lives lives;
+    struct run_spans spans;
     struct retention retention;
     struct writer_status status;
     struct call *call; /* waits to be started */
@@ -204,7 +204,7 @@ static void writer_free(struct writer *writer)
 {
     dbfile_release(&writer->disk.file);
     backlog_release(&writer->backlog);
-    lives_release(&writer->lives);
+    run_spans_release(&writer->spans);
     ticks_release(&writer->ticks);
     ticks_release(&writer->held);
     free(writer);
@@ -277,7 +277,7 @@ void writer_add_sample(struct writer *writer, const struct sample *sample)
 {
     pthread_mutex_lock(&writer->mutex);
     if (writer->ticks.packed.length < TICKS_LIMIT_BYTES)
-        ticks_add(&writer->ticks, sample, &writer->lives);
+        ticks_add(&writer->ticks, sample, &writer->spans);
     else
         writer->status.dropped_samples++;
     bool early =
@@ -297,7 +297,7 @@ void writer_add_sample(struct writer *writer, const struct sample *sample)
 void writer_put_run(struct writer *writer, struct run *run)
 {
     pthread_mutex_lock(&writer->mutex);
-    lives_note(&writer->lives, run);
+    run_spans_note(&writer->spans, run);
     writer->show_minute |= run->state != RUN_RUNNING;
     writer->tick_awaited |= run->state != RUN_RUNNING;
     writer->status.dropped_runs += backlog_put_run(&writer->backlog, run);

@@ -101,7 +101,7 @@ static void print_frame(FILE *out, const struct frame *frame, bool other_view)
         return;
     }
     int columns, rows;
-    screen_size(&columns, &rows);
+    terminal_size(&columns, &rows);
     const char *no_colour = getenv("NO_COLOR");
     print_heading(out, frame);
     json_t *cpus = json_object_get(frame->node, "cpus");
@@ -110,7 +110,8 @@ static void print_frame(FILE *out, const struct frame *frame, bool other_view)
         if (((int)json_array_size(cpus) + OTHER_ROWS <= rows) != other_view)
             cores_print_table(out, cpus);
         else
-            cores_print_map(out, cpus, columns, screen_is_possible() && !(no_colour && *no_colour));
+            cores_print_map(out, cpus, columns,
+                            terminal_is_possible() && !(no_colour && *no_colour));
     }
     fputc('\n', out);
     print_jobs(out, json_object_get(frame->jobs, "jobs"));
@@ -125,12 +126,12 @@ static int draw(const struct frame *frame, bool other_view, int first_line)
         abort();
     print_frame(out, frame, other_view);
     fclose(out);
-    return screen_draw(text, first_line, frame->node ? "q quit  v map or table" : "q quit");
+    return terminal_draw(text, first_line, frame->node ? "q quit  v map or table" : "q quit");
 }
 
 static void watch(struct frame *frame, const char *socket, int delay_ms)
 {
-    screen_enter();
+    terminal_enter();
     bool other_view = false;
     int first_line = 0, left_ms = delay_ms;
     for (int key = 0; key != 'q' && key != KEY_GONE && !ferror(stdout);) {
@@ -141,9 +142,9 @@ static void watch(struct frame *frame, const char *socket, int delay_ms)
         other_view ^= key == 'v';
         first_line += (key == 'j' || key == KEY_DOWN) - (key == 'k' || key == KEY_UP);
         first_line = draw(frame, other_view, first_line);
-        key = screen_key(&left_ms);
+        key = terminal_key(&left_ms);
     }
-    screen_leave();
+    terminal_leave();
 }
 
 int cmd_top(int argc, char **argv)
@@ -176,7 +177,7 @@ int cmd_top(int argc, char **argv)
         AUTO_JSON json_t *all = json_pack("{sO sO? sO?}", "status", frame.status, "node",
                                           frame.node, "jobs", json_object_get(frame.jobs, "jobs"));
         print_json(stdout, all);
-    } else if (once || !screen_is_possible()) {
+    } else if (once || !terminal_is_possible()) {
         print_frame(stdout, &frame, false);
     } else {
         watch(&frame, args.socket, (int)(delay_ns / NS_PER_MS));

@@ -42,21 +42,21 @@ static bool is_among(const char *name, const char *const *names, size_t count)
     return false;
 }
 
-static void want_layout(struct sheet *sheet)
+static void want_layout(struct input_table *table)
 {
     for (size_t i = 0; i < LAYOUT_COUNT; i++)
-        sheet_want(sheet, layout_columns[i], USE_OTHER)->optional = true;
+        input_table_want(table, layout_columns[i], USE_OTHER)->optional = true;
 }
 
-/* The layout's columns are the sheet's last. */
-static void convert_to_nodes(struct sheet *sheet)
+/* The layout's columns are the table's last. */
+static void convert_to_nodes(struct input_table *table)
 {
-    const struct column *layout = sheet->columns + sheet->n_columns - LAYOUT_COUNT;
-    for (size_t row = 0; row < sheet->n_rows; row++) {
+    const struct column *layout = table->columns + table->n_columns - LAYOUT_COUNT;
+    for (size_t row = 0; row < table->n_rows; row++) {
         double ranks = layout[RANKS].values[row] / fmax(layout[NODES].values[row], 1);
         double processes = ranks > 0 ? ranks : 1;
         double cores = fmin(processes * layout[THREADS].values[row], layout[CPUS].values[row]);
-        for (struct column *column = sheet->columns; column < layout; column++) {
+        for (struct column *column = table->columns; column < layout; column++) {
             if (column->use == INPUT_COUNTER || column->use == INPUT_CYCLES)
                 column->values[row] *= processes;
             else if (column->use == INPUT_CORES && isnan(column->values[row]))
@@ -65,14 +65,14 @@ static void convert_to_nodes(struct sheet *sheet)
     }
 }
 
-int app_load_file(struct sheet *sheet, const char *path, struct error *error)
+int app_load_file(struct input_table *table, const char *path, struct error *error)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        sheet->columns[i].optional |= sheet->columns[i].use == INPUT_CORES;
-    want_layout(sheet);
-    int result = sheet_load(sheet, path, error);
+    for (size_t i = 0; i < table->n_columns; i++)
+        table->columns[i].optional |= table->columns[i].use == INPUT_CORES;
+    want_layout(table);
+    int result = input_table_load(table, path, error);
     if (result == 0)
-        convert_to_nodes(sheet);
+        convert_to_nodes(table);
     return result;
 }
 
@@ -123,7 +123,7 @@ static size_t count_measured(const json_t *runs, const char *name)
     return count;
 }
 
-static void want_counters(const json_t *runs, struct sheet *sheet)
+static void want_counters(const json_t *runs, struct input_table *table)
 {
     AUTO_JSON json_t *all = json_object();
     for (size_t i = 0; i < json_array_size(runs); i++)
@@ -134,47 +134,47 @@ static void want_counters(const json_t *runs, struct sheet *sheet)
         if (!is_clock(name) && !is_among(name, other_columns, ARRAY_LEN(other_columns)) &&
             !is_among(name, layout_columns, LAYOUT_COUNT) &&
             !is_among(name, power_columns, ARRAY_LEN(power_columns)) && count_measured(runs, name))
-            sheet_want(sheet, name, INPUT_COUNTER);
+            input_table_want(table, name, INPUT_COUNTER);
 }
 
-static void want_columns(const json_t *runs, struct sheet *sheet)
+static void want_columns(const json_t *runs, struct input_table *table)
 {
-    sheet_want(sheet, "runtime_s", USE_TARGET)->kind = KIND_RUNTIME;
+    input_table_want(table, "runtime_s", USE_TARGET)->kind = KIND_RUNTIME;
     for (size_t i = 0; i < ARRAY_LEN(power_columns); i++) {
         if (count_measured(runs, power_columns[i]))
-            sheet_want(sheet, power_columns[i], USE_TARGET)->kind = KIND_POWER;
+            input_table_want(table, power_columns[i], USE_TARGET)->kind = KIND_POWER;
         else if (json_array_size(runs))
-            add_note(&sheet->notes, "%s was not measured, so it has no model", power_columns[i]);
+            add_note(&table->notes, "%s was not measured, so it has no model", power_columns[i]);
     }
-    sheet_want(sheet, "runtime_s", INPUT_DURATION);
+    input_table_want(table, "runtime_s", INPUT_DURATION);
     if (2 * count_measured(runs, "papi_tot_cyc") >= json_array_size(runs)) {
-        sheet_want(sheet, "papi_tot_cyc", INPUT_CYCLES);
-        sheet_want(sheet, "frequency", INPUT_FREQUENCY);
+        input_table_want(table, "papi_tot_cyc", INPUT_CYCLES);
+        input_table_want(table, "frequency", INPUT_FREQUENCY);
     } else {
-        sheet_want(sheet, "cpu_s", INPUT_CYCLES);
-        add_note(&sheet->notes, "cycles were not counted, so CPU time stands in for them");
+        input_table_want(table, "cpu_s", INPUT_CYCLES);
+        add_note(&table->notes, "cycles were not counted, so CPU time stands in for them");
     }
-    sheet_want(sheet, CORES_COLUMN, INPUT_CORES);
-    want_counters(runs, sheet);
-    want_layout(sheet);
+    input_table_want(table, CORES_COLUMN, INPUT_CORES);
+    want_counters(runs, table);
+    want_layout(table);
 }
 
-int app_load(const char *socket, const char *app, const char *since, struct sheet *sheet,
+int app_load(const char *socket, const char *app, const char *since, struct input_table *table,
              struct error *error)
 {
     AUTO_JSON json_t *all = json_array();
     int result = fetch_runs(socket, app, since, all, error);
     if (result < 0)
         return result;
-    AUTO_JSON json_t *runs = whole_runs(all, &sheet->notes);
-    want_columns(runs, sheet);
-    sheet->n_rows = json_array_size(runs);
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        struct column *column = &sheet->columns[i];
-        column->values = xcalloc(sheet->n_rows, sizeof(double));
-        for (size_t row = 0; row < sheet->n_rows; row++)
+    AUTO_JSON json_t *runs = whole_runs(all, &table->notes);
+    want_columns(runs, table);
+    table->n_rows = json_array_size(runs);
+    for (size_t i = 0; i < table->n_columns; i++) {
+        struct column *column = &table->columns[i];
+        column->values = xcalloc(table->n_rows, sizeof(double));
+        for (size_t row = 0; row < table->n_rows; row++)
             column->values[row] = json_get_figure(json_array_get(runs, row), column->name);
     }
-    convert_to_nodes(sheet);
+    convert_to_nodes(table);
     return 0;
 }

@@ -65,23 +65,23 @@ static int load(const struct args *args, const char *app, int others, struct loa
 }
 
 static int predict_file(const struct loaded *loaded, const char *target, const struct args *args,
-                        struct sheet *sheet)
+                        struct input_table *table)
 {
     const struct model_set *set = loaded->set;
     const struct model *model = target ? model_of_target(set, target) : set->models;
     if (!model)
         return complain("there is no model of \"%s\"; `coretally model show` lists them", target);
-    predict_want(set, model, sheet);
+    predict_want(set, model, table);
     struct error error;
     const char *path = args->operands[args->n_operands - 1];
-    if ((json_get_text(loaded->document, "app") ? app_load_file : sheet_load)(sheet, path, &error) <
-        0)
+    if ((json_get_text(loaded->document, "app") ? app_load_file : input_table_load)(table, path,
+                                                                                    &error) < 0)
         return complain("%s", error.text);
-    AUTO_JSON json_t *answer = predict_sheet(set, model, sheet);
+    AUTO_JSON json_t *answer = predict_table(set, model, table);
     if (args->json)
         print_json(stdout, answer);
     else
-        show_predictions(answer, sheet);
+        show_predictions(answer, table);
     return EXIT_SUCCESS;
 }
 
@@ -98,11 +98,11 @@ static int predict_action(int argc, char **argv)
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))
         return args.status;
-    AUTO_SHEET struct sheet sheet = {0};
+    AUTO_INPUT_TABLE struct input_table table = {0};
     AUTO_LOADED struct loaded loaded = {0};
     int status =
-        read_decimal_flag(decimal, &sheet.decimal) ? load(&args, app, 1, &loaded) : EXIT_USAGE;
-    return loaded.set ? predict_file(&loaded, target, &args, &sheet) : status;
+        read_decimal_flag(decimal, &table.decimal) ? load(&args, app, 1, &loaded) : EXIT_USAGE;
+    return loaded.set ? predict_file(&loaded, target, &args, &table) : status;
 }
 
 /* Repeating a flag is the same as giving its values with commas between them. */

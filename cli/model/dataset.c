@@ -18,13 +18,13 @@ void dataset_release(struct dataset *dataset)
     rows_release(&dataset->rows);
 }
 
-static void rows_with_target(const struct sheet *sheet, struct rows *rows)
+static void rows_with_target(const struct input_table *table, struct rows *rows)
 {
-    *rows = (struct rows){xcalloc(sheet->n_rows, sizeof(size_t)), 0};
-    for (size_t row = 0; row < sheet->n_rows; row++) {
+    *rows = (struct rows){xcalloc(table->n_rows, sizeof(size_t)), 0};
+    for (size_t row = 0; row < table->n_rows; row++) {
         bool found = false;
-        for (size_t i = 0; !found && i < sheet->n_columns; i++)
-            found = sheet->columns[i].use == USE_TARGET && !isnan(sheet->columns[i].values[row]);
+        for (size_t i = 0; !found && i < table->n_columns; i++)
+            found = table->columns[i].use == USE_TARGET && !isnan(table->columns[i].values[row]);
         if (found)
             rows->at[rows->count++] = row;
     }
@@ -39,13 +39,13 @@ static size_t count_gaps(const struct column *column, const struct rows *rows)
 }
 
 /* The fullest column not yet decided, or -1. Counts mean nothing without their duration. */
-static int next_column(const struct sheet *sheet, const size_t *gaps, const bool *decided)
+static int next_column(const struct input_table *table, const size_t *gaps, const bool *decided)
 {
     int next = -1;
-    for (int i = 0; i < (int)sheet->n_columns; i++) {
-        if (decided[i] || sheet->columns[i].use >= USE_TARGET)
+    for (int i = 0; i < (int)table->n_columns; i++) {
+        if (decided[i] || table->columns[i].use >= USE_TARGET)
             continue;
-        if (sheet->columns[i].use == INPUT_DURATION)
+        if (table->columns[i].use == INPUT_DURATION)
             return i;
         if (next < 0 || gaps[i] < gaps[next])
             next = i;
@@ -53,31 +53,31 @@ static int next_column(const struct sheet *sheet, const size_t *gaps, const bool
     return next;
 }
 
-void note_gaps(struct sheet *sheet, const struct column *column, const char *outcome)
+void note_gaps(struct input_table *table, const struct column *column, const char *outcome)
 {
     size_t count = 0, first = 0;
-    for (size_t row = 0; row < sheet->n_rows; row++)
+    for (size_t row = 0; row < table->n_rows; row++)
         if (isnan(column->values[row]) && !count++)
             first = row;
     if (count)
-        add_note(&sheet->notes, "%s is empty in %zu of %zu rows%s: %s", column->name, count,
-                 sheet->n_rows, sheet_line(sheet, first, "first in").text, outcome);
+        add_note(&table->notes, "%s is empty in %zu of %zu rows%s: %s", column->name, count,
+                 table->n_rows, input_table_line(table, first, "first in").text, outcome);
 }
 
 /* Takes columns from the fullest down, and for each gives up either its gaps' rows or itself. */
-static void settle_gaps(struct sheet *sheet, struct rows *rows, bool *kept)
+static void settle_gaps(struct input_table *table, struct rows *rows, bool *kept)
 {
     size_t least = MAX((size_t)(rows->count * (1 - MOST_ROWS_LOST)), SEARCH_MIN_ROWS);
-    AUTO_FREE size_t *gaps = xcalloc(sheet->n_columns, sizeof(*gaps));
-    AUTO_FREE bool *decided = xcalloc(sheet->n_columns, sizeof(*decided));
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        gaps[i] = count_gaps(&sheet->columns[i], rows);
-    for (int i; (i = next_column(sheet, gaps, decided)) >= 0; decided[i] = true) {
-        const struct column *column = &sheet->columns[i];
+    AUTO_FREE size_t *gaps = xcalloc(table->n_columns, sizeof(*gaps));
+    AUTO_FREE bool *decided = xcalloc(table->n_columns, sizeof(*decided));
+    for (size_t i = 0; i < table->n_columns; i++)
+        gaps[i] = count_gaps(&table->columns[i], rows);
+    for (int i; (i = next_column(table, gaps, decided)) >= 0; decided[i] = true) {
+        const struct column *column = &table->columns[i];
         size_t lost = gaps[i] ? count_gaps(column, rows) : 0, count = 0;
         kept[i] = !lost || rows->count - lost >= least || column->use == INPUT_DURATION;
         if (gaps[i])
-            note_gaps(sheet, column,
+            note_gaps(table, column,
                       kept[i] ? "those rows were left out" : "the column was left out");
         if (!kept[i] || !lost)
             continue;
@@ -88,7 +88,7 @@ static void settle_gaps(struct sheet *sheet, struct rows *rows, bool *kept)
     }
 }
 
-static int take_column(const struct sheet *sheet, const struct column *column, size_t index,
+static int take_column(const struct input_table *table, const struct column *column, size_t index,
                        struct dataset *dataset, struct error *error)
 {
     struct model_set *set = dataset->set;
@@ -96,7 +96,8 @@ static int take_column(const struct sheet *sheet, const struct column *column, s
     *input = (struct model_input){xstrdup(column->name), column->use, 1, INFINITY, -INFINITY};
     if (input->role != INPUT_COUNTER)
         set->role[input->role] = (int)index;
-    if (input->role == INPUT_FREQUENCY && screen_frequency(sheet, column, &input->unit, error) < 0)
+    if (input->role == INPUT_FREQUENCY &&
+        implausible_frequency(table, column, &input->unit, error) < 0)
         return -EINVAL;
     for (size_t i = 0; i < dataset->rows.count; i++) {
         size_t row = dataset->rows.at[i];
@@ -167,49 +168,49 @@ static void choose_typical(struct dataset *dataset)
         set->inputs[input].typical = dataset->values[sample.at[best] * set->n_inputs + input];
 }
 
-static void take_groups(const struct sheet *sheet, const struct column *column,
+static void take_groups(const struct input_table *table, const struct column *column,
                         struct dataset *dataset)
 {
-    dataset->groups = xcalloc(sheet->n_rows, sizeof(int));
-    for (size_t row = 0; row < sheet->n_rows; row++) {
+    dataset->groups = xcalloc(table->n_rows, sizeof(int));
+    for (size_t row = 0; row < table->n_rows; row++) {
         dataset->groups[row] = (int)column->values[row];
         dataset->n_groups = MAX(dataset->n_groups, (size_t)dataset->groups[row] + 1);
     }
 }
 
-int dataset_from_sheet(struct sheet *sheet, struct dataset *dataset, struct error *error)
+int dataset_from_table(struct input_table *table, struct dataset *dataset, struct error *error)
 {
     struct model_set *set = model_set_new();
     *dataset = (struct dataset){.set = set};
-    AUTO_FREE bool *kept = xcalloc(sheet->n_columns, sizeof(bool));
-    screen_values(sheet);
-    rows_with_target(sheet, &dataset->rows);
-    if (sheet->n_rows && !dataset->rows.count)
+    AUTO_FREE bool *kept = xcalloc(table->n_columns, sizeof(bool));
+    implausible_values(table);
+    rows_with_target(table, &dataset->rows);
+    if (table->n_rows && !dataset->rows.count)
         return FAIL(error, EINVAL, "the target was not measured in any of the %zu rows",
-                    sheet->n_rows);
-    settle_gaps(sheet, &dataset->rows, kept);
+                    table->n_rows);
+    settle_gaps(table, &dataset->rows, kept);
     if (dataset->rows.count < SEARCH_MIN_ROWS)
         return FAIL(error, EINVAL,
                     "too few runs: a model needs at least %d, and %zu of %zu are usable",
-                    SEARCH_MIN_ROWS, dataset->rows.count, sheet->n_rows);
+                    SEARCH_MIN_ROWS, dataset->rows.count, table->n_rows);
     size_t count = 0;
-    for (size_t i = 0; i < sheet->n_columns; i++)
+    for (size_t i = 0; i < table->n_columns; i++)
         count += kept[i];
     if (count > MODEL_MAX_INPUTS)
         return FAIL(error, EINVAL, "a model takes at most %d columns, not %zu", MODEL_MAX_INPUTS,
                     count);
     set->inputs = xcalloc(count, sizeof(*set->inputs));
     set->n_inputs = count;
-    dataset->values = xcalloc(sheet->n_rows * count, sizeof(double));
-    for (size_t i = 0, index = 0; i < sheet->n_columns; i++) {
-        if (kept[i] && take_column(sheet, &sheet->columns[i], index++, dataset, error) < 0)
+    dataset->values = xcalloc(table->n_rows * count, sizeof(double));
+    for (size_t i = 0, index = 0; i < table->n_columns; i++) {
+        if (kept[i] && take_column(table, &table->columns[i], index++, dataset, error) < 0)
             return -EINVAL;
-        if (sheet->columns[i].use == USE_GROUP)
-            take_groups(sheet, &sheet->columns[i], dataset);
+        if (table->columns[i].use == USE_GROUP)
+            take_groups(table, &table->columns[i], dataset);
     }
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        dataset->usable[i] = is_usable(dataset, i, &sheet->notes);
+        dataset->usable[i] = is_usable(dataset, i, &table->notes);
         any |= dataset->usable[i] && set->inputs[i].role != INPUT_DURATION;
     }
     if (!any)

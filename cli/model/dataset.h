@@ -1,4 +1,4 @@
-/* A sheet made fit for regression: complete rows, and no column that says nothing new. */
+/* A table made fit for regression: complete rows, and no column that says nothing new. */
 #pragma once
 
 #include "cli/model/input_table.h"
@@ -13,10 +13,10 @@ struct dataset {
     size_t n_groups;
 };
 
-/* Adds notes to the sheet on all that it leaves out. Rows keep their indices. */
-int dataset_from_sheet(struct sheet *sheet, struct dataset *dataset, struct error *error);
+/* Adds notes to the table on all that it leaves out. Rows keep their indices. */
+int dataset_from_table(struct input_table *table, struct dataset *dataset, struct error *error);
 void dataset_release(struct dataset *dataset);
 #define AUTO_DATASET __attribute__((cleanup(dataset_release)))
 
 /* Notes where the column is empty, if it is, and what came of that. */
-void note_gaps(struct sheet *sheet, const struct column *column, const char *outcome);
+void note_gaps(struct input_table *table, const struct column *column, const char *outcome);

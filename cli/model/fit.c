@@ -81,7 +81,7 @@ static json_t *make_report(const struct problem *problem, const struct rows *row
 }
 
 /* Adds a model to the set, and its report to the list. */
-static int fit_target(struct sheet *sheet, struct dataset *dataset, struct problem problem,
+static int fit_target(struct input_table *table, struct dataset *dataset, struct problem problem,
                       const struct column *target, json_t *reports, struct error *error)
 {
     AUTO_ROWS struct rows rows;
@@ -99,7 +99,7 @@ static int fit_target(struct sheet *sheet, struct dataset *dataset, struct probl
     if (!outcome.model.n_terms)
         return FAIL(error, EINVAL, "no form fits %s: its inputs are zero or too large",
                     target->name);
-    note_gaps(sheet, target, "its model leaves those out");
+    note_gaps(table, target, "its model leaves those out");
     outcome.model.target = xstrdup(target->name);
     outcome.model.unit = quantity_unit(target->unit ? target->unit : target->name, target->kind);
     explain_ranges(&problem, &rows, &outcome.model);
@@ -110,7 +110,7 @@ static int fit_target(struct sheet *sheet, struct dataset *dataset, struct probl
 
 /* A runtime is mostly cycles over frequency, so a change acts on it through the cycles. MuMMI
  * holds them fixed. Gives the report, or NULL where the other inputs do not explain them. */
-static json_t *fit_cycles(const struct sheet *sheet, struct dataset *dataset,
+static json_t *fit_cycles(const struct input_table *table, struct dataset *dataset,
                           struct problem problem)
 {
     struct model_set *set = dataset->set;
@@ -124,9 +124,9 @@ static json_t *fit_cycles(const struct sheet *sheet, struct dataset *dataset,
         usable[i] = dataset->usable[i] && i != cycles &&
                     !streq(set->inputs[i].name, "context-switches") &&
                     !streq(set->inputs[i].name, "cpu-migrations");
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        if (sheet->columns[i].use == INPUT_CYCLES)
-            problem.target = sheet->columns[i].values;
+    for (size_t i = 0; i < table->n_columns; i++)
+        if (table->columns[i].use == INPUT_CYCLES)
+            problem.target = table->columns[i].values;
     problem.usable = usable;
     problem.kind = KIND_CYCLES;
     problem.form = NULL;
@@ -147,25 +147,26 @@ static json_t *fit_cycles(const struct sheet *sheet, struct dataset *dataset,
     return report;
 }
 
-static int fit_targets(struct sheet *sheet, struct dataset *dataset, const struct problem *problem,
-                       bool skips, json_t *reports, struct error *error)
+static int fit_targets(struct input_table *table, struct dataset *dataset,
+                       const struct problem *problem, bool skips, json_t *reports,
+                       struct error *error)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        if (sheet->columns[i].use != USE_TARGET ||
-            fit_target(sheet, dataset, *problem, &sheet->columns[i], reports, error) == 0)
+    for (size_t i = 0; i < table->n_columns; i++) {
+        if (table->columns[i].use != USE_TARGET ||
+            fit_target(table, dataset, *problem, &table->columns[i], reports, error) == 0)
             continue;
         if (!skips)
             return -EINVAL;
-        add_note(&sheet->notes, "%s", error->text);
+        add_note(&table->notes, "%s", error->text);
     }
     return json_array_size(reports) ? 0 : -EINVAL;
 }
 
-int fit_sheet(struct sheet *sheet, const struct fit_options *options, json_t **document,
+int fit_table(struct input_table *table, const struct fit_options *options, json_t **document,
               struct error *error)
 {
     AUTO_DATASET struct dataset dataset = {0};
-    if (dataset_from_sheet(sheet, &dataset, error) < 0 || algebra_load(error) < 0)
+    if (dataset_from_table(table, &dataset, error) < 0 || algebra_load(error) < 0)
         return -EINVAL;
     const struct problem problem = {.set = dataset.set,
                                     .rows = dataset.values,
@@ -176,9 +177,9 @@ int fit_sheet(struct sheet *sheet, const struct fit_options *options, json_t **d
                                     .selects = options->selects};
     explain_correlations(&problem, &dataset.rows, dataset.set);
     AUTO_JSON json_t *reports = json_array();
-    if (fit_targets(sheet, &dataset, &problem, options->skips_targets, reports, error) < 0)
+    if (fit_targets(table, &dataset, &problem, options->skips_targets, reports, error) < 0)
         return -EINVAL;
-    AUTO_JSON json_t *cycles = fit_cycles(sheet, &dataset, problem);
+    AUTO_JSON json_t *cycles = fit_cycles(table, &dataset, problem);
 
     *document = model_set_to_json(dataset.set);
     for (size_t i = 0; i < json_array_size(reports); i++)
@@ -188,6 +189,6 @@ int fit_sheet(struct sheet *sheet, const struct fit_options *options, json_t **d
         json_object_update(json_object_get(*document, "cycles"), cycles);
     json_object_set_new(*document, "app", json_text(options->app));
     json_object_set_new(*document, "notes",
-                        sheet->notes ? json_incref(sheet->notes) : json_array());
+                        table->notes ? json_incref(table->notes) : json_array());
     return 0;
 }

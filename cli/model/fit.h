@@ -1,4 +1,4 @@
-/* From a sheet to a model file's document. */
+/* From a table to a model file's document. */
 #pragma once
 
 #include "cli/model/input_table.h"
@@ -11,5 +11,5 @@ struct fit_options {
 };
 
 /* Fits one model for each target column. *document is a new reference. */
-int fit_sheet(struct sheet *sheet, const struct fit_options *options, json_t **document,
+int fit_table(struct input_table *table, const struct fit_options *options, json_t **document,
               struct error *error);

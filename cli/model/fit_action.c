@@ -26,33 +26,33 @@ static void request_release(struct request *request)
     free(request->counters.items);
 }
 
-static const struct column *find_column(const struct sheet *sheet, const char *name)
+static const struct column *find_column(const struct input_table *table, const char *name)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        if (strcasecmp(sheet->columns[i].name, name) == 0)
-            return &sheet->columns[i];
+    for (size_t i = 0; i < table->n_columns; i++)
+        if (strcasecmp(table->columns[i].name, name) == 0)
+            return &table->columns[i];
     return NULL;
 }
 
 /* A name that holds a comma comes in double quotes. */
-static void want_counters(struct sheet *sheet, const char *list)
+static void want_counters(struct input_table *table, const char *list)
 {
     AUTO_RECORDS struct records names = {.next = list, .separator = ','};
     while (records_next(&names, NULL) > 0) {
         for (size_t i = 0; i < names.n_filled; i++) {
             const char *name = names.fields[i];
-            const struct column *earlier = find_column(sheet, name);
+            const struct column *earlier = find_column(table, name);
             if (earlier && earlier->use == INPUT_COUNTER)
-                add_note(&sheet->notes, "%s is a duplicate: it was listed twice", name);
+                add_note(&table->notes, "%s is a duplicate: it was listed twice", name);
             else if (earlier && earlier->use != INPUT_CYCLES)
-                add_note(&sheet->notes, "%s has another use, so it is not also a counter", name);
+                add_note(&table->notes, "%s has another use, so it is not also a counter", name);
             else if (!earlier && *name)
-                sheet_want(sheet, name, INPUT_COUNTER);
+                input_table_want(table, name, INPUT_COUNTER);
         }
     }
 }
 
-static int want_targets(const struct request *request, struct sheet *sheet)
+static int want_targets(const struct request *request, struct input_table *table)
 {
     int stated = request->kind ? model_find_name(model_kind_names, request->kind) : -1;
     if (request->kind && stated < 0)
@@ -63,35 +63,35 @@ static int want_targets(const struct request *request, struct sheet *sheet)
                            MODEL_MAX_TARGETS);
     for (size_t i = 0; i < request->targets.count; i++) {
         const char *name = request->targets.items[i];
-        const struct column *input = find_column(sheet, name);
+        const struct column *input = find_column(table, name);
         if (input && input->use != INPUT_DURATION)
             return usage_error("\"%s\" is a target, so it can have no other use", name);
         int kind = input ? KIND_RUNTIME : stated >= 0 ? stated : quantity_kind(name);
-        sheet_want(sheet, name, USE_TARGET)->kind = kind;
+        input_table_want(table, name, USE_TARGET)->kind = kind;
     }
     return 0;
 }
 
-static int want_columns(const struct request *request, struct sheet *sheet)
+static int want_columns(const struct request *request, struct input_table *table)
 {
     for (int role = INPUT_CYCLES; role < INPUT_ROLE_COUNT; role++) {
-        if (request->roles[role] && find_column(sheet, request->roles[role]))
+        if (request->roles[role] && find_column(table, request->roles[role]))
             return usage_error("\"%s\" is given to two flags", request->roles[role]);
         if (request->roles[role])
-            sheet_want(sheet, request->roles[role], role);
+            input_table_want(table, request->roles[role], role);
     }
-    int status = want_targets(request, sheet);
+    int status = want_targets(request, table);
     if (status)
         return status;
     for (size_t i = 0; i < request->counters.count; i++)
-        want_counters(sheet, request->counters.items[i]);
-    if (sheet->n_columns == request->targets.count)
+        want_counters(table, request->counters.items[i]);
+    if (table->n_columns == request->targets.count)
         return usage_error("a fit to a file needs inputs: --cycles COLUMN --counters COLUMN,...");
-    if (sheet->n_columns - request->targets.count > MODEL_MAX_INPUTS)
+    if (table->n_columns - request->targets.count > MODEL_MAX_INPUTS)
         return usage_error("a model takes at most %d columns", MODEL_MAX_INPUTS);
     if (request->group)
-        sheet_want(sheet, request->group, USE_GROUP);
-    return read_decimal_flag(request->decimal, &sheet->decimal) ? 0 : EXIT_USAGE;
+        input_table_want(table, request->group, USE_GROUP);
+    return read_decimal_flag(request->decimal, &table->decimal) ? 0 : EXIT_USAGE;
 }
 
 static bool same_file(const char *a, const char *b)
@@ -148,19 +148,19 @@ static int store(const struct request *request, const struct args *args, const j
     return result == -EPERM ? 0 : result;
 }
 
-static int fit(const struct request *request, const struct args *args, struct sheet *sheet)
+static int fit(const struct request *request, const struct args *args, struct input_table *table)
 {
     struct error error;
     const struct fit_options options = {.form = streq(request->form, "auto") ? NULL : request->form,
                                         .selects = !request->keeps_all,
                                         .skips_targets = request->app,
                                         .app = request->app};
-    if ((request->app ? app_load(args->socket, request->app, request->since, sheet, &error)
-                      : sheet_load(sheet, args->operands[0], &error)) < 0)
+    if ((request->app ? app_load(args->socket, request->app, request->since, table, &error)
+                      : input_table_load(table, args->operands[0], &error)) < 0)
         return complain("%s", error.text);
     AUTO_JSON json_t *document = NULL;
-    if (fit_sheet(sheet, &options, &document, &error) < 0) {
-        show_notes(stderr, sheet->notes, "Note: ");
+    if (fit_table(table, &options, &document, &error) < 0) {
+        show_notes(stderr, table->notes, "Note: ");
         return complain("%s", error.text);
     }
     json_object_set_new(document, "fitted", json_time(time(NULL) * US_PER_S));
@@ -204,9 +204,9 @@ int model_fit_action(int argc, char **argv)
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))
         return args.status;
-    AUTO_SHEET struct sheet sheet = {0};
+    AUTO_INPUT_TABLE struct input_table table = {0};
     int status = check_request(&request, args.operands[0]);
     if (!status && !request.app)
-        status = want_columns(&request, &sheet);
-    return status ? status : fit(&request, &args, &sheet);
+        status = want_columns(&request, &table);
+    return status ? status : fit(&request, &args, &table);
 }

@@ -24,7 +24,7 @@ static struct place find_place(const struct records *header, const char *name)
     return place;
 }
 
-static void find_line(const struct sheet *sheet, const char *text, struct records *best)
+static void find_line(const struct input_table *table, const char *text, struct records *best)
 {
     size_t most_named = 0, most_fields = 0;
     *best = (struct records){.next = text, .separator = ',', .next_line = 1};
@@ -36,14 +36,14 @@ static void find_line(const struct sheet *sheet, const char *text, struct record
             if (records_next(&records, NULL) <= 0)
                 break;
             size_t named = 0;
-            for (size_t i = 0; i < sheet->n_columns; i++)
-                named += find_place(&records, sheet->columns[i].name).field != NO_FIELD;
+            for (size_t i = 0; i < table->n_columns; i++)
+                named += find_place(&records, table->columns[i].name).field != NO_FIELD;
             if (named > most_named || (named == most_named && records.n_filled > most_fields)) {
                 most_named = named;
                 most_fields = records.n_filled;
                 *best = start;
             }
-            if (named == sheet->n_columns)
+            if (named == table->n_columns)
                 break;
         }
     }
@@ -59,22 +59,22 @@ static int unknown_column(const struct records *header, const char *name, struct
                 header->line, name, buf_text(&names), names.length < 300 ? "" : ", ...");
 }
 
-int header_find(struct sheet *sheet, const char *text, struct records *records,
+int header_find(struct input_table *table, const char *text, struct records *records,
                 struct place *places, struct error *error)
 {
-    find_line(sheet, text, records);
+    find_line(table, text, records);
     int result = records_next(records, error);
     if (result < 0)
         return result;
     if (!result || !records->n_filled)
         return FAIL(error, EINVAL, "the table is empty");
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        struct column *column = &sheet->columns[i];
+    for (size_t i = 0; i < table->n_columns; i++) {
+        struct column *column = &table->columns[i];
         places[i] = find_place(records, column->name);
         if (places[i].field == NO_FIELD && !column->optional)
             return unknown_column(records, column->name, error);
         if (places[i].twin != NO_FIELD)
-            add_note(&sheet->notes, "%s is a duplicate: two columns have that name and are equal",
+            add_note(&table->notes, "%s is a duplicate: two columns have that name and are equal",
                      column->name);
     }
     return 0;

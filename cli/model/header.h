@@ -11,6 +11,6 @@ struct place {
     size_t field, twin;
 };
 
-/* Leaves `records` on the header, and fills one place for each of the sheet's columns. */
-int header_find(struct sheet *sheet, const char *text, struct records *records,
+/* Leaves `records` on the header, and fills one place for each of the table's columns. */
+int header_find(struct input_table *table, const char *text, struct records *records,
                 struct place *places, struct error *error);

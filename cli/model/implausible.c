@@ -6,20 +6,20 @@
 /* No processor's clock spans this, and two units are nearly always further apart. */
 #define WIDEST_SPAN 50
 
-static bool has_events(const struct sheet *sheet, size_t row)
+static bool has_events(const struct input_table *table, size_t row)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        if (sheet->columns[i].use == INPUT_COUNTER && sheet->columns[i].values[row] > 0)
+    for (size_t i = 0; i < table->n_columns; i++)
+        if (table->columns[i].use == INPUT_COUNTER && table->columns[i].values[row] > 0)
             return true;
     return false;
 }
 
-static bool is_impossible(const struct sheet *sheet, const struct column *column, size_t row)
+static bool is_impossible(const struct input_table *table, const struct column *column, size_t row)
 {
     double value = column->values[row];
     switch (column->use) {
     case INPUT_CYCLES:
-        return value < 0 || value >= WRAPPED || (value == 0 && has_events(sheet, row));
+        return value < 0 || value >= WRAPPED || (value == 0 && has_events(table, row));
     case INPUT_COUNTER:
         return value < 0 || value >= WRAPPED;
     case USE_TARGET:
@@ -32,14 +32,14 @@ static bool is_impossible(const struct sheet *sheet, const struct column *column
     }
 }
 
-void screen_values(struct sheet *sheet)
+void implausible_values(struct input_table *table)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        struct column *column = &sheet->columns[i];
+    for (size_t i = 0; i < table->n_columns; i++) {
+        struct column *column = &table->columns[i];
         size_t count = 0, first = 0;
         double example = 0;
-        for (size_t row = 0; row < sheet->n_rows; row++) {
-            if (!is_impossible(sheet, column, row))
+        for (size_t row = 0; row < table->n_rows; row++) {
+            if (!is_impossible(table, column, row))
                 continue;
             if (!count++) {
                 first = row;
@@ -48,19 +48,19 @@ void screen_values(struct sheet *sheet)
             column->values[row] = NAN;
         }
         if (count)
-            add_note(&sheet->notes, "%s cannot be %g%s: %zu such %s taken as not measured",
-                     column->name, example, sheet_line(sheet, first, "as in").text, count,
+            add_note(&table->notes, "%s cannot be %g%s: %zu such %s taken as not measured",
+                     column->name, example, input_table_line(table, first, "as in").text, count,
                      count == 1 ? "cell was" : "cells were");
     }
 }
 
-int screen_frequency(const struct sheet *sheet, const struct column *column, double *unit,
-                     struct error *error)
+int implausible_frequency(const struct input_table *table, const struct column *column,
+                          double *unit, struct error *error)
 {
     const double *values = column->values;
     size_t low = 0, high = 0;
     double logarithms = 0, known = 0;
-    for (size_t row = 0; row < sheet->n_rows; row++) {
+    for (size_t row = 0; row < table->n_rows; row++) {
         if (isnan(values[row]))
             continue;
         low = values[low] <= values[row] ? low : row;
@@ -72,12 +72,12 @@ int screen_frequency(const struct sheet *sheet, const struct column *column, dou
     for (*unit = 1; middle * *unit >= MODEL_MAX_GHZ;)
         *unit /= 1000;
     /* The daemon's own figures are always GHz. */
-    if (!sheet->lines || !(values[high] > WIDEST_SPAN * values[low]))
+    if (!table->lines || !(values[high] > WIDEST_SPAN * values[low]))
         return 0;
     size_t odd = values[high] / middle > middle / values[low] ? high : low,
            usual = low + high - odd;
     return FAIL(error, EINVAL,
                 "line %zu, column \"%s\": %.10g is too far from the %.10g of line %zu to be a "
                 "frequency in the same unit: use one unit throughout",
-                sheet->lines[odd], column->name, values[odd], values[usual], sheet->lines[usual]);
+                table->lines[odd], column->name, values[odd], values[usual], table->lines[usual]);
 }

@@ -5,9 +5,9 @@
 
 /* Empties them, with a note for each column: a negative count, no cycles beside other counts, and
  * a frequency, duration, core count, runtime, power or energy that is not positive. */
-void screen_values(struct sheet *sheet);
+void implausible_values(struct input_table *table);
 
 /* What turns the column into GHz, be it in Hz, kHz, MHz or GHz. -EINVAL, with the line, if it is
  * in more than one. */
-int screen_frequency(const struct sheet *sheet, const struct column *column, double *unit,
-                     struct error *error);
+int implausible_frequency(const struct input_table *table, const struct column *column,
+                          double *unit, struct error *error);

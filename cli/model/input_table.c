@@ -21,7 +21,7 @@ struct evidence {
 };
 
 struct reader {
-    struct sheet *sheet;
+    struct input_table *table;
     struct records records;
     struct place *places;
     struct evidence *evidence;
@@ -45,37 +45,38 @@ void add_note(json_t **notes, const char *format, ...)
     json_array_append_new(*notes, json_text(text));
 }
 
-struct sheet_line sheet_line(const struct sheet *sheet, size_t row, const char *lead)
+struct input_table_line input_table_line(const struct input_table *table, size_t row,
+                                         const char *lead)
 {
-    struct sheet_line line = {""};
-    if (sheet->lines)
-        snprintf(line.text, sizeof(line.text), " (%s line %zu)", lead, sheet->lines[row]);
+    struct input_table_line line = {""};
+    if (table->lines)
+        snprintf(line.text, sizeof(line.text), " (%s line %zu)", lead, table->lines[row]);
     return line;
 }
 
-struct column *sheet_want(struct sheet *sheet, const char *name, int use)
+struct column *input_table_want(struct input_table *table, const char *name, int use)
 {
-    struct column *column = APPEND(sheet->columns, sheet->n_columns);
+    struct column *column = APPEND(table->columns, table->n_columns);
     *column = (struct column){.name = xstrdup(name), .use = use};
     return column;
 }
 
-void sheet_release(struct sheet *sheet)
+void input_table_release(struct input_table *table)
 {
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        free(sheet->columns[i].name);
-        free(sheet->columns[i].unit);
-        free(sheet->columns[i].values);
+    for (size_t i = 0; i < table->n_columns; i++) {
+        free(table->columns[i].name);
+        free(table->columns[i].unit);
+        free(table->columns[i].values);
     }
-    free(sheet->columns);
-    free(sheet->lines);
-    json_decref(sheet->notes);
-    *sheet = (struct sheet){0};
+    free(table->columns);
+    free(table->lines);
+    json_decref(table->notes);
+    *table = (struct input_table){0};
 }
 
 static void reader_release(struct reader *reader)
 {
-    for (size_t i = 0; i < reader->sheet->n_columns; i++) {
+    for (size_t i = 0; i < reader->table->n_columns; i++) {
         free(reader->evidence[i].unit);
         free(reader->evidence[i].marks);
         json_decref(reader->evidence[i].groups);
@@ -90,13 +91,13 @@ static void reader_release(struct reader *reader)
 
 static void make_room(struct reader *reader)
 {
-    struct sheet *sheet = reader->sheet;
-    if (sheet->n_rows < reader->capacity)
+    struct input_table *table = reader->table;
+    if (table->n_rows < reader->capacity)
         return;
     size_t capacity = reader->capacity = MAX(2 * reader->capacity, 64);
-    sheet->lines = xrealloc(sheet->lines, capacity, sizeof(size_t));
-    for (size_t i = 0; i < sheet->n_columns; i++) {
-        sheet->columns[i].values = xrealloc(sheet->columns[i].values, capacity, sizeof(double));
+    table->lines = xrealloc(table->lines, capacity, sizeof(size_t));
+    for (size_t i = 0; i < table->n_columns; i++) {
+        table->columns[i].values = xrealloc(table->columns[i].values, capacity, sizeof(double));
         reader->evidence[i].marks = xrealloc(reader->evidence[i].marks, capacity, 1);
     }
 }
@@ -113,13 +114,13 @@ static double group_number(struct evidence *evidence, const char *name)
 
 static int read_cell(struct reader *reader, size_t index, const char *text, struct error *error)
 {
-    struct column *column = &reader->sheet->columns[index];
+    struct column *column = &reader->table->columns[index];
     struct evidence *evidence = &reader->evidence[index];
-    size_t row = reader->sheet->n_rows;
+    size_t row = reader->table->n_rows;
     evidence->marks[row] = 0;
     if (column->use == USE_GROUP) {
         if (!*text && !json_object_get(evidence->groups, text))
-            add_note(&reader->sheet->notes, "%s is empty in line %zu: all such rows are one group",
+            add_note(&reader->table->notes, "%s is empty in line %zu: all such rows are one group",
                      column->name, reader->records.line);
         column->values[row] = group_number(evidence, text);
         return 0;
@@ -148,29 +149,29 @@ static int read_cell(struct reader *reader, size_t index, const char *text, stru
 
 static int read_row(struct reader *reader, struct error *error)
 {
-    struct sheet *sheet = reader->sheet;
+    struct input_table *table = reader->table;
     const struct records *records = &reader->records;
     if (records->n_fields < reader->width || records->n_filled > reader->width)
         return FAIL(error, EINVAL, "line %zu: the row has %zu cells, but the header has %zu",
                     records->line, records->n_fields, reader->width);
-    if (sheet->n_rows * sheet->n_columns >= SHEET_MAX_CELLS)
+    if (table->n_rows * table->n_columns >= INPUT_TABLE_MAX_CELLS)
         return FAIL(error, EINVAL, "line %zu: more than %d cells; use fewer rows or columns",
-                    records->line, SHEET_MAX_CELLS);
+                    records->line, INPUT_TABLE_MAX_CELLS);
     make_room(reader);
-    for (size_t i = 0; i < sheet->n_columns; i++) {
+    for (size_t i = 0; i < table->n_columns; i++) {
         struct place place = reader->places[i];
         const char *text = place.field == NO_FIELD ? "" : records->fields[place.field];
         if (place.twin != NO_FIELD && !streq(text, records->fields[place.twin]))
             return FAIL(
                 error, EINVAL,
                 "line %zu: columns %zu and %zu are both named \"%s\", but differ: rename one",
-                records->line, place.field + 1, place.twin + 1, sheet->columns[i].name);
+                records->line, place.field + 1, place.twin + 1, table->columns[i].name);
         struct error cause;
         if (read_cell(reader, i, text, &cause) < 0)
             return FAIL(error, EINVAL, "line %zu, column \"%s\": %s", records->line,
-                        sheet->columns[i].name, cause.text);
+                        table->columns[i].name, cause.text);
     }
-    sheet->lines[sheet->n_rows++] = records->line;
+    table->lines[table->n_rows++] = records->line;
     return 0;
 }
 
@@ -194,17 +195,17 @@ static bool names_summary(const struct records *records)
 /* Whether the row is whole, and none of its numbers comes near the sum of those above it. */
 static bool looks_like_a_run(const struct reader *reader)
 {
-    const struct sheet *sheet = reader->sheet;
-    for (size_t i = 0; i < sheet->n_columns; i++) {
+    const struct input_table *table = reader->table;
+    for (size_t i = 0; i < table->n_columns; i++) {
         size_t field = reader->places[i].field;
-        if (field == NO_FIELD || sheet->columns[i].use == USE_GROUP)
+        if (field == NO_FIELD || table->columns[i].use == USE_GROUP)
             continue;
         if (field >= reader->records.n_fields)
             return false;
         struct cell cell = cell_parse(reader->records.fields[field]);
         double sum = 0;
-        for (size_t row = 0; row < sheet->n_rows; row++)
-            sum = add_measured(sum, sheet->columns[i].values[row]);
+        for (size_t row = 0; row < table->n_rows; row++)
+            sum = add_measured(sum, table->columns[i].values[row]);
         if (cell.type == CELL_TEXT || cell.type == CELL_EMPTY ||
             (sum > 0 && cell.value > 0.9 * sum))
             return false;
@@ -229,9 +230,9 @@ static bool is_summary(const struct reader *reader)
 static bool is_units(const struct reader *reader)
 {
     bool text = false;
-    for (size_t i = 0; i < reader->sheet->n_columns; i++) {
+    for (size_t i = 0; i < reader->table->n_columns; i++) {
         size_t field = reader->places[i].field;
-        if (field >= reader->records.n_fields || reader->sheet->columns[i].use == USE_GROUP)
+        if (field >= reader->records.n_fields || reader->table->columns[i].use == USE_GROUP)
             continue;
         const char *cell = reader->records.fields[field];
         if (strpbrk(cell, "0123456789"))
@@ -244,12 +245,12 @@ static bool is_units(const struct reader *reader)
 static void take_units(struct reader *reader)
 {
     const struct records *records = &reader->records;
-    for (size_t i = 0; i < reader->sheet->n_columns; i++) {
+    for (size_t i = 0; i < reader->table->n_columns; i++) {
         size_t field = reader->places[i].field;
         if (field < records->n_fields && cell_parse(records->fields[field]).type == CELL_TEXT)
-            reader->sheet->columns[i].unit = xstrdup(records->fields[field]);
+            reader->table->columns[i].unit = xstrdup(records->fields[field]);
     }
-    add_note(&reader->sheet->notes, "line %zu has no numbers, and was taken for units",
+    add_note(&reader->table->notes, "line %zu has no numbers, and was taken for units",
              records->line);
 }
 
@@ -267,7 +268,7 @@ static bool is_data(struct reader *reader)
     }
     if (repeats_header || !is_summary(reader))
         return !repeats_header;
-    add_note(&reader->sheet->notes, "line %zu sums up the others, and was left out", records->line);
+    add_note(&reader->table->notes, "line %zu sums up the others, and was left out", records->line);
     return false;
 }
 
@@ -275,7 +276,7 @@ static bool is_data(struct reader *reader)
 static int common_decimal(const struct reader *reader)
 {
     int common = 0;
-    for (size_t i = 0; i < reader->sheet->n_columns; i++)
+    for (size_t i = 0; i < reader->table->n_columns; i++)
         if (reader->evidence[i].decimal)
             common =
                 common && common != reader->evidence[i].decimal ? -1 : reader->evidence[i].decimal;
@@ -285,13 +286,13 @@ static int common_decimal(const struct reader *reader)
 /* Reads each 1,234 as its column does, or else as the table does. */
 static int settle_marks(struct reader *reader, struct error *error)
 {
-    struct sheet *sheet = reader->sheet;
+    struct input_table *table = reader->table;
     int common = common_decimal(reader);
-    for (size_t i = 0; i < sheet->n_columns; i++) {
+    for (size_t i = 0; i < table->n_columns; i++) {
         int decimal = reader->evidence[i].decimal ? reader->evidence[i].decimal : common;
-        for (size_t row = 0; row < sheet->n_rows; row++) {
+        for (size_t row = 0; row < table->n_rows; row++) {
             char mark = reader->evidence[i].marks[row];
-            double *value = &sheet->columns[i].values[row];
+            double *value = &table->columns[i].values[row];
             bool usual = !decimal && mark == '.' && reader->records.separator != ';';
             if (!mark || mark == decimal || usual)
                 continue;
@@ -300,7 +301,7 @@ static int settle_marks(struct reader *reader, struct error *error)
                     error, EINVAL,
                     "line %zu, column \"%s\": nothing shows whether %.0f%c%03.0f is %.3f or "
                     "%.0f: give --decimal point or --decimal comma",
-                    sheet->lines[row], sheet->columns[i].name, trunc(*value), mark,
+                    table->lines[row], table->columns[i].name, trunc(*value), mark,
                     fabs(fmod(*value, 1)) * 1000, *value, *value * 1000);
             *value = round(*value * 1000);
         }
@@ -308,18 +309,18 @@ static int settle_marks(struct reader *reader, struct error *error)
     return 0;
 }
 
-static int read_table(struct sheet *sheet, const char *text, struct error *error)
+static int read_table(struct input_table *table, const char *text, struct error *error)
 {
     __attribute__((cleanup(reader_release))) struct reader reader = {
-        .sheet = sheet,
-        .places = xcalloc(sheet->n_columns, sizeof(struct place)),
-        .evidence = xcalloc(sheet->n_columns, sizeof(struct evidence))};
-    if (header_find(sheet, text, &reader.records, reader.places, error) < 0)
+        .table = table,
+        .places = xcalloc(table->n_columns, sizeof(struct place)),
+        .evidence = xcalloc(table->n_columns, sizeof(struct evidence))};
+    if (header_find(table, text, &reader.records, reader.places, error) < 0)
         return -EINVAL;
     for (size_t i = 0; i < reader.records.n_filled; i++)
         *APPEND(reader.header, reader.width) = xstrdup(reader.records.fields[i]);
-    for (size_t i = 0; i < sheet->n_columns; i++)
-        reader.evidence[i].decimal = sheet->decimal;
+    for (size_t i = 0; i < table->n_columns; i++)
+        reader.evidence[i].decimal = table->decimal;
     reader.units_line = reader.records.next_line;
     int result;
     while ((result = records_next(&reader.records, error)) > 0)
@@ -342,7 +343,7 @@ static int decode_utf16(const struct buf *text, struct buf *decoded, struct erro
     return result == (size_t)-1 ? FAIL(error, EINVAL, "the text is not valid UTF-16") : 0;
 }
 
-int sheet_parse(struct sheet *sheet, const struct buf *text, struct error *error)
+int input_table_parse(struct input_table *table, const struct buf *text, struct error *error)
 {
     AUTO_BUF struct buf decoded = {0};
     if (text_after(buf_text(text), "\xff\xfe") || text_after(buf_text(text), "\xfe\xff")) {
@@ -353,17 +354,17 @@ int sheet_parse(struct sheet *sheet, const struct buf *text, struct error *error
     const char *start = buf_text(text), *after_mark = text_after(start, "\xef\xbb\xbf");
     if (strlen(start) != text->length)
         return FAIL(error, EINVAL, "this is not UTF-8 text: save the table as CSV or TSV");
-    return read_table(sheet, after_mark ? after_mark : start, error);
+    return read_table(table, after_mark ? after_mark : start, error);
 }
 
-int sheet_load(struct sheet *sheet, const char *path, struct error *error)
+int input_table_load(struct input_table *table, const char *path, struct error *error)
 {
     AUTO_BUF struct buf text = {0};
-    int result =
-        file_load(AT_FDCWD, streq(path, "-") ? "/dev/stdin" : path, SHEET_MAX_BYTES, &text, error);
+    int result = file_load(AT_FDCWD, streq(path, "-") ? "/dev/stdin" : path, INPUT_TABLE_MAX_BYTES,
+                           &text, error);
     if (result < 0)
         return result;
-    if (sheet_parse(sheet, &text, error) < 0)
+    if (input_table_parse(table, &text, error) < 0)
         return FAIL(error, EINVAL, "%s: %s", path, error->text);
     return 0;
 }

@@ -3,8 +3,8 @@
 
 #include "lib/model/model.h"
 
-#define SHEET_MAX_BYTES ((size_t)1 << 30)
-#define SHEET_MAX_CELLS 100000000 /* in the wanted columns */
+#define INPUT_TABLE_MAX_BYTES ((size_t)1 << 30)
+#define INPUT_TABLE_MAX_CELLS 100000000 /* in the wanted columns */
 
 /* What a column is for: an enum model_role, or one of these. */
 enum { USE_TARGET = INPUT_ROLE_COUNT, USE_GROUP, USE_OTHER };
@@ -19,7 +19,7 @@ struct column {
 };
 
 /* A zeroed one is empty. */
-struct sheet {
+struct input_table {
     struct column *columns;
     size_t n_columns, n_rows;
     char decimal;  /* the decimal mark, if the user named it */
@@ -28,23 +28,24 @@ struct sheet {
 };
 
 /* Asks for a column. The result is valid until the next call. */
-struct column *sheet_want(struct sheet *sheet, const char *name, int use);
+struct column *input_table_want(struct input_table *table, const char *name, int use);
 
 /* Fills the columns. The header is the line that names most of them, and tells the separator.
  * -EINVAL, with the line, for what is wrong or ambiguous. */
-int sheet_parse(struct sheet *sheet, const struct buf *text, struct error *error);
+int input_table_parse(struct input_table *table, const struct buf *text, struct error *error);
 
 /* The same from a file, or from standard input for "-". */
-int sheet_load(struct sheet *sheet, const char *path, struct error *error);
+int input_table_load(struct input_table *table, const char *path, struct error *error);
 
-/* " (LEAD line N)" for a note on that row; "" if the sheet is not from a file. */
-struct sheet_line {
+/* " (LEAD line N)" for a note on that row; "" if the table is not from a file. */
+struct input_table_line {
     char text[48];
 };
-struct sheet_line sheet_line(const struct sheet *sheet, size_t row, const char *lead);
+struct input_table_line input_table_line(const struct input_table *table, size_t row,
+                                         const char *lead);
 
 /* Appends a sentence to a list, which is made if need be, unless the list has it. */
 void add_note(json_t **notes, const char *format, ...) PRINTF(2, 3);
 
-void sheet_release(struct sheet *sheet);
-#define AUTO_SHEET __attribute__((cleanup(sheet_release)))
+void input_table_release(struct input_table *table);
+#define AUTO_INPUT_TABLE __attribute__((cleanup(input_table_release)))

@@ -120,16 +120,16 @@ void show_models(const json_t *document, bool formulas)
     show_notes(stdout, json_object_get(document, "notes"), "Note: ");
 }
 
-void show_predictions(const json_t *answer, const struct sheet *sheet)
+void show_predictions(const json_t *answer, const struct input_table *input)
 {
     const json_t *warnings = json_object_get(answer, "warnings");
     AUTO_TABLE struct table table = {0};
     table_column(&table, "LINE", true);
     table_column(&table, text_of(answer, "target"), true);
     table_column(&table, json_array_size(warnings) ? "WARNING" : "", false);
-    for (size_t row = 0, warned = 0; row < sheet->n_rows; row++) {
+    for (size_t row = 0, warned = 0; row < input->n_rows; row++) {
         const json_t *value = json_array_get(json_object_get(answer, "predictions"), row);
-        table_cellf(&table, "%zu", sheet->lines[row]);
+        table_cellf(&table, "%zu", input->lines[row]);
         if (json_is_number(value))
             table_cellf(&table, "%.6g", json_number_value(value));
         else
@@ -142,7 +142,7 @@ void show_predictions(const json_t *answer, const struct sheet *sheet)
             table_cell(&table, "");
     }
     table_print(&table, stdout);
-    show_notes(stdout, sheet->notes, "Note: ");
+    show_notes(stdout, input->notes, "Note: ");
 }
 
 static void add_effect(struct table *table, const char *name, const json_t *effect, const char *why)

@@ -5,7 +5,7 @@
 
 /* `formulas` adds every term. */
 void show_models(const json_t *document, bool formulas);
-void show_predictions(const json_t *answer, const struct sheet *sheet);
+void show_predictions(const json_t *answer, const struct input_table *input);
 void show_what_if(const json_t *answer);
 
 /* Each sentence of a list, which may be NULL, after `lead`. */

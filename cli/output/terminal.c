@@ -70,16 +70,16 @@ static void on_resize(UNUSED int number)
 {
 }
 
-bool screen_is_possible(void)
+bool terminal_is_possible(void)
 {
     return isatty(STDOUT_FILENO) && !streq(getenv("TERM"), "dumb");
 }
 
-void screen_enter(void)
+void terminal_enter(void)
 {
     has_keyboard = tcgetattr(STDIN_FILENO, &original) == 0;
     sigprocmask(SIG_BLOCK, NULL, &waiting_mask);
-    /* A resize is held until screen_key() waits, so that none is missed. */
+    /* A resize is held until terminal_key() waits, so that none is missed. */
     mask_signal(SIG_BLOCK, SIGWINCH);
     catch_signal(SIGWINCH, on_resize);
     for (size_t i = 0; i < ARRAY_LEN(leaving_signals); i++)
@@ -87,7 +87,7 @@ void screen_enter(void)
     switch_terminal(true);
 }
 
-void screen_leave(void)
+void terminal_leave(void)
 {
     for (size_t i = 0; i < ARRAY_LEN(leaving_signals); i++) {
         mask_signal(SIG_BLOCK, leaving_signals[i]);
@@ -97,7 +97,7 @@ void screen_leave(void)
     sigprocmask(SIG_SETMASK, &waiting_mask, NULL);
 }
 
-void screen_size(int *columns, int *rows)
+void terminal_size(int *columns, int *rows)
 {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
@@ -105,10 +105,10 @@ void screen_size(int *columns, int *rows)
     *rows = size.ws_row ? size.ws_row : 24;
 }
 
-int screen_draw(const char *text, int first, const char *footer)
+int terminal_draw(const char *text, int first, const char *footer)
 {
     int columns, rows, lines = 0;
-    screen_size(&columns, &rows);
+    terminal_size(&columns, &rows);
     for (const char *at = text; (at = strchr(at, '\n')); at++)
         lines++;
     first = MAX(0, MIN(first, lines - (rows - 1)));
@@ -126,7 +126,7 @@ int screen_draw(const char *text, int first, const char *footer)
     return first;
 }
 
-int screen_key(int *timeout_ms)
+int terminal_key(int *timeout_ms)
 {
     struct timespec limit = {*timeout_ms / 1000, *timeout_ms % 1000 * NS_PER_MS};
     int64_t before_ns = clock_ns(CLOCK_MONOTONIC);

@@ -54,7 +54,7 @@ struct exact_cpu {
     abi_u64 since_ns, read_ns, runtime_ns, charged_ns, delay_ns;
     long long pending_ns;
     abi_u32 tid, entry;
-    abi_u32 bank, used[2], nudged;
+    abi_u32 bank, used[2], wakeup_sent;
     abi_u64 disagreements, overflows;
     struct exact_list list, wanted;
     struct exact_reading last[EXACT_COUNTERS];

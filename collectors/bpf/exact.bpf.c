@@ -35,7 +35,7 @@ MAP(tags, HASH, __u32, sizeof(__u64), 16384, 0);
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 65536);
-} nudges SEC(".maps");
+} wakeups SEC(".maps");
 
 struct here {
     struct exact_globals *globals;
@@ -53,12 +53,12 @@ static __always_inline int find_here(struct here *here)
 }
 
 /* Asks the daemon for a sample soon. */
-static __always_inline void nudge(struct exact_cpu *state)
+static __always_inline void send_wakeup(struct exact_cpu *state)
 {
     __u64 nothing = 0;
-    if (!state->nudged)
-        bpf_ringbuf_output(&nudges, &nothing, sizeof(nothing), 0);
-    state->nudged = 1;
+    if (!state->wakeup_sent)
+        bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), 0);
+    state->wakeup_sent = 1;
 }
 
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
@@ -150,7 +150,7 @@ __noinline int choose_entry(void)
         }
     }
     if (*used >= shape.entries - shape.entries / 4)
-        nudge(state);
+        send_wakeup(state);
     if (*used >= shape.entries - 1) {
         state->overflows++;
         *used = shape.entries - 1;
@@ -239,7 +239,7 @@ add_thread(const struct here *here, const struct exact_thread_key *key, struct t
     if (bpf_map_update_elem(&threads, key, &fresh, BPF_ANY) == 0)
         return bpf_map_lookup_elem(&threads, key);
     if (!here->globals->threads_full)
-        nudge(here->state);
+        send_wakeup(here->state);
     here->globals->threads_full = 1;
     return NULL;
 }
@@ -365,7 +365,7 @@ int on_attach(__u64 *args)
     pass(&here, current, current, 0);
     /* What was moved may be running elsewhere, and only a flush can reach it there. */
     if (moved != current || moved->signal->nr_threads > 1)
-        nudge(here.state);
+        send_wakeup(here.state);
     return 0;
 }
 
@@ -440,7 +440,7 @@ int flush(__u64 *args)
     }
     if (command == EXACT_FLIP) {
         state->bank = !state->bank;
-        state->nudged = 0;
+        state->wakeup_sent = 0;
     }
     enter_owner(&here, current->cgroups);
     return 0;

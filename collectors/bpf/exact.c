@@ -15,7 +15,7 @@ struct exact {
     size_t sizes[MAPPED];
     struct exact_globals *globals;
     struct exact_cpu *states;
-    struct ring_buffer *nudges;
+    struct ring_buffer *wakeups;
     uint64_t thread_overflows;
 };
 
@@ -37,7 +37,7 @@ static int run_on(const struct exact *exact, int cpu, uint64_t command)
     return bpf_prog_test_run_opts(exact->fds[EXACT_FD_FLUSH], &options) < 0 ? -errno : 0;
 }
 
-static int ignore_nudge(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
+static int ignore_wakeup(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
 {
     return 0;
 }
@@ -57,8 +57,8 @@ static int attach(struct exact *exact)
     }
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
     exact->states = exact->maps[EXACT_FD_STATES];
-    exact->nudges = ring_buffer__new(exact->fds[EXACT_FD_NUDGES], ignore_nudge, NULL, NULL);
-    return exact->nudges ? run_on(exact, -1, EXACT_CALIBRATE) : -errno;
+    exact->wakeups = ring_buffer__new(exact->fds[EXACT_FD_WAKEUPS], ignore_wakeup, NULL, NULL);
+    return exact->wakeups ? run_on(exact, -1, EXACT_CALIBRATE) : -errno;
 }
 
 int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
@@ -84,7 +84,7 @@ void exact_close(struct exact *exact)
 {
     if (!exact)
         return;
-    ring_buffer__free(exact->nudges);
+    ring_buffer__free(exact->wakeups);
     for (int i = 0; i < MAPPED; i++)
         if (exact->maps[i])
             munmap(exact->maps[i], exact->sizes[i]);
@@ -222,14 +222,14 @@ bool exact_threads_full(const struct exact *exact)
     return exact->globals->threads_full;
 }
 
-int exact_nudge_fd(const struct exact *exact)
+int exact_wakeup_fd(const struct exact *exact)
 {
-    return exact->fds[EXACT_FD_NUDGES];
+    return exact->fds[EXACT_FD_WAKEUPS];
 }
 
-void exact_clear_nudges(struct exact *exact)
+void exact_clear_wakeups(struct exact *exact)
 {
-    ring_buffer__consume(exact->nudges);
+    ring_buffer__consume(exact->wakeups);
 }
 
 struct exact_losses exact_losses(const struct exact *exact)

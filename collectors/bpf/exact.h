@@ -50,8 +50,8 @@ size_t exact_take_threads(struct exact *exact, struct exact_thread_record **reco
 bool exact_threads_full(const struct exact *exact);
 
 /* Readable when the program wants a sample before the next tick. */
-int exact_nudge_fd(const struct exact *exact);
-void exact_clear_nudges(struct exact *exact);
+int exact_wakeup_fd(const struct exact *exact);
+void exact_clear_wakeups(struct exact *exact);
 
 struct exact_losses {
     uint64_t disagreements; /* switches at which the task or its cgroups were not as last seen */

@@ -43,7 +43,7 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     static const char *const names[EXACT_FD_COUNT] = {
         "globals", "states", "banks",     "counters",  "lineages", "threads", "tags",
-        "nudges",  "flush",  "on_switch", "on_attach", "on_exec",  "on_fork",
+        "wakeups", "flush",  "on_switch", "on_attach", "on_exec",  "on_fork",
     };
     int fd = which < EXACT_FD_FLUSH
                  ? bpf_object__find_map_fd_by_name(object, names[which])

@@ -12,7 +12,7 @@ enum exact_fd {
     EXACT_FD_LINEAGES,
     EXACT_FD_THREADS,
     EXACT_FD_TAGS,
-    EXACT_FD_NUDGES,
+    EXACT_FD_WAKEUPS,
     EXACT_FD_FLUSH,
     EXACT_FD_LINKS, /* closing these detaches the program */
     EXACT_FD_COUNT = EXACT_FD_LINKS + 4,

@@ -11,18 +11,18 @@
 
 static int answer_apps(struct view *view, json_t **body, struct error *error)
 {
-    AUTO_SOURCES struct sources sources = {0};
+    AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
     size_t limit = APP_PAGE;
     int r = parameter_limit(view->request, APP_PAGE, &limit, error);
-    if (r < 0 || (r = sources_load(view, &sources, error)) < 0)
+    if (r < 0 || (r = snapshot_inputs_load(view, &inputs, error)) < 0)
         return r;
 
     const char *after = parameter_text(view->request, "after");
     AUTO_FREE char *app = xstrdup(after ? after : "");
     AUTO_JSON json_t *apps = json_array();
-    while ((r = sources_next_app(&sources, sources.filter.uid, &app, error)) > 0) {
+    while ((r = snapshot_inputs_next_app(&inputs, inputs.filter.uid, &app, error)) > 0) {
         AUTO_SNAPSHOT struct snapshot snapshot = {0};
-        if ((r = sources_add(&sources, app, sources.filter.uid, &snapshot, error)) < 0)
+        if ((r = snapshot_inputs_add(&inputs, app, inputs.filter.uid, &snapshot, error)) < 0)
             break;
         if (snapshot.last_us && json_array_size(apps) == limit)
             break;
@@ -51,7 +51,7 @@ static int check_app(struct view *view, struct error *error)
     page.filter.uid = visible_uid(&view->request->caller);
     AUTO_RUN_LIST struct run_list runs = {0};
     AUTO_JSON json_t *next = NULL;
-    int r = overlay_page(view, &page, 0, &runs, &next, error);
+    int r = run_query_page(view, &page, 0, &runs, &next, error);
     if (r >= 0 && !runs.count)
         return FAIL(error, ENOENT,
                     "there is no application \"%.200s\"; coretally apps or /v1/apps lists those "
@@ -62,12 +62,12 @@ static int check_app(struct view *view, struct error *error)
 
 static int answer_app(struct view *view, json_t **body, struct error *error)
 {
-    AUTO_SOURCES struct sources sources = {0};
+    AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
     AUTO_SNAPSHOT struct snapshot snapshot = {0};
     const char *app = view->request->name;
     int r;
-    if ((r = sources_load(view, &sources, error)) < 0 ||
-        (r = sources_add(&sources, app, sources.filter.uid, &snapshot, error)) < 0 ||
+    if ((r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
+        (r = snapshot_inputs_add(&inputs, app, inputs.filter.uid, &snapshot, error)) < 0 ||
         (!snapshot.last_us && (r = check_app(view, error)) < 0))
         return r;
     *body = snapshot_to_json(&snapshot, app, view->metrics);
@@ -95,7 +95,7 @@ static int answer_run_table(struct view *view, json_t **body, struct error *erro
 
     AUTO_RUN_LIST struct run_list runs = {0};
     AUTO_JSON json_t *next = NULL;
-    int r = overlay_page(view, &page, 0, &runs, &next, error);
+    int r = run_query_page(view, &page, 0, &runs, &next, error);
     if (r < 0 || (!runs.count && (r = check_app(view, error)) < 0))
         return r;
     *body = json_pack("{sosbsosO}", "app", json_text(page.filter.app), "normalized", normalized,

@@ -14,18 +14,18 @@
 #define SETTLE_WAIT_US (1500 * 1000)
 #define SETTLE_POLL_US (20 * 1000)
 
-uint64_t live_generation(const struct live *live)
+uint64_t backend_generation(const struct backend *backend)
 {
-    return live->generation;
+    return backend->generation;
 }
 
-int64_t live_now_us(const struct live *live)
+int64_t backend_now_us(const struct backend *backend)
 {
-    return live->host->wall_us(live->host);
+    return backend->host->wall_us(backend->host);
 }
 
 struct fetch {
-    struct live *live;
+    struct backend *backend;
     enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE } what;
     void *result;
 };
@@ -33,65 +33,65 @@ struct fetch {
 static void fetch_on_loop(void *context)
 {
     struct fetch *fetch = context;
-    struct live *live = fetch->live;
+    struct backend *backend = fetch->backend;
     switch (fetch->what) {
     case STATUS:
-        fetch->result = view_status(live);
+        fetch->result = view_status(backend);
         break;
     case EVENTS:
-        fetch->result = view_events(live);
+        fetch->result = view_events(backend);
         break;
     case TOPOLOGY:
-        fetch->result = topology_copy(live->jobs.sampler->topology);
+        fetch->result = topology_copy(backend->jobs.sampler->topology);
         break;
     case METRICS:
-        fetch->result = metrics_ref(live->jobs.sampler->plan->metrics);
+        fetch->result = metrics_ref(backend->jobs.sampler->plan->metrics);
         break;
     case NODE:
-        fetch->result = view_node(live);
+        fetch->result = view_node(backend);
         break;
     }
 }
 
-static void *fetch(struct live *live, int what)
+static void *fetch(struct backend *backend, int what)
 {
-    struct fetch request = {live, what};
-    mailbox_call(live->mailbox, fetch_on_loop, &request);
+    struct fetch request = {backend, what};
+    mailbox_call(backend->mailbox, fetch_on_loop, &request);
     return request.result;
 }
 
-json_t *live_status(struct live *live)
+json_t *backend_status(struct backend *backend)
 {
-    return fetch(live, STATUS);
+    return fetch(backend, STATUS);
 }
 
-json_t *live_events(struct live *live)
+json_t *backend_events(struct backend *backend)
 {
-    return fetch(live, EVENTS);
+    return fetch(backend, EVENTS);
 }
 
-struct topology *live_topology(struct live *live)
+struct topology *backend_topology(struct backend *backend)
 {
-    return fetch(live, TOPOLOGY);
+    return fetch(backend, TOPOLOGY);
 }
 
-struct metrics *live_metrics(struct live *live)
+struct metrics *backend_metrics(struct backend *backend)
 {
-    return fetch(live, METRICS);
+    return fetch(backend, METRICS);
 }
 
-struct node_view *live_node(struct live *live)
+struct node_view *backend_node(struct backend *backend)
 {
-    return fetch(live, NODE);
+    return fetch(backend, NODE);
 }
 
 struct listing_call {
-    struct live *live;
-    const struct live_filter *filter;
+    struct backend *backend;
+    const struct backend_filter *filter;
     struct run_list *list;
 };
 
-static bool passes(const struct run *run, const struct live_filter *filter)
+static bool passes(const struct run *run, const struct backend_filter *filter)
 {
     return (!filter->id || streq(run->id, filter->id)) &&
            (filter->uid < 0 || run->uid == filter->uid);
@@ -100,8 +100,8 @@ static bool passes(const struct run *run, const struct live_filter *filter)
 static void list_on_loop(void *context)
 {
     const struct listing_call *call = context;
-    const struct live_filter *filter = call->filter;
-    struct jobs *jobs = &call->live->jobs;
+    const struct backend_filter *filter = call->filter;
+    struct jobs *jobs = &call->backend->jobs;
     uint64_t committed = writer_committed(jobs->writer);
     for (const struct recent *each = jobs->recent; each < jobs->recent + jobs->n_recent; each++) {
         bool fresh = each->ended_ns && jobs->sampler->now_ns - each->ended_ns < RECENT_NS;
@@ -120,13 +120,14 @@ static void list_on_loop(void *context)
     }
 }
 
-void live_runs(struct live *live, const struct live_filter *filter, struct run_list *list)
+void backend_runs(struct backend *backend, const struct backend_filter *filter,
+                  struct run_list *list)
 {
-    mailbox_call(live->mailbox, list_on_loop, &(struct listing_call){live, filter, list});
+    mailbox_call(backend->mailbox, list_on_loop, &(struct listing_call){backend, filter, list});
 }
 
 struct job_call {
-    struct live *live;
+    struct backend *backend;
     const struct caller *caller;
     struct job_event event;
     struct error *error;
@@ -140,7 +141,7 @@ struct job_call {
 static void look_up_on_loop(void *context)
 {
     struct job_call *call = context;
-    struct jobs *jobs = &call->live->jobs;
+    struct jobs *jobs = &call->backend->jobs;
     struct job *job = jobs_by_key(jobs, call->key);
     const struct recent *recent = job ? NULL : jobs_recent_by_key(jobs, call->key);
     call->settling = job && job->ended_ns;
@@ -155,9 +156,9 @@ static void look_up_on_loop(void *context)
 static void apply_on_loop(void *context)
 {
     struct job_call *call = context;
-    discovery_catch_up(call->live->discovery);
+    discovery_catch_up(call->backend->discovery);
     call->result =
-        hooks_apply(&call->live->jobs, call->caller, &call->event, &call->key, call->error);
+        hooks_apply(&call->backend->jobs, call->caller, &call->event, &call->key, call->error);
     if (call->result == 0)
         look_up_on_loop(call);
 }
@@ -179,10 +180,11 @@ static int name_owner(const struct caller *caller, struct job_event *event, char
     return 0;
 }
 
-static int change_job(struct live *live, const struct caller *caller, const char *id, bool is_end,
-                      json_t *body, struct run **run, bool *stored, struct error *error)
+static int change_job(struct backend *backend, const struct caller *caller, const char *id,
+                      bool is_end, json_t *body, struct run **run, bool *stored,
+                      struct error *error)
 {
-    struct job_call call = {live, caller, .error = error};
+    struct job_call call = {backend, caller, .error = error};
     AUTO_FREE char *name = NULL;
     if (caller->uid < 0)
         return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
@@ -196,65 +198,65 @@ static int change_job(struct live *live, const struct caller *caller, const char
         result = name_owner(caller, &call.event, &name, error);
     if (result < 0)
         return result;
-    mailbox_call(live->mailbox, apply_on_loop, &call);
+    mailbox_call(backend->mailbox, apply_on_loop, &call);
     if (call.result < 0)
         return call.result;
     for (int waited_us = 0; call.settling && waited_us < SETTLE_WAIT_US;
          waited_us += SETTLE_POLL_US) {
         usleep(SETTLE_POLL_US);
-        mailbox_call(live->mailbox, look_up_on_loop, &call);
+        mailbox_call(backend->mailbox, look_up_on_loop, &call);
     }
-    *stored = writer_wait(live->writer, call.ticket, STORE_WAIT_NS);
+    *stored = writer_wait(backend->writer, call.ticket, STORE_WAIT_NS);
     *run = call.run;
     return 0;
 }
 
-int live_start_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
-                   struct run **run, bool *stored, struct error *error)
+int backend_start_job(struct backend *backend, const struct caller *caller, const char *id,
+                      json_t *body, struct run **run, bool *stored, struct error *error)
 {
-    return change_job(live, caller, id, false, body, run, stored, error);
+    return change_job(backend, caller, id, false, body, run, stored, error);
 }
 
-int live_end_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
-                 struct run **run, bool *stored, struct error *error)
+int backend_end_job(struct backend *backend, const struct caller *caller, const char *id,
+                    json_t *body, struct run **run, bool *stored, struct error *error)
 {
-    return change_job(live, caller, id, true, body, run, stored, error);
+    return change_job(backend, caller, id, true, body, run, stored, error);
 }
 
 struct amount_call {
-    struct live *live;
+    struct backend *backend;
     int64_t amount;
 };
 
 static void pause_on_loop(void *context)
 {
     const struct amount_call *call = context;
-    struct live *live = call->live;
-    struct jobs *jobs = &live->jobs;
+    struct backend *backend = call->backend;
+    struct jobs *jobs = &backend->jobs;
     AUTO_FREE char *until =
-        xasprintf("%lld", (long long)live_now_us(live) + call->amount / NS_PER_US);
+        xasprintf("%lld", (long long)backend_now_us(backend) + call->amount / NS_PER_US);
     jobs_sample(jobs, SAMPLE_COUNTERS, 0);
     jobs->pause_until_ns = call->amount ? jobs->sampler->now_ns + call->amount : 0;
     jobs_apply_pause(jobs);
-    writer_put_document(live->writer, "pause-until", call->amount ? until : NULL);
-    writer_flush(live->writer, false);
-    beat_changed(live);
+    writer_put_document(backend->writer, "pause-until", call->amount ? until : NULL);
+    writer_flush(backend->writer, false);
+    timer_changed(backend);
 }
 
-void live_pause(struct live *live, int64_t duration_ns)
+void backend_pause(struct backend *backend, int64_t duration_ns)
 {
-    mailbox_call(live->mailbox, pause_on_loop, &(struct amount_call){live, duration_ns});
+    mailbox_call(backend->mailbox, pause_on_loop, &(struct amount_call){backend, duration_ns});
 }
 
 static void flush_on_loop(void *context)
 {
     struct amount_call *call = context;
-    call->amount = (int64_t)beat_flush(call->live);
+    call->amount = (int64_t)timer_flush(call->backend);
 }
 
-void live_flush_samples(struct live *live)
+void backend_flush_samples(struct backend *backend)
 {
-    struct amount_call call = {live};
-    mailbox_call(live->mailbox, flush_on_loop, &call);
-    writer_wait(live->writer, call.amount, STORE_WAIT_NS);
+    struct amount_call call = {backend};
+    mailbox_call(backend->mailbox, flush_on_loop, &call);
+    writer_wait(backend->writer, call.amount, STORE_WAIT_NS);
 }

@@ -6,7 +6,7 @@
 #include "lib/util/json.h"
 #include "lib/util/topology.h"
 
-struct live;
+struct backend;
 
 /* Who sent a request, according to the kernel. */
 struct caller {
@@ -17,24 +17,24 @@ struct caller {
 };
 
 /* Changes with every tick and every change to a run. Does not wait for the loop. */
-uint64_t live_generation(const struct live *live);
+uint64_t backend_generation(const struct backend *backend);
 
 /* The wall clock. Does not wait for the loop. */
-int64_t live_now_us(const struct live *live);
+int64_t backend_now_us(const struct backend *backend);
 
 /* The body of /v1/status, which everyone may see: {version, host, started, interval_s, samples,
  * cpus, jobs_running, attribution, paused, paused_until, sources: [{name, available, reason,
  * remedy, detail}], cost: {cpu_s, cpu_us_per_sample, memory_bytes}, losses: {missed_ticks,
  * dropped_samples, dropped_runs, ...}, storage: {failing, reason, set_aside, database_bytes,
  * sample_bytes, queued_bytes, oldest_full_resolution, oldest_minute}}. */
-json_t *live_status(struct live *live);
+json_t *backend_status(struct backend *backend);
 
 /* The body of /v1/events: {events: [{name, formula, description, events, available, reason,
  * coverage}], rotating}. */
-json_t *live_events(struct live *live);
+json_t *backend_events(struct backend *backend);
 
-struct topology *live_topology(struct live *live);
-struct metrics *live_metrics(struct live *live);
+struct topology *backend_topology(struct backend *backend);
+struct metrics *backend_metrics(struct backend *backend);
 
 struct node_cpu {
     struct cpu_place place;
@@ -62,31 +62,32 @@ struct node_view {
     json_t *meters; /* [{name, domain, package, source, power_w}] */
     json_t *gpus;   /* [{gpu, name, power_w, utilization, memory_bytes}] */
 };
-struct node_view *live_node(struct live *live);
+struct node_view *backend_node(struct backend *backend);
 void node_view_free(struct node_view *view);
 DEFINE_AUTO(struct node_view *, node_view_free)
 
 /* The runs in memory: all that are running, and those that ended in the last few minutes or are
  * not stored yet. They are newer than the stored ones of the same key, but may lack `number`, the
  * usual_* members and, once stored, their parts. */
-struct live_filter {
+struct backend_filter {
     const char *id, *app; /* NULL for any */
     int64_t uid;          /* -1 for any */
     unsigned parts;
 };
-void live_runs(struct live *live, const struct live_filter *filter, struct run_list *list);
+void backend_runs(struct backend *backend, const struct backend_filter *filter,
+                  struct run_list *list);
 
 /* Starts or ends a job as the request's `body` says (NULL for none), checking its fields and the
  * caller's right to them. Gives the run, with its steps, once it is in the database, or with
  * *stored false if that takes too long. Fails with -EINVAL, -EPERM, -ENOENT or -EDQUOT. */
-int live_start_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
-                   struct run **run, bool *stored, struct error *error);
-int live_end_job(struct live *live, const struct caller *caller, const char *id, json_t *body,
-                 struct run **run, bool *stored, struct error *error);
+int backend_start_job(struct backend *backend, const struct caller *caller, const char *id,
+                      json_t *body, struct run **run, bool *stored, struct error *error);
+int backend_end_job(struct backend *backend, const struct caller *caller, const char *id,
+                    json_t *body, struct run **run, bool *stored, struct error *error);
 
 /* Gives the PMU back for that long; 0 takes it again. For admins. */
-void live_pause(struct live *live, int64_t duration_ns);
+void backend_pause(struct backend *backend, int64_t duration_ns);
 #define PAUSE_DEFAULT_NS (3600 * NS_PER_S)
 
 /* Stores the samples taken so far, waiting briefly, so that a query sees the latest tick. */
-void live_flush_samples(struct live *live);
+void backend_flush_samples(struct backend *backend);

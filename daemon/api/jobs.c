@@ -12,8 +12,8 @@
 /* Of CPUs and threads, over all the nodes of a merged run. */
 #define PLACE_LIMIT 20000
 
-typedef int job_event(struct live *live, const struct caller *caller, const char *id, json_t *body,
-                      struct run **run, bool *stored, struct error *error);
+typedef int job_event(struct backend *backend, const struct caller *caller, const char *id,
+                      json_t *body, struct run **run, bool *stored, struct error *error);
 
 /* The event has happened, so nothing that the database does may fail the answer. */
 static int handle_event(struct request *request, job_event *event, struct error *error)
@@ -23,7 +23,7 @@ static int handle_event(struct request *request, job_event *event, struct error 
     bool stored = false;
     int r = request_json(request, &body, error);
     if (r >= 0)
-        r = event(request->live, &request->caller, request->name, body, &run, &stored, error);
+        r = event(request->backend, &request->caller, request->name, body, &run, &stored, error);
     if (r < 0)
         return r;
 
@@ -31,18 +31,18 @@ static int handle_event(struct request *request, job_event *event, struct error 
     if (!stored)
         reply_status(request, 202);
     else if (request_db(request, &view.db, error) >= 0)
-        overlay_complete(&view, run, RUN_STEPS, error);
+        run_query_complete(&view, run, RUN_STEPS, error);
     return reply_json(request, view_run_to_json(&view, run), NULL);
 }
 
 int handle_start(struct request *request, struct error *error)
 {
-    return handle_event(request, live_start_job, error);
+    return handle_event(request, backend_start_job, error);
 }
 
 int handle_end(struct request *request, struct error *error)
 {
-    return handle_event(request, live_end_job, error);
+    return handle_event(request, backend_end_job, error);
 }
 
 /* Has every member that a run can have. */
@@ -79,7 +79,7 @@ static int answer_jobs(struct view *view, json_t **body, struct error *error)
         (r = parameter_fields(view, &fields, error)) < 0)
         return r;
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
-    if ((r = overlay_page(view, &page, parts, &runs, &next, error)) < 0)
+    if ((r = run_query_page(view, &page, parts, &runs, &next, error)) < 0)
         return r;
     *body = json_pack("{so}", "next", next);
     view_add_runs(view, *body, "jobs", &runs, fields);
@@ -100,7 +100,7 @@ static int answer_job(struct view *view, json_t **body, struct error *error)
 {
     AUTO_RUN struct run *run = NULL;
     AUTO_RUN_LIST struct run_list nodes = {0};
-    int r = overlay_find(view, RUN_STEPS, &run, error);
+    int r = run_query_find(view, RUN_STEPS, &run, error);
     if (r >= 0 && run->merged_nodes > 0)
         r = runs_get_nodes(view->db, run->key, 0, &nodes, error);
     if (r < 0)
@@ -136,7 +136,7 @@ static void placed_release(struct placed *placed)
 static int placed_load(struct view *view, unsigned parts, struct placed *placed,
                        struct error *error)
 {
-    int r = overlay_find(view, parts, &placed->run, error);
+    int r = run_query_find(view, parts, &placed->run, error);
     if (r >= 0 && placed->run->merged_nodes > 0)
         r = runs_get_nodes(view->db, placed->run->key, 0, &placed->nodes, error);
     size_t places = 0;
@@ -153,7 +153,7 @@ static int placed_load(struct view *view, unsigned parts, struct placed *placed,
         return r;
     if (!placed->nodes.count)
         run_list_add(&placed->nodes, run_copy(placed->run, parts));
-    placed->topology = live_topology(view->request->live);
+    placed->topology = backend_topology(view->request->backend);
     gethostname(placed->host, MAXHOSTNAMELEN);
     return 0;
 }
@@ -171,8 +171,8 @@ static int answer_cpus(struct view *view, json_t **body, struct error *error)
         return r;
     json_t *cpus = json_array();
     for (size_t i = 0; i < placed.nodes.count; i++)
-        places_add_cpus(cpus, placed.nodes.runs[i], topology_of(&placed, placed.nodes.runs[i]),
-                        view->metrics);
+        placement_add_cpus(cpus, placed.nodes.runs[i], topology_of(&placed, placed.nodes.runs[i]),
+                           view->metrics);
     *body = view_heading(placed.run, json_array_size(cpus) ? NULL : "no CPU was charged to it");
     json_put(*body, "cpus", cpus);
     return 0;
@@ -209,9 +209,9 @@ static int answer_threads(struct view *view, json_t **body, struct error *error)
     json_t *threads = json_array(), *cores = json_array(), *memory = json_array();
     for (size_t i = 0; i < placed.nodes.count; i++) {
         const struct run *node = placed.nodes.runs[i];
-        places_add_threads(threads, node, topology_of(&placed, node));
-        places_add_cores(cores, node, topology_of(&placed, node));
-        places_add_memory(memory, node);
+        placement_add_threads(threads, node, topology_of(&placed, node));
+        placement_add_cores(cores, node, topology_of(&placed, node));
+        placement_add_memory(memory, node);
     }
 
     const struct run *run = placed.run;

@@ -5,7 +5,7 @@
 
 static void add_jobs(struct node_cpu *row, const struct ledger *ledger)
 {
-    for (const struct holding *each = ledger->first[row->place.cpu + 1]; each; each = each->next)
+    for (const struct cpu_usage *each = ledger->first[row->place.cpu + 1]; each; each = each->next)
         if (each->active && each->account->job_id)
             *APPEND(row->jobs, row->n_jobs) = xstrdup(each->account->job_id);
 }
@@ -28,10 +28,10 @@ static void add_cpu(struct node_view *view, const struct sampler *sampler,
     add_jobs(row, sampler->ledger);
 }
 
-static struct claim claim_of(const struct node_cpu *row, const struct layout *layout)
+static struct energy_weights weights_of(const struct node_cpu *row, const struct layout *layout)
 {
-    return (struct claim){1, fmax(row->busy_s, 0),
-                          layout->cycles < 0 ? NAN : row->values[layout->cycles], NAN};
+    return (struct energy_weights){1, fmax(row->busy_s, 0),
+                                   layout->cycles < 0 ? NAN : row->values[layout->cycles], NAN};
 }
 
 static bool is_under(const struct node_cpu *row, const struct meter *meter)
@@ -44,18 +44,18 @@ static bool is_under(const struct node_cpu *row, const struct meter *meter)
 static void split_power(struct node_view *view, const struct layout *layout,
                         const struct meter *meter, double power_w, double idle_w)
 {
-    struct claim total = {0};
+    struct energy_weights total = {0};
     for (size_t i = 0; i < view->n_cpus; i++) {
-        struct claim claim = claim_of(&view->cpus[i], layout);
+        struct energy_weights weights = weights_of(&view->cpus[i], layout);
         if (is_under(&view->cpus[i], meter))
-            claim_add(&total, &claim);
+            energy_weights_add(&total, &weights);
     }
-    struct claim price = price_energy(DOMAIN_PACKAGE, power_w, idle_w, &total);
+    struct energy_weights rates = energy_split_rates(DOMAIN_PACKAGE, power_w, idle_w, &total);
     for (struct node_cpu *row = view->cpus; row < view->cpus + view->n_cpus; row++) {
-        struct claim claim = claim_of(row, layout);
+        struct energy_weights weights = weights_of(row, layout);
         if (!is_under(row, meter))
             continue;
-        row->power_w = price_of(&price, &claim);
+        row->power_w = energy_split_share(&rates, &weights);
         row->power_method = meter->domain == DOMAIN_CORE ? ENERGY_MEASURED : ENERGY_APPORTIONED;
     }
 }
@@ -112,9 +112,9 @@ static void add_events(struct node_view *view, struct sampler *sampler)
     }
 }
 
-struct node_view *view_node(struct live *live)
+struct node_view *view_node(struct backend *backend)
 {
-    struct sampler *sampler = live->jobs.sampler;
+    struct sampler *sampler = backend->jobs.sampler;
     const struct ledger *ledger = sampler->ledger;
     const struct topology *topology = sampler->topology;
     struct node_view *view = xcalloc(1, sizeof(*view));
@@ -136,7 +136,7 @@ struct node_view *view_node(struct live *live)
         view->unattributed_j[domain] = ledger->unattributed_j[domain];
     }
     double gpu_w;
-    view->gpus = devices_gpus(live->devices, &gpu_w);
+    view->gpus = devices_gpus(backend->devices, &gpu_w);
     if (sampler->energy.gpus_metered)
         view->power_w[DOMAIN_GPU] = gpu_w;
     return view;

@@ -35,7 +35,8 @@ static void memory_release(struct memory *memory)
 static void memory_load(struct view *view, int64_t uid, unsigned parts, struct memory *memory)
 {
     struct run_list *list = &memory->list;
-    live_runs(view->request->live, &(struct live_filter){.uid = uid, .parts = parts}, list);
+    backend_runs(view->request->backend, &(struct backend_filter){.uid = uid, .parts = parts},
+                 list);
     memory->keys = xcalloc(list->count, sizeof(*memory->keys));
     for (size_t i = 0; i < list->count; i++)
         memory->keys[i] = list->runs[i]->key;
@@ -68,7 +69,7 @@ static int guess_number(struct view *view, struct run *run, struct error *error)
     return 0;
 }
 
-int overlay_complete(struct view *view, struct run *run, unsigned parts, struct error *error)
+int run_query_complete(struct view *view, struct run *run, unsigned parts, struct error *error)
 {
     if (!view->db)
         return 0;
@@ -98,34 +99,34 @@ static int add_stored(struct view *view, const struct memory *memory, int64_t ke
 }
 
 /* Moves the run to the list if it matches, unless a merged run stands for it. */
-static int add_live(struct view *view, struct run **run, const struct run_filter *filter,
-                    unsigned parts, struct run_list *runs, struct error *error)
+static int add_from_memory(struct view *view, struct run **run, const struct run_filter *filter,
+                           unsigned parts, struct run_list *runs, struct error *error)
 {
     if (!run_filter_matches(filter, *run))
         return 0;
     int r = standing_of(view, *run, error);
-    if (r >= 0 && r != STANDING_PART && (r = overlay_complete(view, *run, parts, error)) >= 0)
+    if (r >= 0 && r != STANDING_PART && (r = run_query_complete(view, *run, parts, error)) >= 0)
         run_list_add(runs, TAKE(*run));
     return r;
 }
 
-int overlay_page(struct view *view, const struct page *page, unsigned parts, struct run_list *runs,
-                 json_t **next, struct error *error)
+int run_query_page(struct view *view, const struct page *page, unsigned parts,
+                   struct run_list *runs, json_t **next, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
     memory_load(view, page->filter.uid, parts, &memory);
-    struct run **live = memory.list.runs;
-    size_t n_live = memory.list.count;
+    struct run **in_memory = memory.list.runs;
+    size_t n_in_memory = memory.list.count;
 
     AUTO_REFS struct run_refs stored = {0};
     int r = 0;
     if (view->db)
-        r = runs_find(view->db, &page->filter, page->limit + 1 + n_live, &stored, error);
+        r = runs_find(view->db, &page->filter, page->limit + 1 + n_in_memory, &stored, error);
     size_t i = 0, k = 0;
-    while (r >= 0 && runs->count <= page->limit && (i < n_live || k < stored.count)) {
+    while (r >= 0 && runs->count <= page->limit && (i < n_in_memory || k < stored.count)) {
         if (k == stored.count ||
-            (i < n_live && run_ref_compare(ref_of(live[i]), stored.items[k]) <= 0))
-            r = add_live(view, &live[i++], &page->filter, parts, runs, error);
+            (i < n_in_memory && run_ref_compare(ref_of(in_memory[i]), stored.items[k]) <= 0))
+            r = add_from_memory(view, &in_memory[i++], &page->filter, parts, runs, error);
         else
             r = add_stored(view, &memory, stored.items[k++].key, parts, runs, error);
     }
@@ -139,8 +140,8 @@ int overlay_page(struct view *view, const struct page *page, unsigned parts, str
     return 0;
 }
 
-int overlay_unsummarized(struct view *view, const struct run_filter *filter, struct run_list *runs,
-                         struct error *error)
+int run_query_unsummarized(struct view *view, const struct run_filter *filter,
+                           struct run_list *runs, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
     memory_load(view, filter->uid, 0, &memory);
@@ -166,9 +167,9 @@ int overlay_unsummarized(struct view *view, const struct run_filter *filter, str
 
 struct search {
     struct view *view;
-    struct run_list *live; /* the runs of that id in memory */
-    int64_t number;        /* -1 for the latest */
-    int64_t owner;         /* -1 for anyone */
+    struct run_list *in_memory; /* the runs of that id in memory */
+    int64_t number;             /* -1 for the latest */
+    int64_t owner;              /* -1 for anyone */
     unsigned parts;
 };
 
@@ -180,14 +181,14 @@ static bool is_owned(const struct search *search, const struct run *run)
 static int take_by_key(const struct search *search, int64_t key, struct run **run,
                        struct error *error)
 {
-    for (size_t i = 0; i < search->live->count; i++) {
-        struct run *live = search->live->runs[i];
-        if (live->key != key)
+    for (size_t i = 0; i < search->in_memory->count; i++) {
+        struct run *in_memory = search->in_memory->runs[i];
+        if (in_memory->key != key)
             continue;
-        if (!is_owned(search, live))
+        if (!is_owned(search, in_memory))
             return -ENOENT;
-        *run = run_copy(live, search->parts);
-        return overlay_complete(search->view, *run, search->parts, error);
+        *run = run_copy(in_memory, search->parts);
+        return run_query_complete(search->view, *run, search->parts, error);
     }
     return runs_get(search->view->db, key, search->parts, run, error);
 }
@@ -198,14 +199,14 @@ static int find_in_scope(const struct search *search, int64_t scope, struct run 
     struct view *view = search->view;
     int64_t key = -1;
     /* What is not stored yet is later than all that is. */
-    for (size_t i = 0; i < search->live->count; i++) {
-        struct run *live = search->live->runs[i];
-        if (live->scope != scope || !is_owned(search, live))
+    for (size_t i = 0; i < search->in_memory->count; i++) {
+        struct run *in_memory = search->in_memory->runs[i];
+        if (in_memory->scope != scope || !is_owned(search, in_memory))
             continue;
-        int r = standing_of(view, live, error);
-        if (r == STANDING_UNSTORED && (r = overlay_complete(view, live, 0, error)) >= 0 &&
-            (search->number == -1 || search->number == live->number))
-            key = MAX(key, live->key);
+        int r = standing_of(view, in_memory, error);
+        if (r == STANDING_UNSTORED && (r = run_query_complete(view, in_memory, 0, error)) >= 0 &&
+            (search->number == -1 || search->number == in_memory->number))
+            key = MAX(key, in_memory->key);
         if (r < 0)
             return r;
     }
@@ -219,10 +220,10 @@ static int find_in_scope(const struct search *search, int64_t scope, struct run 
 static int find_any_users(const struct search *search, struct run **run, struct error *error)
 {
     const struct run *latest = NULL;
-    for (size_t i = 0; i < search->live->count; i++) {
-        const struct run *live = search->live->runs[i];
-        if (live->scope != SCOPE_SYSTEM && (!latest || live->key > latest->key))
-            latest = live;
+    for (size_t i = 0; i < search->in_memory->count; i++) {
+        const struct run *in_memory = search->in_memory->runs[i];
+        if (in_memory->scope != SCOPE_SYSTEM && (!latest || in_memory->key > latest->key))
+            latest = in_memory;
     }
     struct view *view = search->view;
     int64_t scope = latest ? latest->scope : SCOPE_SYSTEM;
@@ -252,17 +253,18 @@ static int choose_host(const struct search *search, const char *host, struct run
     return r < 0 ? r : take_by_key(search, nodes.items[0].key, run, error);
 }
 
-int overlay_find(struct view *view, unsigned parts, struct run **result, struct error *error)
+int run_query_find(struct view *view, unsigned parts, struct run **result, struct error *error)
 {
     const struct request *request = view->request;
-    AUTO_RUN_LIST struct run_list live = {0};
-    struct search search = {view, &live, -1, -1, parts};
+    AUTO_RUN_LIST struct run_list in_memory = {0};
+    struct search search = {view, &in_memory, -1, -1, parts};
     struct run_filter filter;
     if (parameter_integer(request, "run", 1, INT64_MAX, &search.number, error) < 0 ||
         parameter_filter(request, &filter, error) < 0)
         return -EINVAL;
     search.owner = filter.uid;
-    live_runs(request->live, &(struct live_filter){request->name, NULL, -1, parts}, &live);
+    backend_runs(request->backend, &(struct backend_filter){request->name, NULL, -1, parts},
+                 &in_memory);
 
     bool named = parameter_text(request, "uid");
     int64_t scopes[] = {named ? filter.uid : SCOPE_SYSTEM,

@@ -4,16 +4,16 @@
 #include "daemon/api/view.h"
 
 /* The page's runs, in order, with those parts. *next is the cursor of the page after, or null. */
-int overlay_page(struct view *view, const struct page *page, unsigned parts, struct run_list *runs,
-                 json_t **next, struct error *error);
+int run_query_page(struct view *view, const struct page *page, unsigned parts,
+                   struct run_list *runs, json_t **next, struct error *error);
 
 /* The run that the request's name, run, uid and host mean, if the caller may see it. */
-int overlay_find(struct view *view, unsigned parts, struct run **run, struct error *error);
+int run_query_find(struct view *view, unsigned parts, struct run **run, struct error *error);
 
 /* Gives a run from memory what only the store knows: its number, daemon_id, usual_* and those
  * parts. */
-int overlay_complete(struct view *view, struct run *run, unsigned parts, struct error *error);
+int run_query_complete(struct view *view, struct run *run, unsigned parts, struct error *error);
 
 /* The runs of the filter that no stored summary counts: those that run, or are not stored yet. */
-int overlay_unsummarized(struct view *view, const struct run_filter *filter, struct run_list *runs,
-                         struct error *error);
+int run_query_unsummarized(struct view *view, const struct run_filter *filter,
+                           struct run_list *runs, struct error *error);

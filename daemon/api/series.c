@@ -89,7 +89,7 @@ static int answer_series(struct view *view, json_t **body, struct error *error)
     __attribute__((cleanup(series_release))) struct series series = {0};
     int r;
     if ((r = parameter_step(view->request, &step_us, error)) < 0 ||
-        (r = overlay_find(view, 0, &run, error)) < 0 ||
+        (r = run_query_find(view, 0, &run, error)) < 0 ||
         (run->key > 0 && (r = series_load(view->db, run, step_us, &series, error)) < 0))
         return r;
 
@@ -105,23 +105,23 @@ static int answer_series(struct view *view, json_t **body, struct error *error)
 
 /* A run's last moments are sampled at the first tick after its end. Waits for that tick, unless it
  * is far off. */
-static void await_last_tick(struct live *live, const struct run_list *runs)
+static void await_last_tick(struct backend *backend, const struct run_list *runs)
 {
     int64_t end_us = 0;
     for (size_t i = 0; i < runs->count; i++)
         end_us = MAX(end_us, runs->runs[i]->end_us);
     if (!end_us)
         return;
-    AUTO_JSON json_t *status = live_status(live);
+    AUTO_JSON json_t *status = backend_status(backend);
     int64_t interval_us = llround(json_get_figure(status, "interval_s") * US_PER_S);
     for (int waited_us = 0; waited_us < TICK_WAIT_US;) {
-        uint64_t generation = live_generation(live);
-        AUTO(node_view_free) struct node_view *node = live_node(live);
-        int64_t now_us = live_now_us(live);
+        uint64_t generation = backend_generation(backend);
+        AUTO(node_view_free) struct node_view *node = backend_node(backend);
+        int64_t now_us = backend_now_us(backend);
         if (node->time_us >= end_us || end_us > now_us ||
             (node->time_us ? node->time_us : now_us) + interval_us > now_us + TICK_WAIT_US)
             return;
-        for (; live_generation(live) == generation && waited_us < TICK_WAIT_US;
+        for (; backend_generation(backend) == generation && waited_us < TICK_WAIT_US;
              waited_us += TICK_POLL_US)
             usleep(TICK_POLL_US);
     }
@@ -131,12 +131,13 @@ int handle_series(struct request *request, struct error *error)
 {
     /* Only a run in memory can have samples that are not stored, and only its owner may hurry the
      * disk for them. */
-    AUTO_RUN_LIST struct run_list live = {0};
-    live_runs(request->live,
-              &(struct live_filter){.id = request->name, .uid = visible_uid(&request->caller)},
-              &live);
-    await_last_tick(request->live, &live);
-    if (live.count)
-        live_flush_samples(request->live);
+    AUTO_RUN_LIST struct run_list in_memory = {0};
+    backend_runs(
+        request->backend,
+        &(struct backend_filter){.id = request->name, .uid = visible_uid(&request->caller)},
+        &in_memory);
+    await_last_tick(request->backend, &in_memory);
+    if (in_memory.count)
+        backend_flush_samples(request->backend);
     return view_reply(request, answer_series, "points", error);
 }

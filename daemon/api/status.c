@@ -42,9 +42,9 @@ static void add_counters(json_t *sources, const struct sampler *sampler)
     }
 }
 
-static json_t *list_sources(const struct live *live)
+static json_t *list_sources(const struct backend *backend)
 {
-    const struct sampler *sampler = live->jobs.sampler;
+    const struct sampler *sampler = backend->jobs.sampler;
     const struct meters *meters = sampler->energy.meters;
     json_t *sources = json_array();
     struct source_status time = {.name = "cpu-time"};
@@ -53,10 +53,10 @@ static json_t *list_sources(const struct live *live)
     add_counters(sources, sampler);
     add_source(sources, &time);
     add_source(sources, &sampler->exact_status);
-    add_source(sources, discovery_status(live->discovery));
+    add_source(sources, discovery_status(backend->discovery));
     for (size_t i = 0; i < meters->n_statuses; i++)
         add_source(sources, &meters->statuses[i]);
-    add_source(sources, devices_status(live->devices));
+    add_source(sources, devices_status(backend->devices));
     return sources;
 }
 
@@ -75,27 +75,28 @@ static double resident_bytes(int proc_fd, int pid)
     return strtod(rest, NULL) * (double)sysconf(_SC_PAGESIZE);
 }
 
-static json_t *own_cost(const struct live *live)
+static json_t *own_cost(const struct backend *backend)
 {
-    int helper = helper_pid(live->helper), proc_fd = live->host->proc_fd;
+    int helper = helper_pid(backend->helper), proc_fd = backend->host->proc_fd;
     double cpu_s = add_measured(cpu_seconds(0), cpu_seconds(helper));
     double bytes = add_measured(resident_bytes(proc_fd, getpid()), resident_bytes(proc_fd, helper));
-    return json_pack("{s:o, s:o, s:o}", "cpu_s", json_figure(cpu_s), "cpu_us_per_sample",
-                     json_figure(ratio((cpu_s - live->startup_cpu_s) * 1e6, (double)live->ticks)),
-                     "memory_bytes", json_count(bytes));
+    return json_pack(
+        "{s:o, s:o, s:o}", "cpu_s", json_figure(cpu_s), "cpu_us_per_sample",
+        json_figure(ratio((cpu_s - backend->startup_cpu_s) * 1e6, (double)backend->ticks)),
+        "memory_bytes", json_count(bytes));
 }
 
-void view_note_startup(struct live *live)
+void view_note_startup(struct backend *backend)
 {
-    live->startup_cpu_s = add_measured(cpu_seconds(0), cpu_seconds(helper_pid(live->helper)));
+    backend->startup_cpu_s = add_measured(cpu_seconds(0), cpu_seconds(helper_pid(backend->helper)));
 }
 
-static json_t *losses(const struct live *live, const struct writer_status *store)
+static json_t *losses(const struct backend *backend, const struct writer_status *store)
 {
-    const struct exact *exact = live->jobs.sampler->exact;
+    const struct exact *exact = backend->jobs.sampler->exact;
     struct exact_losses bpf = exact ? exact_losses(exact) : (struct exact_losses){0};
     return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "missed_ticks",
-                     (json_int_t)live->missed_ticks, "dropped_samples",
+                     (json_int_t)backend->missed_ticks, "dropped_samples",
                      (json_int_t)store->dropped_samples, "dropped_runs",
                      (json_int_t)store->dropped_runs, "owner_disagreements",
                      (json_int_t)bpf.disagreements, "owner_overflows", (json_int_t)bpf.overflows,
@@ -113,31 +114,32 @@ static json_t *storage(const struct writer_status *store)
         json_time(store->oldest_full_us), "oldest_minute", json_time(store->oldest_minute_us));
 }
 
-json_t *view_status(struct live *live)
+json_t *view_status(struct backend *backend)
 {
-    const struct jobs *jobs = &live->jobs;
+    const struct jobs *jobs = &backend->jobs;
     const struct sampler *sampler = jobs->sampler;
     struct writer_status store;
-    writer_status(live->writer, &store);
+    writer_status(backend->writer, &store);
     int running = 0;
     for (size_t i = 0; i < jobs->n_open; i++)
         running += !jobs->open[i]->ended_ns;
-    int64_t until_us = live->host->wall_us(live->host) +
-                       (jobs->pause_until_ns - live->host->monotonic_ns(live->host)) / NS_PER_US;
+    int64_t until_us =
+        backend->host->wall_us(backend->host) +
+        (jobs->pause_until_ns - backend->host->monotonic_ns(backend->host)) / NS_PER_US;
     return json_pack(
         "{s:s, s:o, s:o, s:f, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o}", "version",
         CORETALLY_VERSION, "host", json_text(jobs->host_name), "started",
-        json_time(live->started_us), "interval_s", (double)live->config->interval_ns / NS_PER_S,
-        "samples", (json_int_t)live->ticks, "cpus", cpus_count(&sampler->topology->online),
-        "jobs_running", running, "attribution", sampler->exact ? "exact" : "cpus", "paused",
-        sampler->paused, "paused_until", json_time(jobs->pause_until_ns ? until_us : 0), "sources",
-        list_sources(live), "cost", own_cost(live), "losses", losses(live, &store), "storage",
-        storage(&store));
+        json_time(backend->started_us), "interval_s",
+        (double)backend->config->interval_ns / NS_PER_S, "samples", (json_int_t)backend->ticks,
+        "cpus", cpus_count(&sampler->topology->online), "jobs_running", running, "attribution",
+        sampler->exact ? "exact" : "cpus", "paused", sampler->paused, "paused_until",
+        json_time(jobs->pause_until_ns ? until_us : 0), "sources", list_sources(backend), "cost",
+        own_cost(backend), "losses", losses(backend, &store), "storage", storage(&store));
 }
 
-json_t *view_events(struct live *live)
+json_t *view_events(struct backend *backend)
 {
-    struct sampler *sampler = live->jobs.sampler;
+    struct sampler *sampler = backend->jobs.sampler;
     json_t *events = json_array();
     for (size_t i = 0; i < sampler->plan->n_columns; i++) {
         struct refusal refusal = perf_refusal(sampler->perf, i);

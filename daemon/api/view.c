@@ -7,7 +7,7 @@
 
 struct view view_new(struct request *request)
 {
-    return (struct view){.request = request, .metrics = live_metrics(request->live)};
+    return (struct view){.request = request, .metrics = backend_metrics(request->backend)};
 }
 
 void view_release(struct view *view)

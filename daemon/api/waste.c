@@ -49,13 +49,14 @@ static json_t *ranking_to_json(struct ranking *ranking, size_t limit)
     return rows;
 }
 
-static int rank_apps(const struct sources *sources, struct ranking *ranking, struct error *error)
+static int rank_apps(const struct snapshot_inputs *inputs, struct ranking *ranking,
+                     struct error *error)
 {
     AUTO_FREE char *app = NULL;
     int r;
-    while ((r = sources_next_app(sources, -1, &app, error)) > 0) {
+    while ((r = snapshot_inputs_next_app(inputs, -1, &app, error)) > 0) {
         AUTO_SNAPSHOT struct snapshot snapshot = {0};
-        if ((r = sources_add(sources, app, -1, &snapshot, error)) < 0)
+        if ((r = snapshot_inputs_add(inputs, app, -1, &snapshot, error)) < 0)
             break;
         ranking_add(ranking, json_pack("{so}", "app", json_text(*app ? app : NULL)), &snapshot);
     }
@@ -63,51 +64,53 @@ static int rank_apps(const struct sources *sources, struct ranking *ranking, str
 }
 
 /* Moves *uid, which is -1 at first, to the next user with runs; gives 0 after the last. */
-static int next_uid(const struct sources *sources, int64_t *uid, struct error *error)
+static int next_uid(const struct snapshot_inputs *inputs, int64_t *uid, struct error *error)
 {
     int64_t next = UID_NOBODY;
-    int r = summaries_next_uid(sources->view->db, *uid, &next, error);
+    int r = summaries_next_uid(inputs->view->db, *uid, &next, error);
     if (r < 0 && r != -ENOENT)
         return r;
-    for (size_t i = 0; i < sources->recent.count; i++)
-        if (sources->recent.runs[i]->uid > *uid)
-            next = MIN(next, sources->recent.runs[i]->uid);
+    for (size_t i = 0; i < inputs->recent.count; i++)
+        if (inputs->recent.runs[i]->uid > *uid)
+            next = MIN(next, inputs->recent.runs[i]->uid);
     *uid = next;
     return next != UID_NOBODY;
 }
 
 /* The name that the user's latest run has. */
-static int name_user(const struct sources *sources, int64_t uid, json_t **name, struct error *error)
+static int name_user(const struct snapshot_inputs *inputs, int64_t uid, json_t **name,
+                     struct error *error)
 {
-    for (size_t i = 0; i < sources->recent.count; i++)
-        if (sources->recent.runs[i]->uid == uid) {
-            *name = json_text(sources->recent.runs[i]->user);
+    for (size_t i = 0; i < inputs->recent.count; i++)
+        if (inputs->recent.runs[i]->uid == uid) {
+            *name = json_text(inputs->recent.runs[i]->user);
             return 0;
         }
     struct run_filter filter = ANY_RUN;
     filter.uid = uid;
     AUTO_REFS struct run_refs refs = {0};
     AUTO_RUN struct run *run = NULL;
-    int r = runs_find(sources->view->db, &filter, 1, &refs, error);
+    int r = runs_find(inputs->view->db, &filter, 1, &refs, error);
     if (r >= 0 && refs.count)
-        r = runs_get(sources->view->db, refs.items[0].key, 0, &run, error);
+        r = runs_get(inputs->view->db, refs.items[0].key, 0, &run, error);
     if (r >= 0)
         *name = json_text(run ? run->user : NULL);
     return r;
 }
 
-static int rank_users(const struct sources *sources, struct ranking *ranking, struct error *error)
+static int rank_users(const struct snapshot_inputs *inputs, struct ranking *ranking,
+                      struct error *error)
 {
     int64_t uid = -1;
     int r;
-    while ((r = next_uid(sources, &uid, error)) > 0) {
+    while ((r = next_uid(inputs, &uid, error)) > 0) {
         AUTO_SNAPSHOT struct snapshot snapshot = {0};
         AUTO_FREE char *app = NULL;
         json_t *name = NULL;
-        while ((r = sources_next_app(sources, uid, &app, error)) > 0 &&
-               (r = sources_add(sources, app, uid, &snapshot, error)) >= 0)
+        while ((r = snapshot_inputs_next_app(inputs, uid, &app, error)) > 0 &&
+               (r = snapshot_inputs_add(inputs, app, uid, &snapshot, error)) >= 0)
             continue;
-        if (r < 0 || (r = name_user(sources, uid, &name, error)) < 0)
+        if (r < 0 || (r = name_user(inputs, uid, &name, error)) < 0)
             break;
         ranking_add(ranking, json_pack("{sosI}", "user", name, "uid", (json_int_t)uid), &snapshot);
     }
@@ -123,14 +126,13 @@ static int answer_waste(struct view *view, json_t **body, struct error *error)
         return FAIL(error, EINVAL, "by must be core_hours or energy, not \"%.80s\"", by);
     enum total total = streq(by, "energy") ? TOTAL_WASTED_J : TOTAL_WASTED_CORE_S;
 
-    AUTO_SOURCES struct sources sources = {0};
+    AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
     AUTO_RANKING struct ranking apps = {.by = total}, users = {.by = total};
     size_t limit = USUAL_RANKING;
     int r;
     if ((r = parameter_limit(view->request, SIZE_MAX, &limit, error)) < 0 ||
-        (r = sources_load(view, &sources, error)) < 0 ||
-        (r = rank_apps(&sources, &apps, error)) < 0 ||
-        (r = rank_users(&sources, &users, error)) < 0)
+        (r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
+        (r = rank_apps(&inputs, &apps, error)) < 0 || (r = rank_users(&inputs, &users, error)) < 0)
         return r;
     *body = json_pack("{soso}", "apps", ranking_to_json(&apps, limit), "users",
                       ranking_to_json(&users, limit));

@@ -1,63 +1,64 @@
 #include "daemon/http/admission.h"
 
-#define ROOM_REMOTE ROLE_LIMIT
+#define QUOTA_REMOTE ROLE_LIMIT
 
 static bool same_caller(const struct peer *a, const struct peer *b)
 {
     return a->uid == b->uid && (a->uid >= 0 || IN6_ARE_ADDR_EQUAL(&a->address, &b->address));
 }
 
-static void sit(struct seat **room, struct seat *seat, const struct peer *peer)
+static void take_slot(struct slot **quota, struct slot *slot, const struct peer *peer)
 {
-    *seat = (struct seat){.peer = peer, .next = *room, .link = room};
-    if (seat->next)
-        seat->next->link = &seat->next;
-    *room = seat;
+    *slot = (struct slot){.peer = peer, .next = *quota, .link = quota};
+    if (slot->next)
+        slot->next->link = &slot->next;
+    *quota = slot;
 }
 
-bool admission_enter(struct admission *admission, struct seat *seat, const struct peer *peer,
+bool admission_enter(struct admission *admission, struct slot *slot, const struct peer *peer,
                      enum role role)
 {
-    struct seat **room = &admission->rooms[peer->uid < 0 ? ROOM_REMOTE : role];
+    struct slot **quota = &admission->quotas[peer->uid < 0 ? QUOTA_REMOTE : role];
     size_t taken = 0, own = 0;
-    for (const struct seat *other = *room; other; other = other->next) {
+    for (const struct slot *other = *quota; other; other = other->next) {
         taken++;
         own += same_caller(other->peer, peer);
     }
-    size_t each = taken < ADMISSION_ROOM / 2 ? ADMISSION_EACH : ADMISSION_EACH_WHEN_CROWDED;
-    if (role == ROLE_ADMIN ? taken >= ADMISSION_ADMIN_ROOM : taken >= ADMISSION_ROOM || own >= each)
+    size_t each = taken < ADMISSION_QUOTA / 2 ? ADMISSION_EACH : ADMISSION_EACH_WHEN_CROWDED;
+    if (role == ROLE_ADMIN ? taken >= ADMISSION_ADMIN_QUOTA
+                           : taken >= ADMISSION_QUOTA || own >= each)
         return false;
-    sit(room, seat, peer);
+    take_slot(quota, slot, peer);
     return true;
 }
 
-bool admission_enter_lobby(struct admission *admission, struct seat *seat)
+bool admission_enter_overflow(struct admission *admission, struct slot *slot)
 {
     size_t taken = 0;
-    for (const struct seat *other = admission->lobby; other; other = other->next)
+    for (const struct slot *other = admission->overflow; other; other = other->next)
         taken++;
-    if (taken < ADMISSION_LOBBY)
-        sit(&admission->lobby, seat, NULL);
-    return taken < ADMISSION_LOBBY;
+    if (taken < ADMISSION_OVERFLOW)
+        take_slot(&admission->overflow, slot, NULL);
+    return taken < ADMISSION_OVERFLOW;
 }
 
-bool admission_hold(const struct admission *admission, struct seat *seat, size_t size)
+bool admission_hold(const struct admission *admission, struct slot *slot, size_t size)
 {
     size_t unread = 0;
-    for (const struct seat *other = admission->rooms[ROLE_USER]; other; other = other->next)
-        unread += same_caller(other->peer, seat->peer) ? other->unread : 0;
+    for (const struct slot *other = admission->quotas[ROLE_USER]; other; other = other->next)
+        unread += same_caller(other->peer, slot->peer) ? other->unread : 0;
     if (unread && unread + size > ADMISSION_UNREAD_BYTES)
         return false;
-    seat->unread = size;
+    slot->unread = size;
     return true;
 }
 
-void admission_leave(struct seat *seat)
+void admission_leave(struct slot *slot)
 {
-    if (!seat->link)
+    if (!slot->link)
         return;
-    *seat->link = seat->next;
-    if (seat->next)
-        seat->next->link = seat->link;
-    seat->link = NULL;
+    *slot->link = slot->next;
+    if (slot->next)
+        slot->next->link = slot->link;
+    slot->link = NULL;
 }

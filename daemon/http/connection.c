@@ -29,8 +29,8 @@ struct client {
     struct service *service;
     int fd;
     struct peer peer;
-    struct seat seat;
-    bool refused;          /* its seat is in the lobby */
+    struct slot slot;
+    bool refused;          /* it has an overflow slot */
     struct access *access; /* NULL until the first request */
     unsigned reloads;
     enum role role;
@@ -55,9 +55,9 @@ static void end_request(struct client *client)
     buf_release(&client->body);
     if (client->response)
         MHD_destroy_response(TAKE(client->response));
-    if (client->seat.unread) {
+    if (client->slot.unread) {
         pthread_mutex_lock(&client->service->lock);
-        client->seat.unread = 0;
+        client->slot.unread = 0;
         pthread_mutex_unlock(&client->service->lock);
     }
     if (client->large)
@@ -75,10 +75,11 @@ static struct client *admit(struct service *service, struct MHD_Connection *conn
 
     pthread_mutex_lock(&service->lock);
     enum role role = access_role(service->access, &client->peer, client->fd);
-    client->refused = !admission_enter(&service->admission, &client->seat, &client->peer, role);
-    bool seated = !client->refused || admission_enter_lobby(&service->admission, &client->seat);
+    client->refused = !admission_enter(&service->admission, &client->slot, &client->peer, role);
+    bool admitted =
+        !client->refused || admission_enter_overflow(&service->admission, &client->slot);
     pthread_mutex_unlock(&service->lock);
-    if (seated)
+    if (admitted)
         return client;
     /* So libmicrohttpd drops it at once. */
     shutdown(client->fd, SHUT_RDWR);
@@ -95,7 +96,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         *slot = admit(service, connection);
     } else if (client) {
         pthread_mutex_lock(&service->lock);
-        admission_leave(&client->seat);
+        admission_leave(&client->slot);
         pthread_mutex_unlock(&service->lock);
         end_request(client);
         access_unref(client->access);
@@ -187,8 +188,8 @@ static bool begin_request(struct client *client, struct MHD_Connection *connecti
         exchange->reply.header_value = xstrdup("close");
         return false;
     }
-    exchange->request =
-        (struct request){.live = service->live, .writer = service->writer, .exchange = exchange};
+    exchange->request = (struct request){
+        .backend = service->backend, .writer = service->writer, .exchange = exchange};
     exchange->readers = service->readers;
     exchange_route(exchange, &(struct arrival){
                                  .method = method,
@@ -248,7 +249,7 @@ static void limit_unread(struct client *client)
     struct exchange *exchange = &client->exchange;
     pthread_mutex_lock(&client->service->lock);
     bool held =
-        admission_hold(&client->service->admission, &client->seat, exchange->reply.body.length);
+        admission_hold(&client->service->admission, &client->slot, exchange->reply.body.length);
     pthread_mutex_unlock(&client->service->lock);
     if (!held)
         exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
@@ -287,20 +288,22 @@ static enum MHD_Result send_answer(struct client *client, struct MHD_Connection 
     return queued;
 }
 
-static enum MHD_Result start_errand(struct client *client, struct MHD_Connection *connection,
-                                    void (*work)(void *client))
+static enum MHD_Result start_request_thread(struct client *client,
+                                            struct MHD_Connection *connection,
+                                            void (*work)(void *client))
 {
-    return errands_run(client->service->errands, connection, work, client) ? MHD_YES : MHD_NO;
+    return request_threads_run(client->service->request_threads, connection, work, client) ? MHD_YES
+                                                                                           : MHD_NO;
 }
 
 /* For a request that has come whole. libmicrohttpd stops reading only once the callback has
  * returned without an answer. Suspended before that, it would drop a client that has ended its
  * half. */
-static enum MHD_Result yield_to_errand(struct client *client, struct MHD_Connection *connection,
-                                       void (*work)(void *client))
+static enum MHD_Result continue_on_thread(struct client *client, struct MHD_Connection *connection,
+                                          void (*work)(void *client))
 {
     if (client->yielded)
-        return start_errand(client, connection, work);
+        return start_request_thread(client, connection, work);
     client->yielded = true;
     return MHD_YES;
 }
@@ -312,13 +315,13 @@ static enum MHD_Result answer(struct client *client, struct MHD_Connection *conn
     client->key = (struct cache_key){
         .caller = exchange->request.caller,
         .url = exchange->route && !exchange->changing ? exchange->url : NULL,
-        .age =
-            live_generation(service->live) + writer_committed(service->writer) + service->changes,
+        .age = backend_generation(service->backend) + writer_committed(service->writer) +
+               service->changes,
     };
     if (client->key.url && cache_send(service->cache, &client->key, connection))
         return MHD_YES;
     if (exchange->route)
-        return yield_to_errand(client, connection, make_answer);
+        return continue_on_thread(client, connection, make_answer);
     make_answer(client);
     return send_answer(client, connection);
 }
@@ -346,11 +349,12 @@ static enum MHD_Result on_request(UNUSED void *context, struct MHD_Connection *c
             refresh_role(client, connection);
         /* Only the role says whether a large body may come. */
         if (client->unsure)
-            return has_small_body(connection) ? MHD_YES
-                                              : start_errand(client, connection, look_up_group);
+            return has_small_body(connection)
+                       ? MHD_YES
+                       : start_request_thread(client, connection, look_up_group);
     }
     if (client->unsure)
-        return yield_to_errand(client, connection, look_up_group);
+        return continue_on_thread(client, connection, look_up_group);
     if (client->routed)
         return answer(client, connection);
     client->routed = true;

@@ -11,11 +11,11 @@
 
 /* What all connections share. */
 struct service {
-    struct live *live;
+    struct backend *backend;
     struct writer *writer;
     struct readers *readers;
     struct cache *cache;
-    struct errands *errands;
+    struct request_threads *request_threads;
     atomic_uint_fast64_t changes; /* requests that may have changed something */
     atomic_uint reloads;
 

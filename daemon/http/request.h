@@ -10,7 +10,7 @@ struct request {
     const char *name; /* the decoded ID or NAME in the path: valid UTF-8; or NULL */
     const char *body; /* followed by a NUL; "" if there is none */
     size_t body_size;
-    struct live *live;
+    struct backend *backend;
     struct writer *writer;
     struct exchange *exchange; /* the server's own */
 };
@@ -27,7 +27,7 @@ enum route_access {
 };
 
 /* Any method but GET works on the Unix socket alone. Answers to GET are cached, for each caller,
- * until live_generation() or writer_committed() changes. */
+ * until backend_generation() or writer_committed() changes. */
 struct route {
     const char *method;
     const char *path; /* a * stands for one component: the request's `name` */

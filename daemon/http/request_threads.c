@@ -6,7 +6,7 @@
 
 #define STACK_BYTES ((size_t)512 << 10)
 
-struct errands {
+struct request_threads {
     pthread_attr_t attributes;
     pthread_mutex_t lock;
     pthread_cond_t done;
@@ -14,73 +14,73 @@ struct errands {
     bool stopped;
 };
 
-struct errand {
-    struct errands *errands;
+struct request_thread {
+    struct request_threads *request_threads;
     struct MHD_Connection *connection;
     void (*work)(void *context);
     void *context;
 };
 
-struct errands *errands_new(void)
+struct request_threads *request_threads_new(void)
 {
-    struct errands *errands = xcalloc(1, sizeof(*errands));
-    pthread_attr_init(&errands->attributes);
-    pthread_attr_setdetachstate(&errands->attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&errands->attributes, STACK_BYTES);
-    pthread_mutex_init(&errands->lock, NULL);
-    pthread_cond_init(&errands->done, NULL);
-    return errands;
+    struct request_threads *request_threads = xcalloc(1, sizeof(*request_threads));
+    pthread_attr_init(&request_threads->attributes);
+    pthread_attr_setdetachstate(&request_threads->attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&request_threads->attributes, STACK_BYTES);
+    pthread_mutex_init(&request_threads->lock, NULL);
+    pthread_cond_init(&request_threads->done, NULL);
+    return request_threads;
 }
 
-void errands_free(struct errands *errands)
+void request_threads_free(struct request_threads *request_threads)
 {
-    if (!errands)
+    if (!request_threads)
         return;
-    pthread_attr_destroy(&errands->attributes);
-    pthread_mutex_destroy(&errands->lock);
-    pthread_cond_destroy(&errands->done);
-    free(errands);
+    pthread_attr_destroy(&request_threads->attributes);
+    pthread_mutex_destroy(&request_threads->lock);
+    pthread_cond_destroy(&request_threads->done);
+    free(request_threads);
 }
 
 static void *run(void *context)
 {
-    struct errand errand = *(struct errand *)context;
+    struct request_thread request_thread = *(struct request_thread *)context;
     free(context);
-    errand.work(errand.context);
+    request_thread.work(request_thread.context);
 
     /* The lock also keeps this from coming before the suspension. */
-    pthread_mutex_lock(&errand.errands->lock);
-    MHD_resume_connection(errand.connection);
-    errand.errands->running--;
-    pthread_cond_signal(&errand.errands->done);
-    pthread_mutex_unlock(&errand.errands->lock);
+    pthread_mutex_lock(&request_thread.request_threads->lock);
+    MHD_resume_connection(request_thread.connection);
+    request_thread.request_threads->running--;
+    pthread_cond_signal(&request_thread.request_threads->done);
+    pthread_mutex_unlock(&request_thread.request_threads->lock);
     return NULL;
 }
 
-bool errands_run(struct errands *errands, struct MHD_Connection *connection,
-                 void (*work)(void *context), void *context)
+bool request_threads_run(struct request_threads *request_threads, struct MHD_Connection *connection,
+                         void (*work)(void *context), void *context)
 {
-    struct errand *errand = xcalloc(1, sizeof(*errand));
-    *errand = (struct errand){errands, connection, work, context};
+    struct request_thread *request_thread = xcalloc(1, sizeof(*request_thread));
+    *request_thread = (struct request_thread){request_threads, connection, work, context};
     pthread_t thread;
-    pthread_mutex_lock(&errands->lock);
-    bool started =
-        !errands->stopped && pthread_create(&thread, &errands->attributes, run, errand) == 0;
+    pthread_mutex_lock(&request_threads->lock);
+    bool started = !request_threads->stopped &&
+                   pthread_create(&thread, &request_threads->attributes, run, request_thread) == 0;
     if (started) {
-        errands->running++;
+        request_threads->running++;
         MHD_suspend_connection(connection);
     } else {
-        free(errand);
+        free(request_thread);
     }
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_unlock(&request_threads->lock);
     return started;
 }
 
-void errands_stop(struct errands *errands)
+void request_threads_stop(struct request_threads *request_threads)
 {
-    pthread_mutex_lock(&errands->lock);
-    errands->stopped = true;
-    while (errands->running)
-        pthread_cond_wait(&errands->done, &errands->lock);
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_lock(&request_threads->lock);
+    request_threads->stopped = true;
+    while (request_threads->running)
+        pthread_cond_wait(&request_threads->done, &request_threads->lock);
+    pthread_mutex_unlock(&request_threads->lock);
 }

@@ -6,15 +6,15 @@
 
 #include "lib/util/base.h"
 
-struct errands;
+struct request_threads;
 
-struct errands *errands_new(void);
-void errands_free(struct errands *errands);
+struct request_threads *request_threads_new(void);
+void request_threads_free(struct request_threads *request_threads);
 
 /* For a request's callback, which is called again, as it was, once `work` has returned. False, with
- * nothing done, after errands_stop() or without room for a thread. */
-bool errands_run(struct errands *errands, struct MHD_Connection *connection,
-                 void (*work)(void *context), void *context);
+ * nothing done, after request_threads_stop() or without room for a thread. */
+bool request_threads_run(struct request_threads *request_threads, struct MHD_Connection *connection,
+                         void (*work)(void *context), void *context);
 
 /* Refuses more, and waits until no connection is suspended. */
-void errands_stop(struct errands *errands);
+void request_threads_stop(struct request_threads *request_threads);

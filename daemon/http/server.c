@@ -178,15 +178,15 @@ int http_open(const struct http_options *options, struct http_server **opened, s
         return result;
     server->service.readers = readers_new(options->database, &query_limits);
     server->service.cache = cache_new();
-    server->service.errands = errands_new();
+    server->service.request_threads = request_threads_new();
     *opened = TAKE(server);
     return 0;
 }
 
-int http_start(struct http_server *server, struct live *live, struct writer *writer,
+int http_start(struct http_server *server, struct backend *backend, struct writer *writer,
                struct error *error)
 {
-    server->service.live = live;
+    server->service.backend = backend;
     server->service.writer = writer;
     for (size_t i = 0; i < server->n_listeners; i++) {
         struct listener *listener = &server->listeners[i];
@@ -230,14 +230,14 @@ void http_close(struct http_server *server)
         unlink(server->socket_file);
     if (server->service.readers) {
         readers_stop(server->service.readers);
-        errands_stop(server->service.errands);
+        request_threads_stop(server->service.request_threads);
     }
     for (size_t i = 0; i < server->n_listeners; i++) {
         if (server->listeners[i].daemon)
             MHD_stop_daemon(server->listeners[i].daemon);
         close_fd(&server->listeners[i].fd);
     }
-    errands_free(server->service.errands);
+    request_threads_free(server->service.request_threads);
     cache_free(server->service.cache);
     readers_free(server->service.readers);
     access_unref(server->service.access);

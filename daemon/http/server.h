@@ -24,7 +24,7 @@ int http_check(const struct http_options *options, struct error *error);
 int http_open(const struct http_options *options, struct http_server **server, struct error *error);
 
 /* Starts answering. */
-int http_start(struct http_server *server, struct live *live, struct writer *writer,
+int http_start(struct http_server *server, struct backend *backend, struct writer *writer,
                struct error *error);
 
 /* Takes new access rules and token; keeps the old ones on failure. The addresses stay. */

@@ -10,7 +10,7 @@
 
 static void open_account(struct job *job, struct sampler *sampler)
 {
-    statement_prepare(job->run, &sampler->ledger->layout);
+    run_add_counters(job->run, &sampler->ledger->layout);
     job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
     job->opened_ns = sampler->now_ns;
 }
@@ -28,7 +28,7 @@ struct job *job_new(struct run *run, struct sampler *sampler)
     job->gpu_watched_s = fmax(run->runtime_s, 0);
     if (run->gpus > 0 && run->gpu_utilization > 0)
         job->gpu_busy_s = run->gpu_utilization * (double)run->gpus * run->runtime_s;
-    notes_read(job);
+    resume_state_read(job);
     job->first_user = run->uid;
     *(run->uid > 0 ? &job->user_s : &job->root_s) = fmax(run->cpu_s, 0);
     open_account(job, sampler);
@@ -216,7 +216,7 @@ static void digest_threads(struct job *job)
     for (size_t i = 0; i < run->n_steps; i++)
         name_step(job, i);
 
-    struct busy_count busy = roster_count_busy(run);
+    struct busy_count busy = thread_stats_count_busy(run);
     if (busy.processes && !(job->flags & (GIVEN_RANKS | RANKS_FROM_ENVIRONMENT)))
         run->ranks = MAX(MIN(busy.processes, job->live_processes), 1);
     if (busy.threads && !(job->flags & GIVEN_THREADS))
@@ -260,11 +260,12 @@ static char *explain(const struct job *job, const struct sampler *sampler, const
 static void add_account(struct run *run, const struct job *job, const struct sampler *sampler)
 {
     int64_t end_ns = job->ended_ns ? job->ended_ns : sampler->now_ns;
-    statement_add(run, sampler->ledger, job->account, (double)(end_ns - job->origin_ns) / NS_PER_S);
+    run_add_account(run, sampler->ledger, job->account,
+                    (double)(end_ns - job->origin_ns) / NS_PER_S);
     for (size_t i = 0; i < run->n_steps; i++)
         if (job->steps[i].totals)
-            statement_add_step(run, &run->steps[i], sampler->ledger, job->account,
-                               job->steps[i].totals);
+            run_add_step_totals(run, &run->steps[i], sampler->ledger, job->account,
+                                job->steps[i].totals);
     if (job->gpu_mask) {
         run->gpus = __builtin_popcount(job->gpu_mask);
         run->gpu_utilization = ratio(job->gpu_busy_s, (double)run->gpus * job->gpu_watched_s);

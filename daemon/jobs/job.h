@@ -69,11 +69,11 @@ struct job {
 
     struct programs programs;
     bool threads_changed, rows_added;
-    struct thread_time *thread_times; /* at the last survey, by tid, where there is no BPF */
+    struct thread_time *thread_times; /* at the last scan, by tid, where there is no BPF */
     size_t n_thread_times;
-    int64_t survey_ns, survey_gap_ns; /* the next; 0 while one is under way */
-    int64_t memory_ns;                /* the last that read its memory maps */
-    bool surveying;
+    int64_t scan_ns, scan_gap_ns; /* the next; 0 while one is under way */
+    int64_t memory_ns;            /* the last that read its memory maps */
+    bool scanning;
     bool unsettled, closing; /* its cgroups have changed, or gone, since cgroups_settle() */
     bool leaving;            /* it ended somewhere in the interval that is being charged */
     int64_t rest_until_ns;   /* before which its processes' time is too dear to read again */

@@ -53,7 +53,7 @@ struct recent *jobs_recent_by_key(const struct jobs *jobs, int64_t key)
 static struct job *adopt(struct jobs *jobs, struct run *run)
 {
     struct job *job = *APPEND(jobs->open, jobs->n_open) = job_new(run, jobs->sampler);
-    survey_soon(job, jobs->sampler->now_ns);
+    scan_soon(job, jobs->sampler->now_ns);
     return job;
 }
 
@@ -138,7 +138,7 @@ static void bring_in_step(struct jobs *jobs)
 
 void jobs_commit(struct jobs *jobs, struct job *job)
 {
-    notes_write(job);
+    resume_state_write(job);
     writer_put_run(jobs->writer, job_snapshot(job, jobs->sampler, RUN_ALL_PARTS, false));
     bring_in_step(jobs);
 }
@@ -153,7 +153,7 @@ void jobs_commit_recent(struct jobs *jobs, struct recent *recent)
 static void retire(struct jobs *jobs, struct job *job)
 {
     job_fold(job, jobs->sampler, NULL);
-    notes_write(job);
+    resume_state_write(job);
     slim_recent(jobs);
     struct recent *recent = remember(jobs, run_copy(job->run, RUN_ALL_PARTS), job->ended_ns);
     size_t at = 0;
@@ -162,7 +162,7 @@ static void retire(struct jobs *jobs, struct job *job)
     memmove(jobs->open + at, jobs->open + at + 1, (--jobs->n_open - at) * sizeof(job));
     job_free(job);
     jobs_commit_recent(jobs, recent);
-    survey_name_owner(jobs, recent->run);
+    scan_name_owner(jobs, recent->run);
 }
 
 void jobs_end(struct jobs *jobs, struct job *job, enum run_state state, int64_t time_us)
@@ -248,7 +248,7 @@ void jobs_checkpoint(struct jobs *jobs, bool whole)
     }
     for (size_t i = 0; i < jobs->n_open; i++) {
         if (whole)
-            notes_write(jobs->open[i]);
+            resume_state_write(jobs->open[i]);
         writer_put_run(jobs->writer, job_snapshot(jobs->open[i], jobs->sampler,
                                                   whole ? RUN_ALL_PARTS : RUN_CPUS, whole));
     }
@@ -288,7 +288,7 @@ int64_t jobs_next_wake_ns(const struct jobs *jobs)
     int64_t wake_ns = sooner(jobs->pause_until_ns, settle_due_ns(jobs));
     for (size_t i = 0; i < jobs->n_open; i++)
         if (!jobs->open[i]->ended_ns)
-            wake_ns = sooner(wake_ns, jobs->open[i]->survey_ns);
+            wake_ns = sooner(wake_ns, jobs->open[i]->scan_ns);
     return wake_ns;
 }
 
@@ -303,7 +303,7 @@ void jobs_wake(struct jobs *jobs)
         jobs_sample(jobs, SAMPLE_COUNTERS, 0);
         jobs_apply_pause(jobs);
     }
-    survey_due(jobs, now_ns);
+    scan_due(jobs, now_ns);
 }
 
 /* A job may have the PMU unless that would blind another user's job, which did not ask for it. */
@@ -359,7 +359,7 @@ static bool is_still_there(struct job *job, int proc_fd)
 static void restore_running(struct jobs *jobs, struct run *run)
 {
     int proc_fd = jobs->sampler->host->proc_fd;
-    if (notes_are_current(run)) {
+    if (resume_state_is_current(run)) {
         struct job *job = adopt(jobs, run_copy(run, RUN_ALL_PARTS));
         if (is_still_there(job, proc_fd)) {
             owners_reset(jobs);

@@ -13,7 +13,7 @@ struct process {
 };
 
 struct visit {
-    struct census *census;
+    struct proc_scan *proc_scan;
     struct helper *helper;
     int proc_fd;
     bool by_cpu;
@@ -21,15 +21,15 @@ struct visit {
     size_t n_processes;
 };
 
-static bool read_thread(const struct visit *visit, int pid, int tid, struct census_thread *thread)
+static bool read_thread(const struct visit *visit, int pid, int tid, struct scanned_thread *thread)
 {
     struct task_stat stat = {0};
-    *thread = (struct census_thread){.pid = pid, .tid = tid, .wait_ns = NAN};
+    *thread = (struct scanned_thread){.pid = pid, .tid = tid, .wait_ns = NAN};
     bool timed = task_read_times(visit->proc_fd, pid, tid, &thread->cpu_ns, &thread->wait_ns) == 0;
-    if (timed && !visit->census->want_threads)
+    if (timed && !visit->proc_scan->want_threads)
         return true;
     if (task_read_stat(visit->proc_fd, pid, tid, &stat) < 0 || stat.kernel ||
-        (visit->by_cpu && !cpus_has(&visit->census->cpus, stat.cpu)))
+        (visit->by_cpu && !cpus_has(&visit->proc_scan->cpus, stat.cpu)))
         return false;
     thread->cpu = stat.cpu;
     thread->cpu_ns = timed ? thread->cpu_ns : stat.own_ns;
@@ -40,7 +40,7 @@ static bool read_thread(const struct visit *visit, int pid, int tid, struct cens
 
 static void visit_process(struct visit *visit, int pid)
 {
-    struct census *census = visit->census;
+    struct proc_scan *proc_scan = visit->proc_scan;
     struct process_status status;
     struct process_private facts = {0};
     AUTO_PIDS struct pids tids = {0};
@@ -48,15 +48,15 @@ static void visit_process(struct visit *visit, int pid)
         return;
     struct process process = {pid, 0, status.uid, 0};
     process_add_threads(visit->proc_fd, pid, &tids);
-    for (size_t i = 0; i < tids.count && census->n_threads < PID_LIST_LIMIT; i++) {
-        struct census_thread thread;
+    for (size_t i = 0; i < tids.count && proc_scan->n_threads < PID_LIST_LIMIT; i++) {
+        struct scanned_thread thread;
         if (!read_thread(visit, pid, tids.ids[i], &thread))
             continue;
-        if (census->want_threads && !process.threads)
+        if (proc_scan->want_threads && !process.threads)
             helper_read_process(visit->helper, pid, PRIVATE_EXE, &facts);
         memcpy(thread.exe, facts.exe, sizeof(thread.exe));
         thread.uid = status.uid;
-        *APPEND(census->threads, census->n_threads) = thread;
+        *APPEND(proc_scan->threads, proc_scan->n_threads) = thread;
         process.threads++;
         process.cpu_ns += thread.cpu_ns;
     }
@@ -65,93 +65,93 @@ static void visit_process(struct visit *visit, int pid)
     *APPEND(visit->processes, visit->n_processes) = process;
     /* `coretally run` only waits, but may be larger than its command. */
     struct task_stat root;
-    if (pid != census->root || task_read_stat(visit->proc_fd, pid, 0, &root) < 0 ||
+    if (pid != proc_scan->root || task_read_stat(visit->proc_fd, pid, 0, &root) < 0 ||
         !streq(root.name, "coretally"))
-        census->peak_bytes = add_measured(census->peak_bytes, status.peak_bytes);
-    if (census->found_uid <= 0)
-        census->found_uid = status.uid;
+        proc_scan->peak_bytes = add_measured(proc_scan->peak_bytes, status.peak_bytes);
+    if (proc_scan->found_uid <= 0)
+        proc_scan->found_uid = status.uid;
 }
 
-static void read_affinity(struct census *census, const struct cpus *online)
+static void read_affinity(struct proc_scan *proc_scan, const struct cpus *online)
 {
     double most_ns = 0;
-    for (size_t i = 0; i < census->n_threads; i++)
-        most_ns = MAX(most_ns, census->threads[i].cpu_ns);
-    census->pinned = census->n_threads > 0;
-    for (size_t i = 0; i < census->n_threads; i++) {
+    for (size_t i = 0; i < proc_scan->n_threads; i++)
+        most_ns = MAX(most_ns, proc_scan->threads[i].cpu_ns);
+    proc_scan->pinned = proc_scan->n_threads > 0;
+    for (size_t i = 0; i < proc_scan->n_threads; i++) {
         struct cpus allowed;
-        if (census->threads[i].cpu_ns < WORKING_SHARE * most_ns ||
-            !task_affinity(census->threads[i].tid, &allowed))
+        if (proc_scan->threads[i].cpu_ns < WORKING_SHARE * most_ns ||
+            !task_affinity(proc_scan->threads[i].tid, &allowed))
             continue;
-        cpus_unite(&census->affinity, &allowed);
-        census->pinned &= !cpus_within(online, &allowed);
+        cpus_unite(&proc_scan->affinity, &allowed);
+        proc_scan->pinned &= !cpus_within(online, &allowed);
     }
-    cpus_intersect(&census->affinity, online);
+    cpus_intersect(&proc_scan->affinity, online);
 }
 
 static void read_working(struct visit *visit)
 {
-    struct census *census = visit->census;
+    struct proc_scan *proc_scan = visit->proc_scan;
     const struct process *busiest = NULL, *end = visit->processes + visit->n_processes;
     for (const struct process *each = visit->processes; each < end; each++) {
         /* A scheduler's helper may have done more than a job that has only just begun. */
-        bool helper = each->uid == 0 && census->found_uid > 0;
+        bool helper = each->uid == 0 && proc_scan->found_uid > 0;
         if (!helper && (!busiest || each->cpu_ns > busiest->cpu_ns))
             busiest = each;
     }
     if (!busiest)
         return;
-    census->busiest_ns = busiest->cpu_ns;
-    helper_read_process(visit->helper, busiest->pid, PRIVATE_ENVIRONMENT, &census->facts);
+    proc_scan->busiest_ns = busiest->cpu_ns;
+    helper_read_process(visit->helper, busiest->pid, PRIVATE_ENVIRONMENT, &proc_scan->facts);
     for (const struct process *each = visit->processes; each < end; each++) {
         struct process_private facts;
         if (each->cpu_ns < WORKING_SHARE * busiest->cpu_ns)
             continue;
-        census->busy_processes++;
-        census->most_threads = MAX(census->most_threads, each->threads);
-        if (!census->want_memory)
+        proc_scan->busy_processes++;
+        proc_scan->most_threads = MAX(proc_scan->most_threads, each->threads);
+        if (!proc_scan->want_memory)
             continue;
         helper_read_process(visit->helper, each->pid, PRIVATE_MEMORY, &facts);
         for (int node = 0; node < NUMA_LIMIT; node++)
-            census->facts.numa_bytes[node] += facts.numa_bytes[node];
+            proc_scan->facts.numa_bytes[node] += facts.numa_bytes[node];
     }
 }
 
 static int compare_tids(const void *a, const void *b)
 {
-    return ((const struct census_thread *)a)->tid - ((const struct census_thread *)b)->tid;
+    return ((const struct scanned_thread *)a)->tid - ((const struct scanned_thread *)b)->tid;
 }
 
-void census_take(struct census *census, struct helper *helper, int proc_fd,
-                 const struct cpus *online)
+void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_fd,
+                   const struct cpus *online)
 {
-    struct visit visit = {census, helper, proc_fd};
-    census->found_uid = -1;
-    census->peak_bytes = NAN;
-    if (census->cgroup)
-        cgroup_add_pids(census->cgroup, &census->pids);
-    else if (census->root)
-        process_add_tree(proc_fd, census->root, &census->pids);
-    else if ((visit.by_cpu = cpus_count(&census->cpus) > 0))
-        process_add_all(proc_fd, &census->pids);
+    struct visit visit = {proc_scan, helper, proc_fd};
+    proc_scan->found_uid = -1;
+    proc_scan->peak_bytes = NAN;
+    if (proc_scan->cgroup)
+        cgroup_add_pids(proc_scan->cgroup, &proc_scan->pids);
+    else if (proc_scan->root)
+        process_add_tree(proc_fd, proc_scan->root, &proc_scan->pids);
+    else if ((visit.by_cpu = cpus_count(&proc_scan->cpus) > 0))
+        process_add_all(proc_fd, &proc_scan->pids);
 
-    for (size_t i = 0; i < census->pids.count; i++)
-        visit_process(&visit, census->pids.ids[i]);
-    if (census->n_threads)
-        qsort(census->threads, census->n_threads, sizeof(*census->threads), compare_tids);
-    read_affinity(census, online);
+    for (size_t i = 0; i < proc_scan->pids.count; i++)
+        visit_process(&visit, proc_scan->pids.ids[i]);
+    if (proc_scan->n_threads)
+        qsort(proc_scan->threads, proc_scan->n_threads, sizeof(*proc_scan->threads), compare_tids);
+    read_affinity(proc_scan, online);
     read_working(&visit);
     free(visit.processes);
-    if (census->want_user) {
-        census->uid = census->uid < 0 ? census->found_uid : census->uid;
-        census->user = user_name(census->uid);
+    if (proc_scan->want_user) {
+        proc_scan->uid = proc_scan->uid < 0 ? proc_scan->found_uid : proc_scan->uid;
+        proc_scan->user = user_name(proc_scan->uid);
     }
 }
 
-void census_release(struct census *census)
+void proc_scan_release(struct proc_scan *proc_scan)
 {
-    pids_release(&census->pids);
-    free(census->cgroup);
-    free(census->user);
-    free(census->threads);
+    pids_release(&proc_scan->pids);
+    free(proc_scan->cgroup);
+    free(proc_scan->user);
+    free(proc_scan->threads);
 }

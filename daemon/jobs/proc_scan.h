@@ -3,7 +3,7 @@
 
 #include "daemon/helper.h"
 
-struct census_thread {
+struct scanned_thread {
     int pid, tid, cpu;
     char name[16], exe[64];
     int64_t uid;
@@ -11,7 +11,7 @@ struct census_thread {
     int64_t age_ns;
 };
 
-struct census {
+struct proc_scan {
     /* Where to look: a cgroup, else a process's tree, else those processes, else those CPUs. */
     char *cgroup;
     int root;
@@ -21,8 +21,8 @@ struct census {
     int64_t uid; /* whose name is wanted; -1 for that of the first task that is not root's */
 
     char *user;
-    int64_t found_uid;             /* or -1 */
-    struct census_thread *threads; /* by tid */
+    int64_t found_uid;              /* or -1 */
+    struct scanned_thread *threads; /* by tid */
     size_t n_threads;
     int busy_processes, most_threads;
     struct cpus affinity; /* of the threads that do the work; empty if there are none */
@@ -31,6 +31,6 @@ struct census {
     struct process_private facts; /* the busiest process's, with the memory of all */
 };
 
-void census_take(struct census *census, struct helper *helper, int proc_fd,
-                 const struct cpus *online);
-void census_release(struct census *census);
+void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_fd,
+                   const struct cpus *online);
+void proc_scan_release(struct proc_scan *proc_scan);

@@ -5,10 +5,10 @@
 #include "daemon/jobs/job_table.h"
 
 /* Starts the schedule over, as when a job or a step begins. */
-void survey_soon(struct job *job, int64_t now_ns);
+void scan_soon(struct job *job, int64_t now_ns);
 
-/* Starts the surveys that are due. */
-void survey_due(struct jobs *jobs, int64_t now_ns);
+/* Starts the scans that are due. */
+void scan_due(struct jobs *jobs, int64_t now_ns);
 
 /* Looks up the name of an ended run's owner, if it lacks one. */
-void survey_name_owner(struct jobs *jobs, const struct run *run);
+void scan_name_owner(struct jobs *jobs, const struct run *run);

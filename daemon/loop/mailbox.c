@@ -7,35 +7,35 @@
 
 #include "lib/util/alloc.h"
 
-struct letter {
+struct call {
     void (*function)(void *context);
     void *context;
     sem_t done;
-    struct letter *next;
+    struct call *next;
 };
 
 struct mailbox {
     int fd;
     sd_event_source *source;
     pthread_mutex_t lock;
-    struct letter *first, **last;
+    struct call *first, **last;
 };
 
-/* One letter for each turn of the loop, so that a tick never waits behind a queue. */
-static int on_letter(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+/* One call for each turn of the loop, so that a tick never waits behind a queue. */
+static int on_call(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
 {
     struct mailbox *mailbox = context;
     eventfd_t one;
     if (eventfd_read(fd, &one) < 0)
         return 0;
     pthread_mutex_lock(&mailbox->lock);
-    struct letter *letter = mailbox->first;
-    mailbox->first = letter->next;
+    struct call *call = mailbox->first;
+    mailbox->first = call->next;
     if (!mailbox->first)
         mailbox->last = &mailbox->first;
     pthread_mutex_unlock(&mailbox->lock);
-    letter->function(letter->context);
-    sem_post(&letter->done);
+    call->function(call->context);
+    sem_post(&call->done);
     return 0;
 }
 
@@ -47,20 +47,20 @@ int mailbox_open(sd_event *event, struct mailbox **opened)
     mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
     if (mailbox->fd < 0)
         return -errno;
-    return sd_event_add_io(event, &mailbox->source, mailbox->fd, EPOLLIN, on_letter, mailbox);
+    return sd_event_add_io(event, &mailbox->source, mailbox->fd, EPOLLIN, on_call, mailbox);
 }
 
 void mailbox_call(struct mailbox *mailbox, void (*function)(void *context), void *context)
 {
-    struct letter letter = {function, context};
-    sem_init(&letter.done, 0, 0);
+    struct call call = {function, context};
+    sem_init(&call.done, 0, 0);
     pthread_mutex_lock(&mailbox->lock);
-    *mailbox->last = &letter;
-    mailbox->last = &letter.next;
+    *mailbox->last = &call;
+    mailbox->last = &call.next;
     pthread_mutex_unlock(&mailbox->lock);
     eventfd_write(mailbox->fd, 1);
-    TEMP_FAILURE_RETRY(sem_wait(&letter.done));
-    sem_destroy(&letter.done);
+    TEMP_FAILURE_RETRY(sem_wait(&call.done));
+    sem_destroy(&call.done);
 }
 
 void mailbox_close(struct mailbox *mailbox)

@@ -5,22 +5,22 @@
 #include "daemon/manager.h"
 
 /* Adds the timers to the event loop, stopped. */
-int beat_open(struct live *live);
-void beat_close(struct live *live);
+int timer_open(struct backend *backend);
+void timer_close(struct backend *backend);
 
 /* Ticks at the configured interval, counted from the sampler's last tick. */
-void beat_start(struct live *live);
+void timer_start(struct backend *backend);
 
 /* Listens to the BPF program of the current sampler, which asks for samples between ticks. */
-void beat_follow_nudges(struct live *live);
+void timer_follow_wakeups(struct backend *backend);
 
 /* Takes a sample now, and queues it for the database. */
-void beat_tick(struct live *live);
+void timer_tick(struct backend *backend);
 
 /* Has the writer store the samples so far; returns its ticket. */
-uint64_t beat_flush(struct live *live);
+uint64_t timer_flush(struct backend *backend);
 
-void beat_save_idle_power(struct live *live);
+void timer_save_idle_power(struct backend *backend);
 
 /* After a change that answers, or the next wake-up, depend on. */
-void beat_changed(void *live);
+void timer_changed(void *backend);

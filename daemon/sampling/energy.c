@@ -93,8 +93,8 @@ static void learn_idle(struct idle_power *idle, const struct ledger *ledger,
             (pool->package >= 0 && ledger->package_of[cpu] != pool->package))
             continue;
         online_ns += ledger->window_ns;
-        for (const struct holding *each = ledger->first[cpu + 1]; each; each = each->next)
-            busy_ns += each->nested ? 0 : each->claim.cpu_ns;
+        for (const struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
+            busy_ns += each->nested ? 0 : each->weights.cpu_ns;
     }
     if (busy_ns < IDLE_SHARE * online_ns) {
         *mark = watts;

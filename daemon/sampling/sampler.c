@@ -300,13 +300,13 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
     bool due = kind == SAMPLE_TICK && due_ns - sampler->settled_tick_ns >= NS_PER_S;
     if (energy->late)
         return;
-    if (due && guarded && sampler->off_beat)
+    if (due && guarded && sampler->split_between_ticks)
         due = sampler->now_ns - energy->settled_ns >= NS_PER_S;
     if (due)
         sampler->settled_tick_ns = due_ns;
     if (due || kind == SAMPLE_METERED || !metered) {
         energy_settle(energy, sampler->ledger);
-        sampler->off_beat = !due;
+        sampler->split_between_ticks = !due;
     }
 }
 

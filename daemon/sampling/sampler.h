@@ -32,7 +32,7 @@ struct sampler {
     int64_t settled_tick_ns; /* the last tick at which energy was split, by the timer's own count */
     int64_t replanned_ns;
     bool paused, check_online;
-    bool off_beat; /* energy was last split between ticks */
+    bool split_between_ticks; /* energy was last split between ticks */
     int starved_ticks;
     struct cpus frozen;
     int *entries; /* by CPU: how many owners the BPF program saw in this sample */

@@ -8,7 +8,7 @@ static void widen(double **values, size_t count)
     (*values)[count - 1] = NAN;
 }
 
-void statement_prepare(struct run *run, const struct layout *layout)
+void run_add_counters(struct run *run, const struct layout *layout)
 {
     for (size_t event = 0; event < layout->n_events; event++) {
         const char *name = layout->columns[COLUMN_EVENTS + event];
@@ -30,7 +30,7 @@ static double scale_of(const struct ledger *ledger, const struct account *accoun
     if (tally->counted_ns > 0)
         return 1 + tally->rested_ns / tally->counted_ns;
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        if (account->holdings[cpu + 1] && account->holdings[cpu + 1]->total[COLUMN_CPU_NS] > 0)
+        if (account->cpu_usages[cpu + 1] && account->cpu_usages[cpu + 1]->total[COLUMN_CPU_NS] > 0)
             return NAN;
     return tally->covered_s > 0 ? 1 : NAN;
 }
@@ -53,34 +53,36 @@ struct binding {
     double scale;
 };
 
-static void add_cpu(struct run_cpu *row, const struct holding *holding,
+static void add_cpu(struct run_cpu *row, const struct cpu_usage *cpu_usage,
                     const struct binding *bindings)
 {
     /* A CPU that was held and never used counted 0. */
-    bool unused = isnan(holding->total[COLUMN_CPU_NS]);
-    row->cpu_s = add_measured(row->cpu_s, unused ? 0 : MAX(holding->total[COLUMN_CPU_NS], 0) / 1e9);
+    bool unused = isnan(cpu_usage->total[COLUMN_CPU_NS]);
+    row->cpu_s =
+        add_measured(row->cpu_s, unused ? 0 : MAX(cpu_usage->total[COLUMN_CPU_NS], 0) / 1e9);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         row->energy_j[domain] =
-            add_measured(row->energy_j[domain], holding->total[COLUMN_ENERGY + domain] / 1e6);
-    for (size_t event = 0; COLUMN_EVENTS + event < holding->n_columns; event++) {
+            add_measured(row->energy_j[domain], cpu_usage->total[COLUMN_ENERGY + domain] / 1e6);
+    for (size_t event = 0; COLUMN_EVENTS + event < cpu_usage->n_columns; event++) {
         double *value = &row->values[bindings[event].counter];
-        double total = add_measured(holding->total[COLUMN_EVENTS + event], unused ? 0 : NAN);
+        double total = add_measured(cpu_usage->total[COLUMN_EVENTS + event], unused ? 0 : NAN);
         *value = add_measured(*value, total * bindings[event].scale);
     }
 }
 
-static void add_totals(struct run *run, const struct holding *holding,
+static void add_totals(struct run *run, const struct cpu_usage *cpu_usage,
                        const struct binding *bindings, size_t events)
 {
-    double cpu_ns = holding->total[COLUMN_CPU_NS];
+    double cpu_ns = cpu_usage->total[COLUMN_CPU_NS];
     run->cpu_s = add_measured(run->cpu_s, cpu_ns < 0 ? 0 : cpu_ns / 1e9);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         run->energy_j[domain] =
-            add_measured(run->energy_j[domain], holding->total[COLUMN_ENERGY + domain] / 1e6);
-    for (size_t event = 0; event < events && COLUMN_EVENTS + event < holding->n_columns; event++) {
+            add_measured(run->energy_j[domain], cpu_usage->total[COLUMN_ENERGY + domain] / 1e6);
+    for (size_t event = 0; event < events && COLUMN_EVENTS + event < cpu_usage->n_columns;
+         event++) {
         double *value = &run->counters[bindings[event].counter].value;
         *value =
-            add_measured(*value, holding->total[COLUMN_EVENTS + event] * bindings[event].scale);
+            add_measured(*value, cpu_usage->total[COLUMN_EVENTS + event] * bindings[event].scale);
     }
 }
 
@@ -99,8 +101,8 @@ static void add_coverage(struct run *run, const struct account *account,
     run->runtime_s = runtime_s;
 }
 
-void statement_add(struct run *run, const struct ledger *ledger, const struct account *account,
-                   double runtime_s)
+void run_add_account(struct run *run, const struct ledger *ledger, const struct account *account,
+                     double runtime_s)
 {
     size_t events = ledger->layout.n_events, place = 0;
     AUTO_FREE struct binding *bindings = xcalloc(events, sizeof(*bindings));
@@ -110,11 +112,11 @@ void statement_add(struct run *run, const struct ledger *ledger, const struct ac
             scale_of(ledger, account, event),
         };
     for (int cpu = TRACK_NODE; cpu < ledger->cpu_limit; cpu++) {
-        const struct holding *holding = account->holdings[cpu + 1];
-        if (holding)
-            add_totals(run, holding, bindings, events);
-        if (holding && cpu != TRACK_NODE && (run->parts & RUN_CPUS))
-            add_cpu(find_cpu(run, &place, cpu), holding, bindings);
+        const struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
+        if (cpu_usage)
+            add_totals(run, cpu_usage, bindings, events);
+        if (cpu_usage && cpu != TRACK_NODE && (run->parts & RUN_CPUS))
+            add_cpu(find_cpu(run, &place, cpu), cpu_usage, bindings);
     }
     add_coverage(run, account, bindings, events, runtime_s);
 
@@ -132,8 +134,8 @@ void statement_add(struct run *run, const struct ledger *ledger, const struct ac
         run->idle_power_w = account->idle_power_w;
 }
 
-void statement_add_step(const struct run *run, struct run_step *step, const struct ledger *ledger,
-                        const struct account *account, const double *totals)
+void run_add_step_totals(const struct run *run, struct run_step *step, const struct ledger *ledger,
+                         const struct account *account, const double *totals)
 {
     step->cpu_s = add_measured(step->cpu_s, totals[COLUMN_CPU_NS] / 1e9);
     for (size_t event = 0; event < ledger->layout.n_cpu_events; event++) {

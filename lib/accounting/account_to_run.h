@@ -4,13 +4,13 @@
 #include "lib/accounting/ledger.h"
 
 /* Gives the run a counter for each of the layout's events, keeping those it has. */
-void statement_prepare(struct run *run, const struct layout *layout);
+void run_add_counters(struct run *run, const struct layout *layout);
 
 /* Adds the account to a prepared run's totals, and to its per-CPU totals if it has that part.
  * `runtime_s` is the run's new runtime, over which coverage is worked out. */
-void statement_add(struct run *run, const struct ledger *ledger, const struct account *account,
-                   double runtime_s);
+void run_add_account(struct run *run, const struct ledger *ledger, const struct account *account,
+                     double runtime_s);
 
 /* Adds the totals by column that ledger_charge() kept for one of the run's steps. */
-void statement_add_step(const struct run *run, struct run_step *step, const struct ledger *ledger,
-                        const struct account *account, const double *totals);
+void run_add_step_totals(const struct run *run, struct run_step *step, const struct ledger *ledger,
+                         const struct account *account, const double *totals);

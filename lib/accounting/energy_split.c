@@ -1,29 +1,29 @@
 #include "lib/accounting/energy_split.h"
 
-struct claim price_energy(enum domain domain, double joules, double idle_j,
-                          const struct claim *total)
+struct energy_weights energy_split_rates(enum domain domain, double joules, double idle_j,
+                                         const struct energy_weights *total)
 {
-    struct claim price = {0};
+    struct energy_weights rates = {0};
     double work_j = joules - MIN(idle_j, joules);
     if (domain == DOMAIN_DRAM && total->misses > 0)
-        price.misses = work_j / total->misses;
+        rates.misses = work_j / total->misses;
     else if (total->cycles > 0)
-        price.cycles = work_j / total->cycles;
+        rates.cycles = work_j / total->cycles;
     else if (total->cpu_ns > 0)
-        price.cpu_ns = work_j / total->cpu_ns;
+        rates.cpu_ns = work_j / total->cpu_ns;
     else
         work_j = 0;
-    price.held_ns = (joules - work_j) / total->held_ns;
-    return price;
+    rates.held_ns = (joules - work_j) / total->held_ns;
+    return rates;
 }
 
-static double cost(double price, double amount)
+static double joules_of(double rates, double amount)
 {
-    return price > 0 && amount > 0 ? price * amount : 0;
+    return rates > 0 && amount > 0 ? rates * amount : 0;
 }
 
-double price_of(const struct claim *price, const struct claim *claim)
+double energy_split_share(const struct energy_weights *rates, const struct energy_weights *weights)
 {
-    return cost(price->held_ns, claim->held_ns) + cost(price->cpu_ns, claim->cpu_ns) +
-           cost(price->cycles, claim->cycles) + cost(price->misses, claim->misses);
+    return joules_of(rates->held_ns, weights->held_ns) + joules_of(rates->cpu_ns, weights->cpu_ns) +
+           joules_of(rates->cycles, weights->cycles) + joules_of(rates->misses, weights->misses);
 }

@@ -2,31 +2,31 @@
 
 #include "lib/util/alloc.h"
 
-static void clear_tick(struct holding *holding)
+static void clear_tick(struct cpu_usage *cpu_usage)
 {
-    holding->active = holding->touched;
-    holding->touched = false;
-    for (size_t i = 0; i < holding->n_columns; i++)
-        holding->tick[i] = SAMPLE_MISSING;
+    cpu_usage->active = cpu_usage->touched;
+    cpu_usage->touched = false;
+    for (size_t i = 0; i < cpu_usage->n_columns; i++)
+        cpu_usage->tick[i] = SAMPLE_MISSING;
 }
 
-struct holding *ledger_add_holding(struct ledger *ledger, struct account *account, int cpu)
+struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu)
 {
     const struct layout *layout = &ledger->layout;
     size_t columns = cpu == TRACK_NODE ? layout->n_columns : COLUMN_EVENTS + layout->n_cpu_events;
-    struct holding *holding =
-        xcalloc(1, sizeof(*holding) + columns * (sizeof(int64_t) + sizeof(double)));
-    holding->account = account;
-    holding->cpu = cpu;
-    holding->n_columns = columns;
-    holding->total = (double *)(holding->tick + columns);
+    struct cpu_usage *cpu_usage =
+        xcalloc(1, sizeof(*cpu_usage) + columns * (sizeof(int64_t) + sizeof(double)));
+    cpu_usage->account = account;
+    cpu_usage->cpu = cpu;
+    cpu_usage->n_columns = columns;
+    cpu_usage->total = (double *)(cpu_usage->tick + columns);
     for (size_t i = 0; i < columns; i++)
-        holding->total[i] = NAN;
-    clear_tick(holding);
-    holding->next = ledger->first[cpu + 1];
-    ledger->first[cpu + 1] = account->holdings[cpu + 1] = holding;
-    ledger->tracks = xrealloc(ledger->tracks, ++ledger->n_holdings, sizeof(struct track));
-    return holding;
+        cpu_usage->total[i] = NAN;
+    clear_tick(cpu_usage);
+    cpu_usage->next = ledger->first[cpu + 1];
+    ledger->first[cpu + 1] = account->cpu_usages[cpu + 1] = cpu_usage;
+    ledger->tracks = xrealloc(ledger->tracks, ++ledger->n_cpu_usages, sizeof(struct track));
+    return cpu_usage;
 }
 
 struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_id)
@@ -34,7 +34,7 @@ struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_
     struct account *account = xcalloc(1, sizeof(*account));
     account->key = key;
     account->job_id = xstrdup(job_id);
-    account->holdings = xcalloc(ledger->cpu_limit + 1, sizeof(struct holding *));
+    account->cpu_usages = xcalloc(ledger->cpu_limit + 1, sizeof(struct cpu_usage *));
     account->events = xcalloc(ledger->layout.n_events, sizeof(*account->events));
     account->idle_power_w = account->gpu_j = account->foreign_ns = NAN;
     account->next = ledger->accounts;
@@ -45,16 +45,16 @@ struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_
 static void account_free(struct ledger *ledger, struct account *account)
 {
     for (int i = 0; i <= ledger->cpu_limit; i++) {
-        if (!account->holdings[i])
+        if (!account->cpu_usages[i])
             continue;
-        struct holding **link = &ledger->first[i];
-        while (*link && *link != account->holdings[i])
+        struct cpu_usage **link = &ledger->first[i];
+        while (*link && *link != account->cpu_usages[i])
             link = &(*link)->next;
-        *link = account->holdings[i]->next;
-        free(account->holdings[i]);
-        ledger->n_holdings--;
+        *link = account->cpu_usages[i]->next;
+        free(account->cpu_usages[i]);
+        ledger->n_cpu_usages--;
     }
-    free(account->holdings);
+    free(account->cpu_usages);
     free(account->events);
     free(account->job_id);
     free(account);
@@ -66,7 +66,7 @@ struct ledger *ledger_new(const struct layout *layout, int cpu_limit)
     ledger->layout = *layout;
     ledger->cpu_limit = cpu_limit;
     ledger->package_of = xcalloc(cpu_limit, sizeof(int));
-    ledger->first = xcalloc(cpu_limit + 1, sizeof(struct holding *));
+    ledger->first = xcalloc(cpu_limit + 1, sizeof(struct cpu_usage *));
     ledger->present = xcalloc(cpu_limit, sizeof(bool));
     ledger->busy_ns = xcalloc(cpu_limit, sizeof(double));
     ledger->left_ns = xcalloc(cpu_limit, sizeof(double));
@@ -111,20 +111,20 @@ void ledger_retire(struct account *account)
 void ledger_revoke(struct ledger *ledger, struct account *account)
 {
     for (int i = 0; i <= ledger->cpu_limit; i++) {
-        struct holding *holding = account->holdings[i];
-        if (!holding)
+        struct cpu_usage *cpu_usage = account->cpu_usages[i];
+        if (!cpu_usage)
             continue;
-        struct holding *rest = ledger_holding(ledger, ledger->rest, holding->cpu);
-        for (size_t column = 0; column < holding->n_columns; column++)
-            if (sample_is_value(holding->tick[column]))
-                holding_add(rest, column, (double)holding->tick[column]);
+        struct cpu_usage *rest = ledger_cpu_usage(ledger, ledger->rest, cpu_usage->cpu);
+        for (size_t column = 0; column < cpu_usage->n_columns; column++)
+            if (sample_is_value(cpu_usage->tick[column]))
+                cpu_usage_add(rest, column, (double)cpu_usage->tick[column]);
         for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-            if (!isnan(holding->total[COLUMN_ENERGY + domain]))
-                ledger->unattributed_j[domain] += holding->total[COLUMN_ENERGY + domain] / 1e6;
-        claim_add(&rest->claim, &holding->claim);
-        holding->claim = (struct claim){0};
-        holding->claims = false;
-        clear_tick(holding);
+            if (!isnan(cpu_usage->total[COLUMN_ENERGY + domain]))
+                ledger->unattributed_j[domain] += cpu_usage->total[COLUMN_ENERGY + domain] / 1e6;
+        energy_weights_add(&rest->weights, &cpu_usage->weights);
+        cpu_usage->weights = (struct energy_weights){0};
+        cpu_usage->has_weights = false;
+        clear_tick(cpu_usage);
     }
     account->window_ns = account->whole_ns = 0;
     ledger_retire(account);
@@ -134,7 +134,7 @@ void ledger_begin(struct ledger *ledger, double span_ns)
 {
     ledger->span_ns = span_ns;
     ledger->window_ns += span_ns;
-    ledger->surveyed = false;
+    ledger->averaged = false;
     memset(ledger->present, 0, ledger->cpu_limit * sizeof(bool));
     for (size_t event = 0; event < ledger->layout.n_events; event++)
         ledger->node_counts[event] = COUNT_MISSING;
@@ -149,15 +149,15 @@ void ledger_add_cpu(struct ledger *ledger, int cpu, const struct usage *usage)
     memcpy(&ledger->left[cpu * events], usage->counts, events * sizeof(struct count));
 }
 
-static void add_count(struct holding *holding, size_t event, struct count count)
+static void add_count(struct cpu_usage *cpu_usage, size_t event, struct count count)
 {
     size_t column = COLUMN_EVENTS + event;
-    if (count_is_resting(count) && holding->tick[column] == SAMPLE_MISSING)
-        holding->tick[column] = SAMPLE_RESTING;
-    holding_add(holding, column, count.value);
+    if (count_is_resting(count) && cpu_usage->tick[column] == SAMPLE_MISSING)
+        cpu_usage->tick[column] = SAMPLE_RESTING;
+    cpu_usage_add(cpu_usage, column, count.value);
 }
 
-/* An event that was not counted spoils a claim only where there was work to count. */
+/* An event that was not counted spoils a weight only where there was work to count. */
 static double work_of(const struct usage *usage, int event)
 {
     if (event < 0)
@@ -166,19 +166,21 @@ static double work_of(const struct usage *usage, int event)
     return isnan(value) && !(usage->cpu_ns > 0) ? 0 : value;
 }
 
-static void book(const struct ledger *ledger, struct holding *holding, const struct usage *usage)
+static void book(const struct ledger *ledger, struct cpu_usage *cpu_usage,
+                 const struct usage *usage)
 {
     const struct layout *layout = &ledger->layout;
-    holding_add(holding, COLUMN_CPU_NS, usage->cpu_ns);
+    cpu_usage_add(cpu_usage, COLUMN_CPU_NS, usage->cpu_ns);
     /* A correction for stolen time may exceed the interval's own; a sample is never negative. */
-    if (sample_is_value(holding->tick[COLUMN_CPU_NS]))
-        holding->tick[COLUMN_CPU_NS] = MAX(holding->tick[COLUMN_CPU_NS], 0);
+    if (sample_is_value(cpu_usage->tick[COLUMN_CPU_NS]))
+        cpu_usage->tick[COLUMN_CPU_NS] = MAX(cpu_usage->tick[COLUMN_CPU_NS], 0);
     for (size_t event = 0; event < layout->n_cpu_events; event++)
-        add_count(holding, event, usage->counts[event]);
-    holding->claims = true;
-    claim_add(&holding->claim,
-              &(struct claim){0, usage->cpu_ns > 0 ? usage->cpu_ns : 0,
-                              work_of(usage, layout->cycles), work_of(usage, layout->misses)});
+        add_count(cpu_usage, event, usage->counts[event]);
+    cpu_usage->has_weights = true;
+    energy_weights_add(&cpu_usage->weights,
+                       &(struct energy_weights){0, usage->cpu_ns > 0 ? usage->cpu_ns : 0,
+                                                work_of(usage, layout->cycles),
+                                                work_of(usage, layout->misses)});
 }
 
 static void tally(struct event_tally *event, struct count count, double weight)
@@ -202,10 +204,10 @@ void ledger_charge(struct ledger *ledger, struct account *account, int cpu,
                    const struct usage *usage, double *step, bool nested)
 {
     size_t events = ledger->layout.n_cpu_events;
-    struct holding *holding = ledger_holding(ledger, account, cpu);
-    holding->nested = account->nested = nested;
-    holding->sample_ns += usage->cpu_ns;
-    book(ledger, holding, usage);
+    struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
+    cpu_usage->nested = account->nested = nested;
+    cpu_usage->sample_ns += usage->cpu_ns;
+    book(ledger, cpu_usage, usage);
 
     /* The small floor lets idle intervals count where there are no others. */
     double weight = (usage->cpu_ns > 0 ? usage->cpu_ns : 0) + ledger->span_ns * 1e-6;
@@ -233,19 +235,19 @@ void ledger_hold(struct ledger *ledger, struct account *account, int cpu)
 {
     if (cpu >= ledger->cpu_limit || !ledger->present[cpu])
         return;
-    struct holding *holding = ledger_holding(ledger, account, cpu);
-    holding->nested = account->nested;
-    holding->claims = true;
-    holding->claim.held_ns += ledger->span_ns;
+    struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
+    cpu_usage->nested = account->nested;
+    cpu_usage->has_weights = true;
+    cpu_usage->weights.held_ns += ledger->span_ns;
 }
 
 /* The node's mean coverage of each event, and its cache misses; worked out once an interval. */
-static double survey_node(struct ledger *ledger)
+static double average_node(struct ledger *ledger)
 {
     const struct layout *layout = &ledger->layout;
-    if (ledger->surveyed)
+    if (ledger->averaged)
         return ledger->node_misses;
-    ledger->surveyed = true;
+    ledger->averaged = true;
     int cpus = 0;
     double misses = layout->misses < 0 ? NAN : 0;
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++) {
@@ -269,16 +271,16 @@ static void share_node_events(struct ledger *ledger, struct account *account, bo
     const struct layout *layout = &ledger->layout;
     for (size_t event = layout->n_cpu_events; event < layout->n_events; event++) {
         struct count count = ledger->node_counts[event];
-        double share = whole ? 1 : ratio(account->sample_misses, survey_node(ledger));
+        double share = whole ? 1 : ratio(account->sample_misses, average_node(ledger));
         if (isnan(count.value * share)) {
             if (!isnan(count.value) && layout->misses >= 0 &&
                 account->events[layout->misses].rested_ns > 0)
                 account->events[event].rested_ns += ledger->span_ns;
             continue;
         }
-        struct holding *holding = ledger_holding(ledger, account, TRACK_NODE);
-        holding->nested = account->nested;
-        holding_add(holding, COLUMN_EVENTS + event, count.value * share);
+        struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, TRACK_NODE);
+        cpu_usage->nested = account->nested;
+        cpu_usage_add(cpu_usage, COLUMN_EVENTS + event, count.value * share);
         account->events[event].counted_ns += ledger->span_ns;
         account->events[event].covered_s += count.coverage * ledger->span_ns / NS_PER_S;
         if (!account->nested)
@@ -289,14 +291,14 @@ static void share_node_events(struct ledger *ledger, struct account *account, bo
 /* A job that never ran in the interval counted 0, as far as the node was counting. */
 static void close_asleep(struct ledger *ledger, struct account *account)
 {
-    survey_node(ledger);
-    struct holding *holding = ledger_holding(ledger, account, TRACK_NODE);
-    holding->nested = account->nested;
-    holding_add(holding, COLUMN_CPU_NS, 0);
+    average_node(ledger);
+    struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, TRACK_NODE);
+    cpu_usage->nested = account->nested;
+    cpu_usage_add(cpu_usage, COLUMN_CPU_NS, 0);
     for (size_t event = 0; event < ledger->layout.n_cpu_events; event++) {
         account->events[event].sample_coverage = ledger->node_counts[event].coverage;
         if (ledger->node_counts[event].coverage > 0)
-            holding_add(holding, COLUMN_EVENTS + event, 0);
+            cpu_usage_add(cpu_usage, COLUMN_EVENTS + event, 0);
     }
     account->sample_weight = 1;
 }
@@ -324,8 +326,8 @@ void ledger_close_unborn(struct ledger *ledger, struct account *account)
     if (account->sample_weight == 0)
         return;
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        if (account->holdings[cpu + 1])
-            ran_ns = fmax(ran_ns, account->holdings[cpu + 1]->total[COLUMN_CPU_NS]);
+        if (account->cpu_usages[cpu + 1])
+            ran_ns = fmax(ran_ns, account->cpu_usages[cpu + 1]->total[COLUMN_CPU_NS]);
     ledger->span_ns = MIN(ran_ns, interval_ns);
     ledger_close(ledger, account, false);
     ledger->span_ns = interval_ns;
@@ -336,17 +338,17 @@ void ledger_note_foreign(struct ledger *ledger, struct account *account, const s
     CPUS_FOREACH (cpu, cpus) {
         if (cpu >= ledger->cpu_limit || !ledger->present[cpu])
             continue;
-        struct holding *holding = account->holdings[cpu + 1];
-        double others_ns = ledger->busy_ns[cpu] - (holding ? holding->sample_ns : 0);
+        struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
+        double others_ns = ledger->busy_ns[cpu] - (cpu_usage ? cpu_usage->sample_ns : 0);
         account->foreign_ns = add_measured(account->foreign_ns, MAX(others_ns, 0));
-        if (holding)
-            holding->sample_ns = 0;
+        if (cpu_usage)
+            cpu_usage->sample_ns = 0;
     }
 }
 
 double ledger_coverage(struct ledger *ledger, size_t event)
 {
-    survey_node(ledger);
+    average_node(ledger);
     return MAX(ledger->node_counts[event].coverage, 0);
 }
 
@@ -367,12 +369,12 @@ void ledger_end(struct ledger *ledger)
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++) {
         if (!ledger->present[cpu])
             continue;
-        struct holding *holding = ledger_holding(ledger, ledger->rest, cpu);
+        struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, ledger->rest, cpu);
         struct usage left = {ledger->left_ns[cpu], &ledger->left[cpu * layout->n_cpu_events]};
         if (!jobs_took_all(ledger, cpu, &left))
-            book(ledger, holding, &left);
-        holding->claims = true;
-        holding->claim.held_ns += ledger->span_ns;
+            book(ledger, cpu_usage, &left);
+        cpu_usage->has_weights = true;
+        cpu_usage->weights.held_ns += ledger->span_ns;
     }
     for (size_t event = layout->n_cpu_events; event < layout->n_events; event++) {
         double left = ledger->node_counts[event].value;
@@ -384,31 +386,33 @@ void ledger_end(struct ledger *ledger)
 
 void ledger_note(struct ledger *ledger, size_t column, double value)
 {
-    holding_add(ledger_holding(ledger, ledger->rest, TRACK_NODE), column, value);
+    cpu_usage_add(ledger_cpu_usage(ledger, ledger->rest, TRACK_NODE), column, value);
 }
 
-/* Whether the holding's energy of that domain will come with a later sample. */
-static bool awaits_energy(const struct ledger *ledger, const struct holding *holding, int domain)
+/* Whether the CPU usage's energy of that domain will come with a later sample. */
+static bool awaits_energy(const struct ledger *ledger, const struct cpu_usage *cpu_usage,
+                          int domain)
 {
-    return ledger->metered[domain] && holding->account->window_ns + holding->claims > 0 &&
-           (holding->cpu == TRACK_NODE) == ledger->node_wide[domain];
+    return ledger->metered[domain] && cpu_usage->account->window_ns + cpu_usage->has_weights > 0 &&
+           (cpu_usage->cpu == TRACK_NODE) == ledger->node_wide[domain];
 }
 
 struct sample ledger_emit(struct ledger *ledger)
 {
     size_t count = 0;
     for (int i = 0; i <= ledger->cpu_limit; i++)
-        for (struct holding *holding = ledger->first[i]; holding; holding = holding->next) {
-            if (!holding->touched)
+        for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage;
+             cpu_usage = cpu_usage->next) {
+            if (!cpu_usage->touched)
                 continue;
             for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-                if (holding->tick[COLUMN_ENERGY + domain] == SAMPLE_MISSING &&
-                    awaits_energy(ledger, holding, domain))
-                    holding->tick[COLUMN_ENERGY + domain] = SAMPLE_DEFERRED;
-            int64_t key = holding->account->key;
+                if (cpu_usage->tick[COLUMN_ENERGY + domain] == SAMPLE_MISSING &&
+                    awaits_energy(ledger, cpu_usage, domain))
+                    cpu_usage->tick[COLUMN_ENERGY + domain] = SAMPLE_DEFERRED;
+            int64_t key = cpu_usage->account->key;
             ledger->tracks[count++] =
-                (struct track){holding->cpu, holding->nested ? -key : key, holding->account->job_id,
-                               holding->tick, holding->n_columns};
+                (struct track){cpu_usage->cpu, cpu_usage->nested ? -key : key,
+                               cpu_usage->account->job_id, cpu_usage->tick, cpu_usage->n_columns};
         }
     return (struct sample){.columns = ledger->layout.columns,
                            .n_columns = ledger->layout.n_columns,
@@ -420,8 +424,8 @@ struct sample ledger_emit(struct ledger *ledger)
 void ledger_next_tick(struct ledger *ledger)
 {
     for (int i = 0; i <= ledger->cpu_limit; i++)
-        for (struct holding *holding = ledger->first[i]; holding; holding = holding->next)
-            clear_tick(holding);
+        for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage; cpu_usage = cpu_usage->next)
+            clear_tick(cpu_usage);
     for (struct account **link = &ledger->accounts, *account; (account = *link);) {
         if (account->retired && account->window_ns == 0) {
             *link = account->next;

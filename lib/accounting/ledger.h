@@ -20,16 +20,16 @@ struct layout {
 };
 
 /* One account's part of one CPU, or of TRACK_NODE. */
-struct holding {
+struct cpu_usage {
     struct account *account;
-    struct holding *next; /* on the same CPU */
+    struct cpu_usage *next; /* on the same CPU */
     int cpu;
     bool nested;      /* another job is charged with the same */
     bool touched;     /* since the last tick */
-    bool claims;      /* since energy was last settled */
+    bool has_weights; /* since energy was last settled */
     bool active;      /* it was touched in the last whole tick */
     double sample_ns; /* its CPU time since ledger_note_foreign() last looked */
-    struct claim claim;
+    struct energy_weights weights;
     size_t n_columns;
     double *total; /* by column; NAN until something is added */
     int64_t tick[];
@@ -46,7 +46,7 @@ struct account {
     int64_t key;
     char *job_id;
     struct account *next;
-    struct holding **holdings; /* by CPU + 1 */
+    struct cpu_usage **cpu_usages; /* by CPU + 1 */
     struct event_tally *events;
     double measured_s, metered_s[DOMAIN_COUNT];
     double idle_power_w, foreign_ns;
@@ -77,7 +77,7 @@ struct ledger {
     int *package_of;  /* by CPU; -1 where it is not known. The owner fills this in. */
     bool coarse_time; /* CPU time comes in steps of 10 ms. The owner sets this. */
     struct account *rest, *accounts;
-    struct holding **first; /* by CPU + 1 */
+    struct cpu_usage **first; /* by CPU + 1 */
 
     /* This interval. `left` is what has not been charged yet. */
     double span_ns;
@@ -86,14 +86,14 @@ struct ledger {
     struct count *counts, *left; /* by CPU, then event */
     struct count *node_counts;   /* by event: node-wide values; mean coverage for all */
     double *node_taken, node_misses;
-    bool surveyed;
+    bool averaged;
 
     double window_ns;
     double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT], unattributed_w[DOMAIN_COUNT];
     bool metered[DOMAIN_COUNT];
     bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
     struct track *tracks;
-    size_t n_holdings;
+    size_t n_cpu_usages;
 };
 
 /* Borrows the layout's names. */
@@ -140,7 +140,7 @@ void ledger_note(struct ledger *ledger, size_t column, double value);
 void ledger_charge_gpu(struct ledger *ledger, struct account *account, double joules,
                        double span_s);
 
-/* Splits the pools by the claims gathered since the last call. A domain with any pool of NAN is
+/* Splits the pools by the weights gathered since the last call. A domain with any pool of NAN is
  * missing for that time. */
 void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count);
 
@@ -149,22 +149,22 @@ struct sample ledger_emit(struct ledger *ledger);
 void ledger_next_tick(struct ledger *ledger);
 
 /* For the ledger's own files. */
-struct holding *ledger_add_holding(struct ledger *ledger, struct account *account, int cpu);
+struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu);
 
-static inline struct holding *ledger_holding(struct ledger *ledger, struct account *account,
-                                             int cpu)
+static inline struct cpu_usage *ledger_cpu_usage(struct ledger *ledger, struct account *account,
+                                                 int cpu)
 {
-    struct holding *holding = account->holdings[cpu + 1];
-    return holding ? holding : ledger_add_holding(ledger, account, cpu);
+    struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
+    return cpu_usage ? cpu_usage : ledger_add_cpu_usage(ledger, account, cpu);
 }
 
-static inline void holding_add(struct holding *holding, size_t column, double value)
+static inline void cpu_usage_add(struct cpu_usage *cpu_usage, size_t column, double value)
 {
     if (isnan(value))
         return;
-    int64_t *tick = &holding->tick[column];
+    int64_t *tick = &cpu_usage->tick[column];
     int64_t whole = (int64_t)(MAX(MIN(value, 0x1p52), -0x1p52) + (value < 0 ? -0.5 : 0.5));
     *tick = sample_is_value(*tick) ? *tick + whole : whole;
-    holding->total[column] = add_measured(holding->total[column], value);
-    holding->touched = true;
+    cpu_usage->total[column] = add_measured(cpu_usage->total[column], value);
+    cpu_usage->touched = true;
 }

@@ -1,8 +1,8 @@
 /* The ledger's energy side. */
 #include "lib/accounting/ledger.h"
 
-/* The CPU's holdings, if it is under the pool's meter. */
-static struct holding *first_in(const struct ledger *ledger, const struct pool *pool, int cpu)
+/* The CPU's usages, if it is under the pool's meter. */
+static struct cpu_usage *first_in(const struct ledger *ledger, const struct pool *pool, int cpu)
 {
     return pool->package < 0 || ledger->package_of[cpu] == pool->package ? ledger->first[cpu + 1]
                                                                          : NULL;
@@ -11,19 +11,19 @@ static struct holding *first_in(const struct ledger *ledger, const struct pool *
 /* Makes the time held on one CPU add up to the time that it was online. */
 static void balance_cpu(struct ledger *ledger, int cpu)
 {
-    struct holding *rest = ledger->rest->holdings[cpu + 1];
+    struct cpu_usage *rest = ledger->rest->cpu_usages[cpu + 1];
     if (!rest)
         return;
-    double online_ns = rest->claim.held_ns, held_ns = 0;
-    for (struct holding *each = ledger->first[cpu + 1]; each; each = each->next)
+    double online_ns = rest->weights.held_ns, held_ns = 0;
+    for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
         if (each != rest) {
-            each->claim.held_ns = MAX(each->claim.held_ns, each->claim.cpu_ns);
-            held_ns += each->nested ? 0 : each->claim.held_ns;
+            each->weights.held_ns = MAX(each->weights.held_ns, each->weights.cpu_ns);
+            held_ns += each->nested ? 0 : each->weights.held_ns;
         }
-    for (struct holding *each = ledger->first[cpu + 1]; each; each = each->next)
+    for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
         if (held_ns > online_ns)
-            each->claim.held_ns *= online_ns / held_ns;
-    rest->claim.held_ns = MAX(online_ns - held_ns, 0);
+            each->weights.held_ns *= online_ns / held_ns;
+    rest->weights.held_ns = MAX(online_ns - held_ns, 0);
 }
 
 /* `sole` takes what would otherwise be unattributed. */
@@ -32,10 +32,10 @@ static void pay(struct ledger *ledger, struct account *sole, struct account *acc
 {
     if (account == ledger->rest && sole)
         account = sole;
-    struct holding *holding = ledger_holding(ledger, account, cpu);
+    struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
     if (cpu == TRACK_NODE)
-        holding->nested = account->nested;
-    holding_add(holding, COLUMN_ENERGY + domain, joules * 1e6);
+        cpu_usage->nested = account->nested;
+    cpu_usage_add(cpu_usage, COLUMN_ENERGY + domain, joules * 1e6);
     account->window_j += joules;
     if (account == ledger->rest) {
         ledger->unattributed_j[domain] += joules;
@@ -45,21 +45,21 @@ static void pay(struct ledger *ledger, struct account *sole, struct account *acc
 
 static void split_pool(struct ledger *ledger, struct account *sole, const struct pool *pool)
 {
-    struct claim total = {0};
+    struct energy_weights total = {0};
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        for (struct holding *each = first_in(ledger, pool, cpu); each; each = each->next)
-            if (each->claims && !each->nested)
-                claim_add(&total, &each->claim);
+        for (struct cpu_usage *each = first_in(ledger, pool, cpu); each; each = each->next)
+            if (each->has_weights && !each->nested)
+                energy_weights_add(&total, &each->weights);
     if (!(total.held_ns > 0)) {
         pay(ledger, sole, ledger->rest, TRACK_NODE, pool->domain, pool->joules);
         return;
     }
     double idle_j = pool->idle_w * ledger->window_ns / NS_PER_S;
-    struct claim price = price_energy(pool->domain, pool->joules, idle_j, &total);
+    struct energy_weights rates = energy_split_rates(pool->domain, pool->joules, idle_j, &total);
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        for (struct holding *each = first_in(ledger, pool, cpu); each; each = each->next) {
-            double joules = price_of(&price, &each->claim);
-            if (each->claims && (each->touched || joules > 0))
+        for (struct cpu_usage *each = first_in(ledger, pool, cpu); each; each = each->next) {
+            double joules = energy_split_share(&rates, &each->weights);
+            if (each->has_weights && (each->touched || joules > 0))
                 pay(ledger, sole, each->account, cpu, pool->domain, joules);
         }
 }
@@ -171,8 +171,8 @@ void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count
         each->gpu_j = NAN;
     }
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        for (struct holding *each = ledger->first[cpu + 1]; each; each = each->next) {
-            each->claim = (struct claim){0};
-            each->claims = false;
+        for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next) {
+            each->weights = (struct energy_weights){0};
+            each->has_weights = false;
         }
 }

@@ -69,7 +69,7 @@ static void fold_all_but(struct run *run, size_t keep, double least_s)
     }
 }
 
-void roster_merge(struct run *run)
+void thread_stats_merge(struct run *run)
 {
     for (;;) {
         coalesce(run);
@@ -110,7 +110,7 @@ static int count_busy(const struct run *run, size_t first, size_t end, bool proc
     return count;
 }
 
-struct busy_count roster_count_busy(const struct run *run)
+struct busy_count thread_stats_count_busy(const struct run *run)
 {
     size_t top = 0;
     struct busy_count busy = {count_busy(run, 0, run->n_thread_times, true, &top), 0};

@@ -9,14 +9,14 @@
 
 /* After rows were appended to run->thread_times: sorts them and merges those of the same thread
  * and CPU. Past a limit, the threads with the least time are summed under pid 0. */
-void roster_merge(struct run *run);
+void thread_stats_merge(struct run *run);
 
 /* From merged rows: the processes that did a fair part of what the busiest one did, and that one's
  * threads that did. Both 0 if there are none. */
 struct busy_count {
     int processes, threads;
 };
-struct busy_count roster_count_busy(const struct run *run);
+struct busy_count thread_stats_count_busy(const struct run *run);
 
 /* A zeroed one is empty. */
 struct programs {

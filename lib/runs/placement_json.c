@@ -43,8 +43,8 @@ static void put_cpu(json_t *object, const struct topology *topology, int cpu)
     put_core(object, find_place(topology, cpu));
 }
 
-void places_add_cpus(json_t *array, const struct run *run, const struct topology *topology,
-                     const struct metrics *metrics)
+void placement_add_cpus(json_t *array, const struct run *run, const struct topology *topology,
+                        const struct metrics *metrics)
 {
     AUTO_FREE struct run_counter *counters =
         xmemdup(run->counters, run->n_counters, sizeof(*counters));
@@ -146,7 +146,7 @@ static void add_to_member(json_t *object, const char *name, double value)
     json_put(object, name, json_figure(add_measured(json_get_figure(object, name), value)));
 }
 
-void places_add_threads(json_t *array, const struct run *run, const struct topology *topology)
+void placement_add_threads(json_t *array, const struct run *run, const struct topology *topology)
 {
     AUTO_FREE struct visit *visits = list_visits(run, topology, 0);
     json_t *thread = NULL, *cpus = NULL;
@@ -166,7 +166,7 @@ void places_add_threads(json_t *array, const struct run *run, const struct topol
     }
 }
 
-void places_add_cores(json_t *array, const struct run *run, const struct topology *topology)
+void placement_add_cores(json_t *array, const struct run *run, const struct topology *topology)
 {
     struct cpus given = {0};
     bool given_known = run->cpus && cpus_parse(run->cpus, &given, NULL) == 0;
@@ -206,7 +206,7 @@ void places_add_cores(json_t *array, const struct run *run, const struct topolog
     }
 }
 
-void places_add_memory(json_t *array, const struct run *run)
+void placement_add_memory(json_t *array, const struct run *run)
 {
     for (size_t i = 0; i < run->n_memory; i++) {
         json_t *item = append_item(array, run);

@@ -8,15 +8,15 @@
 #include "lib/util/topology.h"
 
 /* {host, cpu, core, package, numa, cpu_s, counters, metrics, energy_j, power_w} */
-void places_add_cpus(json_t *array, const struct run *run, const struct topology *topology,
-                     const struct metrics *metrics);
+void placement_add_cpus(json_t *array, const struct run *run, const struct topology *topology,
+                        const struct metrics *metrics);
 
 /* {host, pid, tid, name, cpu_s, wait_s, cpus: [{cpu, core, package, numa, cpu_s, percent}]} */
-void places_add_threads(json_t *array, const struct run *run, const struct topology *topology);
+void placement_add_threads(json_t *array, const struct run *run, const struct topology *topology);
 
 /* {host, core, package, numa, cpus: [{cpu, given, cpu_s, threads: [{pid, tid, name, cpu_s,
  * percent}]}]}, for every core of the machine. `percent` is of that thread's time. */
-void places_add_cores(json_t *array, const struct run *run, const struct topology *topology);
+void placement_add_cores(json_t *array, const struct run *run, const struct topology *topology);
 
 /* {host, numa, bytes} */
-void places_add_memory(json_t *array, const struct run *run);
+void placement_add_memory(json_t *array, const struct run *run);

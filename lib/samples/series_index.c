@@ -4,56 +4,56 @@
 #include "lib/util/alloc.h"
 
 /* Open addressing; a slot holds an entry's index plus one. */
-static uint32_t *find_slot(const struct tracks *tracks, int64_t run, int cpu)
+static uint32_t *find_slot(const struct series_index *index, int64_t run, int cpu)
 {
     uint64_t hash = ((uint64_t)run * 8191 + (uint64_t)cpu) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     for (;; hash++) {
-        uint32_t *slot = &tracks->slots[hash & (tracks->n_slots - 1)];
+        uint32_t *slot = &index->slots[hash & (index->n_slots - 1)];
         if (!*slot ||
-            (tracks->entries[*slot - 1].run == run && tracks->entries[*slot - 1].cpu == cpu))
+            (index->entries[*slot - 1].run == run && index->entries[*slot - 1].cpu == cpu))
             return slot;
     }
 }
 
-static void make_slots(struct tracks *tracks)
+static void make_slots(struct series_index *index)
 {
-    free(tracks->slots);
-    tracks->n_slots = (size_t)1 << bit_length(2 * tracks->count | 15);
-    tracks->slots = xcalloc(tracks->n_slots, sizeof(*tracks->slots));
-    for (size_t i = 0; i < tracks->count; i++)
-        *find_slot(tracks, tracks->entries[i].run, tracks->entries[i].cpu) = (uint32_t)i + 1;
+    free(index->slots);
+    index->n_slots = (size_t)1 << bit_length(2 * index->count | 15);
+    index->slots = xcalloc(index->n_slots, sizeof(*index->slots));
+    for (size_t i = 0; i < index->count; i++)
+        *find_slot(index, index->entries[i].run, index->entries[i].cpu) = (uint32_t)i + 1;
 }
 
-struct tracks_entry *tracks_find(struct tracks *tracks, int64_t run, int cpu)
+struct series_entry *series_index_find(struct series_index *index, int64_t run, int cpu)
 {
-    if (2 * tracks->count >= tracks->n_slots)
-        make_slots(tracks);
-    uint32_t *slot = find_slot(tracks, run, cpu);
+    if (2 * index->count >= index->n_slots)
+        make_slots(index);
+    uint32_t *slot = find_slot(index, run, cpu);
     if (!*slot) {
-        *APPEND(tracks->entries, tracks->count) = (struct tracks_entry){run, cpu};
-        *slot = (uint32_t)tracks->count;
+        *APPEND(index->entries, index->count) = (struct series_entry){run, cpu};
+        *slot = (uint32_t)index->count;
     }
-    return &tracks->entries[*slot - 1];
+    return &index->entries[*slot - 1];
 }
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct tracks_entry *a = left, *b = right;
+    const struct series_entry *a = left, *b = right;
     if (shard_of(a->cpu) == shard_of(b->cpu) && a->run != b->run)
         return a->run < b->run ? -1 : 1;
     return a->cpu - b->cpu;
 }
 
-void tracks_sort(struct tracks *tracks)
+void series_index_sort(struct series_index *index)
 {
-    if (tracks->count)
-        qsort(tracks->entries, tracks->count, sizeof(*tracks->entries), compare_entries);
-    tracks->n_slots = 0;
+    if (index->count)
+        qsort(index->entries, index->count, sizeof(*index->entries), compare_entries);
+    index->n_slots = 0;
 }
 
-void tracks_release(struct tracks *tracks)
+void series_index_release(struct series_index *index)
 {
-    free(tracks->entries);
-    free(tracks->slots);
-    *tracks = (struct tracks){0};
+    free(index->entries);
+    free(index->slots);
+    *index = (struct series_index){0};
 }

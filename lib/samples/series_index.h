@@ -3,7 +3,7 @@
 
 #include "lib/util/base.h"
 
-struct tracks_entry {
+struct series_entry {
     int64_t run;
     int cpu;
     uint32_t mark; /* this and the rest are for the table's user, and start as zeros */
@@ -11,18 +11,18 @@ struct tracks_entry {
     void *data;
 };
 
-struct tracks {
-    struct tracks_entry *entries; /* in the order of their coming */
+struct series_index {
+    struct series_entry *entries; /* in the order of their coming */
     size_t count;
     uint32_t *slots;
     size_t n_slots;
 };
 
 /* Adds the entry if it is new. It is valid until the next call. */
-struct tracks_entry *tracks_find(struct tracks *tracks, int64_t run, int cpu);
+struct series_entry *series_index_find(struct series_index *index, int64_t run, int cpu);
 
 /* Puts the entries in the order of blocks: by shard, run and CPU. */
-void tracks_sort(struct tracks *tracks);
+void series_index_sort(struct series_index *index);
 
-void tracks_release(struct tracks *tracks);
-#define AUTO_TRACKS __attribute__((cleanup(tracks_release)))
+void series_index_release(struct series_index *index);
+#define AUTO_SERIES_INDEX __attribute__((cleanup(series_index_release)))

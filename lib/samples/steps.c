@@ -24,7 +24,7 @@ struct step *steps_find(struct steps *steps, int64_t end_us, int64_t span_us)
     struct interval part = within_run(steps, end_us, span_us);
     int64_t since_us = part.from_us + (part.end_us - part.from_us) / 2 - steps->origin_us;
     int64_t index = since_us / steps->step_us - (since_us % steps->step_us < 0);
-    struct tracks_entry *entry = tracks_find(&steps->table, index, 0);
+    struct series_entry *entry = series_index_find(&steps->table, index, 0);
     if (!entry->data)
         entry->data = xcalloc(1, sizeof(struct step));
     struct step *step = entry->data;
@@ -96,7 +96,7 @@ void steps_add_series(struct steps *steps, const struct block *block, const int6
 
 void steps_sort(struct steps *steps)
 {
-    tracks_sort(&steps->table);
+    series_index_sort(&steps->table);
 }
 
 static const struct step *step_at(const struct steps *steps, size_t index)
@@ -152,6 +152,6 @@ void steps_release(struct steps *steps)
         free(step->cells);
         free(step);
     }
-    tracks_release(&steps->table);
+    series_index_release(&steps->table);
     names_release(&steps->columns);
 }

@@ -20,7 +20,7 @@ struct steps {
     int64_t start_us, end_us; /* the run's; 0 for no end */
     int64_t origin_us, step_us;
     struct names columns;
-    struct tracks table; /* each entry's `data` is a step */
+    struct series_index table; /* each entry's `data` is a step */
 };
 
 /* The step that has the middle of the run's part of an interval. It lasts as long as `steps`. */

@@ -27,9 +27,9 @@ struct __attribute__((packed)) track_head {
 enum { FIRST_MARK = 9, ITEM_BYTES = 9 };
 
 /* The `cpu` of a track whose one item is for COLUMN_ALIVE. These come last in a tick. */
-#define TRACK_LIFE (TRACK_NODE - 1)
+#define TRACK_SPAN (TRACK_NODE - 1)
 
-struct life {
+struct run_span {
     int64_t key;
     char *id;
     int64_t start_us; /* 0 after its first tick */
@@ -38,38 +38,38 @@ struct life {
     int64_t since_end_us; /* the ticks from that of its end on */
 };
 
-void lives_note(struct lives *lives, const struct run *run)
+void run_spans_note(struct run_spans *spans, const struct run *run)
 {
     size_t index = 0;
-    while (index < lives->count && lives->items[index].key != run->key)
+    while (index < spans->count && spans->items[index].key != run->key)
         index++;
     bool ended = run->state != RUN_RUNNING;
-    if (index == lives->count && ended)
+    if (index == spans->count && ended)
         return;
-    if (index == lives->count)
-        *APPEND(lives->items, lives->count) =
-            (struct life){run->key, xstrdup(run->id), run->start_us};
-    struct life *life = &lives->items[index];
-    life->ended = ended;
-    life->end_us = run->end_us;
-    life->since_end_us = ended ? life->since_end_us : 0;
+    if (index == spans->count)
+        *APPEND(spans->items, spans->count) =
+            (struct run_span){run->key, xstrdup(run->id), run->start_us};
+    struct run_span *span = &spans->items[index];
+    span->ended = ended;
+    span->end_us = run->end_us;
+    span->since_end_us = ended ? span->since_end_us : 0;
 }
 
-void lives_release(struct lives *lives)
+void run_spans_release(struct run_spans *spans)
 {
-    while (lives->count)
-        free(lives->items[--lives->count].id);
-    free(TAKE(lives->items));
+    while (spans->count)
+        free(spans->items[--spans->count].id);
+    free(TAKE(spans->items));
 }
 
 /* The part of the tick outside the run. The wall clock is trusted only in its first and last. */
-static int64_t live_through(struct life *life, int64_t time_us, int64_t span_us)
+static int64_t time_outside_span(struct run_span *span, int64_t time_us, int64_t span_us)
 {
-    int64_t outside_us = life->start_us ? MAX(life->start_us - (time_us - span_us), 0) : 0;
-    life->start_us = 0;
-    if (life->ended) {
-        outside_us += life->since_end_us ? span_us : MAX(time_us - life->end_us, 0);
-        life->since_end_us += span_us;
+    int64_t outside_us = span->start_us ? MAX(span->start_us - (time_us - span_us), 0) : 0;
+    span->start_us = 0;
+    if (span->ended) {
+        outside_us += span->since_end_us ? span_us : MAX(time_us - span->end_us, 0);
+        span->since_end_us += span_us;
     }
     return MIN(outside_us, span_us);
 }
@@ -116,7 +116,7 @@ static void pack_track(struct buf *out, const struct track *track, size_t n_item
     out->length += sizeof(*head) + id_size + items_size;
 }
 
-void ticks_add(struct ticks *ticks, const struct sample *sample, struct lives *lives)
+void ticks_add(struct ticks *ticks, const struct sample *sample, struct run_spans *spans)
 {
     struct buf *out = &ticks->packed;
     size_t start = out->length, n_columns = MIN(sample->n_columns, UINT16_MAX);
@@ -136,13 +136,13 @@ void ticks_add(struct ticks *ticks, const struct sample *sample, struct lives *l
         pack_track(out, track, MIN(track->n_values, n_columns), &named);
         head.n_tracks++;
     }
-    for (size_t i = lives->count; i-- > 0; head.n_tracks++) {
-        struct life *life = &lives->items[i];
-        int64_t outside_us = live_through(life, head.time_us, head.span_us);
-        pack_track(out, &(struct track){TRACK_LIFE, life->key, life->id, &outside_us}, 1, &named);
-        if (life->since_end_us > AFTERMATH_US) {
-            free(life->id);
-            *life = lives->items[--lives->count];
+    for (size_t i = spans->count; i-- > 0; head.n_tracks++) {
+        struct run_span *span = &spans->items[i];
+        int64_t outside_us = time_outside_span(span, head.time_us, head.span_us);
+        pack_track(out, &(struct track){TRACK_SPAN, span->key, span->id, &outside_us}, 1, &named);
+        if (span->since_end_us > AFTERMATH_US) {
+            free(span->id);
+            *span = spans->items[--spans->count];
         }
     }
     head.size = (uint32_t)(out->length - start);
@@ -160,14 +160,14 @@ struct stretch {
     const uint8_t **next_item; /* for each tick, of the track in hand */
     size_t *n_items;
     /* `mark` is where a track is last; the `data` of a run's TRACK_NODE is its COLUMN_ALIVE. */
-    struct tracks tracks;
+    struct series_index tracks;
     size_t capacity; /* in ticks */
 };
 
 /* The run's item of COLUMN_ALIVE for the tick in hand. */
 static int64_t *alive_item(struct stretch *stretch, int64_t run, const char *job_id)
 {
-    struct tracks_entry *node = tracks_find(&stretch->tracks, run, TRACK_NODE);
+    struct series_entry *node = series_index_find(&stretch->tracks, run, TRACK_NODE);
     if (!node->data) {
         int64_t *items = node->data = xcalloc(stretch->capacity, sizeof(*items));
         for (size_t i = 0; i < stretch->capacity; i++)
@@ -192,16 +192,16 @@ static void index_tick(struct stretch *stretch, struct tick_head *tick)
         struct track_head *head = (void *)at;
         if (head->id_size)
             job_id = (char *)(head + 1);
-        if (head->id_size && head->cpu != TRACK_LIFE)
+        if (head->id_size && head->cpu != TRACK_SPAN)
             *alive_item(stretch, track_key(head->run), job_id) = 0;
-        if (head->cpu == TRACK_LIFE) {
+        if (head->cpu == TRACK_SPAN) {
             int64_t outside_us =
                 unpack_item(&(const uint8_t *){(uint8_t *)(head + 1) + head->id_size});
             int64_t *alive = alive_item(stretch, head->run, job_id);
             if (outside_us < tick->span_us || *alive != SAMPLE_MISSING)
                 *alive = outside_us;
         } else if (head->n_items) {
-            struct tracks_entry *entry = tracks_find(&stretch->tracks, head->run, head->cpu);
+            struct series_entry *entry = series_index_find(&stretch->tracks, head->run, head->cpu);
             entry->job_id = head->run ? job_id : NULL;
             head->tick = (uint16_t)stretch->n_ticks;
             head->previous = entry->mark;
@@ -216,14 +216,14 @@ static void index_tick(struct stretch *stretch, struct tick_head *tick)
 /* The run's items of COLUMN_ALIVE; NULL if it filled each of its ticks. */
 static const int64_t *outside_of(struct stretch *stretch, int64_t run)
 {
-    const int64_t *outside_us = tracks_find(&stretch->tracks, run, TRACK_NODE)->data;
+    const int64_t *outside_us = series_index_find(&stretch->tracks, run, TRACK_NODE)->data;
     for (size_t i = 0; i < stretch->n_ticks; i++)
         if (outside_us[i] > 0)
             return outside_us;
     return NULL;
 }
 
-static void add_track(struct stretch *stretch, const struct tracks_entry *entry,
+static void add_track(struct stretch *stretch, const struct series_entry *entry,
                       struct block_maker *maker)
 {
     size_t widest = 0;
@@ -264,7 +264,7 @@ static size_t index_stretch(struct stretch *stretch, size_t at, size_t end)
         index_tick(stretch, tick);
         at += tick->size;
     }
-    tracks_sort(&stretch->tracks);
+    series_index_sort(&stretch->tracks);
     return at;
 }
 
@@ -290,7 +290,7 @@ int ticks_to_blocks(struct ticks *ticks,
     int result = 0;
     for (size_t at = 0; at < ticks->packed.length && result >= 0;) {
         at = index_stretch(&stretch, at, ticks->packed.length);
-        const struct tracks *tracks = &stretch.tracks;
+        const struct series_index *tracks = &stretch.tracks;
         for (size_t i = 0; i < tracks->count && result >= 0;) {
             int shard = shard_of(tracks->entries[i].cpu);
             block_begin(&maker, stretch.columns, stretch.n_columns, stretch.time_us,
@@ -301,7 +301,7 @@ int ticks_to_blocks(struct ticks *ticks,
         }
         for (size_t i = 0; i < tracks->count; i++)
             free(tracks->entries[i].data);
-        tracks_release(&stretch.tracks);
+        series_index_release(&stretch.tracks);
     }
     free(stretch.columns);
     return result;

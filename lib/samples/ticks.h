@@ -12,17 +12,17 @@ struct ticks {
 
 /* The runs that are going on, so that each tick can say how much of it was theirs. A zeroed one is
  * empty. */
-struct lives {
-    struct life *items;
+struct run_spans {
+    struct run_span *items;
     size_t count;
 };
 
 /* Follows a run's start, and its end. */
-void lives_note(struct lives *lives, const struct run *run);
-void lives_release(struct lives *lives);
+void run_spans_note(struct run_spans *spans, const struct run *run);
+void run_spans_release(struct run_spans *spans);
 
-/* Copies the sample. A run that has tracks and is not in `lives` has the whole tick. */
-void ticks_add(struct ticks *ticks, const struct sample *sample, struct lives *lives);
+/* Copies the sample. A run that has tracks and is not in `spans` has the whole tick. */
+void ticks_add(struct ticks *ticks, const struct sample *sample, struct run_spans *spans);
 
 /* Makes blocks of all the ticks, and passes each to `emit` until that fails. The ticks are cut into
  * stretches within one minute and one layout; a stretch gives a block for shard 0 and then for each

@@ -22,7 +22,7 @@ void names_release(struct names *names)
 void totals_add(struct totals *totals, int64_t run, int cpu, const char *job_id, size_t column,
                 const struct tally *tally)
 {
-    struct tracks_entry *track = tracks_find(&totals->tracks, run, cpu);
+    struct series_entry *track = series_index_find(&totals->tracks, run, cpu);
     if (!track->job_id)
         track->job_id = xstrdup(job_id);
     if (column >= track->mark) {
@@ -33,7 +33,7 @@ void totals_add(struct totals *totals, int64_t run, int cpu, const char *job_id,
     tally_merge((struct tally *)track->data + column, tally);
 }
 
-struct tally totals_get(const struct tracks_entry *track, size_t column)
+struct tally totals_get(const struct series_entry *track, size_t column)
 {
     return column < track->mark ? ((struct tally *)track->data)[column] : (struct tally){0};
 }
@@ -44,6 +44,6 @@ void totals_release(struct totals *totals)
         free((char *)totals->tracks.entries[i].job_id);
         free(totals->tracks.entries[i].data);
     }
-    tracks_release(&totals->tracks);
+    series_index_release(&totals->tracks);
     names_release(&totals->columns);
 }

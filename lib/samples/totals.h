@@ -16,7 +16,7 @@ void names_release(struct names *names);
 
 /* A zeroed one is empty. */
 struct totals {
-    struct tracks tracks;
+    struct series_index tracks;
     struct names columns;
 };
 
@@ -25,7 +25,7 @@ void totals_add(struct totals *totals, int64_t run, int cpu, const char *job_id,
                 const struct tally *tally);
 
 /* An empty tally where nothing was added. */
-struct tally totals_get(const struct tracks_entry *track, size_t column);
+struct tally totals_get(const struct series_entry *track, size_t column);
 
 void totals_release(struct totals *totals);
 #define AUTO_TOTALS __attribute__((cleanup(totals_release)))

@@ -40,7 +40,7 @@ static int64_t start_slack_us(const struct run *run)
 }
 
 /* By its start; or by its end, since a hook that comes late can move the start of an ended run. */
-static int find_same(struct import *import, const struct run *run, struct filed *same)
+static int find_same(struct import *import, const struct run *run, struct stored_run *same)
 {
 #define OF_NODE                                                                                    \
     "FROM runs INDEXED BY runs_by_node WHERE job_id = ?1 AND scope IS ?2 AND host IS ?3 "
@@ -53,7 +53,7 @@ static int find_same(struct import *import, const struct run *run, struct filed 
         "tkttiik", run->id, run->scope, run->host, run->daemon_id, run->start_us,
         run->start_us + start_slack_us(run), end_us);
     int r = sql_finish(import->db, statement, &key, import->error);
-    return r <= 0 ? r : filed_get(import->db, key, RUN_ALL_PARTS, same, import->error);
+    return r <= 0 ? r : stored_run_get(import->db, key, RUN_ALL_PARTS, same, import->error);
 }
 
 static bool records_equal(const struct run *stored, const struct run *run)
@@ -71,22 +71,22 @@ static bool records_equal(const struct run *stored, const struct run *run)
     return streq(a.data, b.data);
 }
 
-static bool supersedes(const struct run *run, int64_t version, const struct filed *old)
+static bool supersedes(const struct run *run, int64_t version, const struct stored_run *old)
 {
     int64_t cut_us = old->run->start_us - run->start_us;
-    if (old->filing.origin != ORIGIN_IMPORTED || (cut_us > 0 && cut_us <= start_slack_us(run)) ||
+    if (old->meta.origin != ORIGIN_IMPORTED || (cut_us > 0 && cut_us <= start_slack_us(run)) ||
         (run->state == RUN_RUNNING && old->run->state != RUN_RUNNING) ||
-        (version != -1 && version < old->filing.version))
+        (version != -1 && version < old->meta.version))
         return false;
     return !records_equal(old->run, run);
 }
 
 /* 1 if the run is another node's share of that stored job. */
-static int belongs_to(struct import *import, const struct run *run, const struct filed *job)
+static int belongs_to(struct import *import, const struct run *run, const struct stored_run *job)
 {
     if (!run_same_job(run, job->run))
         return 0;
-    if (job->filing.origin != ORIGIN_MERGED)
+    if (job->meta.origin != ORIGIN_MERGED)
         return job->run->host && !run_same_node(run, job->run);
     sqlite3_stmt *statement = sql_query(
         import->db,
@@ -116,20 +116,20 @@ static int find_candidates(struct import *import, const struct run *run, struct 
 }
 
 /* Makes a stored run, or the nodes of a stored merged run, parts of `whole`. */
-static int absorb(struct import *import, const struct filed *job, int64_t whole)
+static int absorb(struct import *import, const struct stored_run *job, int64_t whole)
 {
     sqlite3 *db = import->db;
-    bool merged = job->filing.origin == ORIGIN_MERGED;
+    bool merged = job->meta.origin == ORIGIN_MERGED;
     const char *sql = merged ? "UPDATE runs SET part_of = ? WHERE part_of = ?"
                              : "UPDATE runs SET part_of = ?, compared = 0 WHERE key = ?";
-    int r = file_withdraw(db, job, &import->stale, import->error);
+    int r = store_withdraw(db, job, &import->stale, import->error);
     if (r >= 0)
         r = sql_finish(db, sql_query(db, sql, "ii", whole, job->run->key), NULL, import->error);
     return r < 0 || !merged ? r : row_delete(db, job->run->key, import->error);
 }
 
 /* 1 if a node has a run in both: its id came round again, and they are two jobs. */
-static int share_a_node(struct import *import, int64_t whole, const struct filed *job)
+static int share_a_node(struct import *import, int64_t whole, const struct stored_run *job)
 {
     sqlite3_stmt *statement =
         sql_query(import->db,
@@ -142,23 +142,23 @@ static int share_a_node(struct import *import, int64_t whole, const struct filed
 
 /* Merges the run into the stored job, and says in *whole under which key. The cost does not depend
  * on how many nodes the job has already. */
-static int join_first(struct import *import, struct run *run, const struct filed *job,
+static int join_first(struct import *import, struct run *run, const struct stored_run *job,
                       int64_t *whole)
 {
-    static const struct filed none = {0};
-    bool merged = job->filing.origin == ORIGIN_MERGED;
+    static const struct stored_run none = {0};
+    bool merged = job->meta.origin == ORIGIN_MERGED;
     AUTO_RUN struct run *sum = run_merge(job->run, run);
     *whole = sum->key = merged ? job->run->key : --import->lowest_key;
     run->number = sum->number;
     int r = merged ? 0 : absorb(import, job, sum->key);
     if (r < 0)
         return r;
-    return file_run(import->db, sum, FILING(ORIGIN_MERGED), merged ? job : &none, &import->stale,
-                    import->error);
+    return store_run(import->db, sum, ROW_META(ORIGIN_MERGED), merged ? job : &none, &import->stale,
+                     import->error);
 }
 
 /* The run overlaps a second stored job too, and so shows that the two are one. */
-static int join_further(struct import *import, const struct filed *job, int64_t whole)
+static int join_further(struct import *import, const struct stored_run *job, int64_t whole)
 {
     int r = share_a_node(import, whole, job);
     if (r != 0)
@@ -178,8 +178,9 @@ static int join(struct import *import, struct run *run, int64_t *whole)
     AUTO_REFS struct run_refs refs = {0};
     int r = find_candidates(import, run, &refs);
     for (size_t i = 0; r >= 0 && i < refs.count; i++) {
-        AUTO_FILED struct filed job = {0};
-        if ((r = filed_get(import->db, refs.items[i].key, RUN_STEPS, &job, import->error)) >= 0 &&
+        AUTO_STORED_RUN struct stored_run job = {0};
+        if ((r = stored_run_get(import->db, refs.items[i].key, RUN_STEPS, &job, import->error)) >=
+                0 &&
             (r = belongs_to(import, run, &job)) > 0)
             r = *whole == -1 ? join_first(import, run, &job, whole)
                              : join_further(import, &job, *whole);
@@ -202,7 +203,7 @@ static int check_order(struct import *import, const struct run *run)
 static int import_run(struct import *import, struct run *run, int64_t version,
                       struct import_counts *counts)
 {
-    AUTO_FILED struct filed old = {.filing = FILING(ORIGIN_IMPORTED)};
+    AUTO_STORED_RUN struct stored_run old = {.meta = ROW_META(ORIGIN_IMPORTED)};
     int r = find_same(import, run, &old);
     if (r < 0)
         return r;
@@ -211,22 +212,22 @@ static int import_run(struct import *import, struct run *run, int64_t version,
         return 0;
     }
 
-    struct filing filing = old.filing;
-    filing.version = version;
+    struct row_meta meta = old.meta;
+    meta.version = version;
     run->number = -1;
     if (old.run) {
         counts->updated++;
         run->key = old.run->key;
-        if (filing.part_of != -1)
-            note_merge(import, filing.part_of);
+        if (meta.part_of != -1)
+            note_merge(import, meta.part_of);
     } else {
         counts->added++;
         run->key = --import->lowest_key;
-        if ((r = join(import, run, &filing.part_of)) < 0 ||
-            (filing.part_of == -1 && (r = check_order(import, run)) < 0))
+        if ((r = join(import, run, &meta.part_of)) < 0 ||
+            (meta.part_of == -1 && (r = check_order(import, run)) < 0))
             return r;
     }
-    return file_run(import->db, run, filing, &old, &import->stale, import->error);
+    return store_run(import->db, run, meta, &old, &import->stale, import->error);
 }
 
 static int renumber(struct import *import, const char *id, int64_t scope)
@@ -247,8 +248,8 @@ static int finish(struct import *import)
     json_t *value;
     int r;
     json_object_foreach (import->to_merge, name, value)
-        if ((r = file_merged(import->db, json_integer_value(value), &import->stale,
-                             import->error)) < 0)
+        if ((r = store_merged(import->db, json_integer_value(value), &import->stale,
+                              import->error)) < 0)
             return r;
     json_object_foreach (import->to_renumber, name, value)
         if ((r = renumber(import, json_string_value(json_array_get(value, 0)),

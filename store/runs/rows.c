@@ -140,7 +140,7 @@ static int put_parts(sqlite3 *db, const struct run *run, bool is_new, struct err
     return r;
 }
 
-int row_put(sqlite3 *db, const struct run *run, const struct filing *filing, bool is_new,
+int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, bool is_new,
             struct error *error)
 {
     sqlite3_stmt *statement = prepare(db, is_new ? &statements.insert : &statements.replace);
@@ -148,11 +148,11 @@ int row_put(sqlite3 *db, const struct run *run, const struct filing *filing, boo
         return db_failure(db, error);
     int extra = statements.n_fields + 1;
     bind_run(statement, run);
-    bind_text(statement, extra + ORIGIN, origin_names[filing->origin]);
-    sql_bind_known(statement, extra + PART_OF, filing->part_of);
-    sql_bind_known(statement, extra + CHANGED, filing->changed);
-    sql_bind_known(statement, extra + VERSION, filing->version);
-    sqlite3_bind_int(statement, extra + COMPARED, filing->compared);
+    bind_text(statement, extra + ORIGIN, origin_names[meta->origin]);
+    sql_bind_known(statement, extra + PART_OF, meta->part_of);
+    sql_bind_known(statement, extra + CHANGED, meta->changed);
+    sql_bind_known(statement, extra + VERSION, meta->version);
+    sqlite3_bind_int(statement, extra + COMPARED, meta->compared);
     int r = sql_finish(db, statement, NULL, error);
     return r < 0 ? r : put_parts(db, run, is_new, error);
 }
@@ -280,7 +280,7 @@ int runs_get_parts(sqlite3 *db, struct run *run, unsigned parts, struct error *e
     return 0;
 }
 
-int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struct filing *filing,
+int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struct row_meta *meta,
             struct error *error)
 {
     AUTO_STATEMENT sqlite3_stmt *statement = prepare(db, &statements.select);
@@ -292,8 +292,8 @@ int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struc
 
     AUTO_RUN struct run *run = read_run(statement);
     int extra = statements.n_fields;
-    if (filing)
-        *filing = (struct filing){
+    if (meta)
+        *meta = (struct row_meta){
             .origin = find_choice(origin_names, sql_text(statement, extra + ORIGIN)),
             .part_of = sql_known(statement, extra + PART_OF),
             .changed = sql_known(statement, extra + CHANGED),

@@ -6,19 +6,19 @@
 enum run_origin { ORIGIN_LOCAL, ORIGIN_IMPORTED, ORIGIN_MERGED };
 
 /* The columns that only the store knows of; schema/001_runs.sql explains them. -1 is NULL. */
-struct filing {
+struct row_meta {
     int origin; /* enum run_origin */
     int64_t part_of, changed, version;
     bool compared;
 };
-#define FILING(from) ((struct filing){(from), -1, -1, -1, false})
+#define ROW_META(from) ((struct row_meta){(from), -1, -1, -1, false})
 
-/* As runs_get(); `filing` may be NULL. */
-int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **run, struct filing *filing,
+/* As runs_get(); `meta` may be NULL. */
+int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **run, struct row_meta *meta,
             struct error *error);
 
 /* Inserts the row if it is new or else replaces it, and the parts that the run has. */
-int row_put(sqlite3 *db, const struct run *run, const struct filing *filing, bool is_new,
+int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, bool is_new,
             struct error *error);
 
 /* Stores a running run again without touching an index, and gives 1; or gives 0 where it is new or

@@ -5,9 +5,9 @@
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
 
-static bool in_summaries(const struct run *run, const struct filing *filing)
+static bool in_summaries(const struct run *run, const struct row_meta *meta)
 {
-    return run && run->state != RUN_RUNNING && filing->part_of == -1;
+    return run && run->state != RUN_RUNNING && meta->part_of == -1;
 }
 
 /* An epilog often adds no more than an exit code to a run that has ended. */
@@ -21,7 +21,8 @@ static bool summarized_alike(const struct run *a, const struct run *b)
     return first.length == second.length && memcmp(first.data, second.data, first.length) == 0;
 }
 
-static int assign_number(sqlite3 *db, struct run *run, const struct filed *old, struct error *error)
+static int assign_number(sqlite3 *db, struct run *run, const struct stored_run *old,
+                         struct error *error)
 {
     if (old->run)
         run->number = old->run->number;
@@ -37,10 +38,10 @@ static int assign_number(sqlite3 *db, struct run *run, const struct filed *old, 
 }
 
 /* What was usual is settled when a run first finishes, here or where it came from. */
-static int assign_usual(sqlite3 *db, struct run *run, const struct filing *filing,
-                        const struct filed *old, struct error *error)
+static int assign_usual(sqlite3 *db, struct run *run, const struct row_meta *meta,
+                        const struct stored_run *old, struct error *error)
 {
-    if (filing->origin == ORIGIN_IMPORTED && run->usual_runs != -1)
+    if (meta->origin == ORIGIN_IMPORTED && run->usual_runs != -1)
         return 0;
     run->usual_runs = -1;
     run->usual_runtime_s = run->usual_runtime_stddev_s = NAN;
@@ -53,66 +54,67 @@ static int assign_usual(sqlite3 *db, struct run *run, const struct filing *filin
         return 0;
     }
     run->usual_runs = 0;
-    return filing->part_of == -1 ? configurations_fill_usual(db, run, error) : 0;
+    return meta->part_of == -1 ? configurations_fill_usual(db, run, error) : 0;
 }
 
-static int assign_cursor(sqlite3 *db, const struct run *run, struct filing *filing,
-                         const struct filed *old, struct error *error)
+static int assign_cursor(sqlite3 *db, const struct run *run, struct row_meta *meta,
+                         const struct stored_run *old, struct error *error)
 {
-    filing->changed = old->run ? old->filing.changed : -1;
-    if (run->state == RUN_RUNNING || filing->origin == ORIGIN_MERGED)
+    meta->changed = old->run ? old->meta.changed : -1;
+    if (run->state == RUN_RUNNING || meta->origin == ORIGIN_MERGED)
         return 0;
     int r = sql_finish(db, db_prepare(db, "SELECT max(changed) FROM runs WHERE changed > 0"),
-                       &filing->changed, error);
+                       &meta->changed, error);
     /* By following the clock, cursors stay good when a daemon starts again with a new database,
      * or with a backup. */
     int64_t now_us =
-        filing->origin == ORIGIN_LOCAL ? run->end_us : clock_ns(CLOCK_REALTIME) / NS_PER_US;
-    filing->changed = MAX(filing->changed + 1, now_us);
+        meta->origin == ORIGIN_LOCAL ? run->end_us : clock_ns(CLOCK_REALTIME) / NS_PER_US;
+    meta->changed = MAX(meta->changed + 1, now_us);
     return r;
 }
 
-int file_withdraw(sqlite3 *db, const struct filed *old, struct stale *stale, struct error *error)
+int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
+                   struct error *error)
 {
-    if (stale && in_summaries(old->run, &old->filing))
+    if (stale && in_summaries(old->run, &old->meta))
         stale_remove(stale, old->run);
-    return old->run && old->filing.compared ? configurations_count(db, old->run, -1, error) : 0;
+    return old->run && old->meta.compared ? configurations_count(db, old->run, -1, error) : 0;
 }
 
-int file_run(sqlite3 *db, const struct run *given, struct filing filing, const struct filed *old,
-             struct stale *stale, struct error *error)
+int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
+              const struct stored_run *old, struct stale *stale, struct error *error)
 {
     struct run run = *given;
-    if (in_summaries(old->run, &old->filing) && in_summaries(&run, &filing) &&
+    if (in_summaries(old->run, &old->meta) && in_summaries(&run, &meta) &&
         summarized_alike(old->run, &run))
         stale = NULL;
-    if (stale && in_summaries(&run, &filing))
+    if (stale && in_summaries(&run, &meta))
         stale_add(stale, &run);
 
     int r;
-    if ((r = file_withdraw(db, old, stale, error)) < 0 ||
+    if ((r = store_withdraw(db, old, stale, error)) < 0 ||
         (r = assign_number(db, &run, old, error)) < 0 ||
-        (r = assign_usual(db, &run, &filing, old, error)) < 0 ||
-        (r = assign_cursor(db, &run, &filing, old, error)) < 0 ||
-        (r = filing.part_of == -1 ? configurations_accept(db, &run, error) : 0) < 0)
+        (r = assign_usual(db, &run, &meta, old, error)) < 0 ||
+        (r = assign_cursor(db, &run, &meta, old, error)) < 0 ||
+        (r = meta.part_of == -1 ? configurations_accept(db, &run, error) : 0) < 0)
         return r;
-    filing.compared = r;
-    if (filing.compared && (r = configurations_count(db, &run, 1, error)) < 0)
+    meta.compared = r;
+    if (meta.compared && (r = configurations_count(db, &run, 1, error)) < 0)
         return r;
-    return row_put(db, &run, &filing, !old->run, error);
+    return row_put(db, &run, &meta, !old->run, error);
 }
 
-int file_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error)
+int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error)
 {
-    AUTO_FILED struct filed old = {0};
+    AUTO_STORED_RUN struct stored_run old = {0};
     AUTO_RUN_LIST struct run_list nodes = {0};
     int r;
-    if ((r = filed_get(db, key, 0, &old, error)) < 0 ||
+    if ((r = stored_run_get(db, key, 0, &old, error)) < 0 ||
         (r = runs_get_nodes(db, key, RUN_STEPS, &nodes, error)) < 0 || !nodes.count)
         return r;
     AUTO_RUN struct run *whole = run_merge_all(&nodes);
     whole->key = key;
-    return file_run(db, whole, old.filing, &old, stale, error);
+    return store_run(db, whole, old.meta, &old, stale, error);
 }
 
 int runs_get_identity(sqlite3 *db, char **daemon_id, struct error *error)
@@ -137,8 +139,8 @@ int runs_put(sqlite3 *db, const struct run *run, struct error *error)
     if (r != 0)
         return MIN(r, 0);
 
-    AUTO_FILED struct filed old = {.filing = FILING(ORIGIN_LOCAL)};
-    r = filed_get(db, run->key, 0, &old, error);
+    AUTO_STORED_RUN struct stored_run old = {.meta = ROW_META(ORIGIN_LOCAL)};
+    r = stored_run_get(db, run->key, 0, &old, error);
     if (r < 0 && r != -ENOENT)
         return r;
 
@@ -150,9 +152,9 @@ int runs_put(sqlite3 *db, const struct run *run, struct error *error)
     own.daemon_id = daemon_id ? daemon_id : run->daemon_id;
 
     AUTO_STALE struct stale stale = {0};
-    if ((r = file_run(db, &own, old.filing, &old, &stale, error)) < 0)
+    if ((r = store_run(db, &own, old.meta, &old, &stale, error)) < 0)
         return r;
-    if (old.filing.part_of != -1 && (r = file_merged(db, old.filing.part_of, &stale, error)) < 0)
+    if (old.meta.part_of != -1 && (r = store_merged(db, old.meta.part_of, &stale, error)) < 0)
         return r;
     return summaries_update(db, &stale, error);
 }

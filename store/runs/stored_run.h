@@ -5,31 +5,32 @@
 #include "store/runs/summaries.h"
 
 /* A run as the database has it. */
-struct filed {
+struct stored_run {
     struct run *run; /* NULL where it has none */
-    struct filing filing;
+    struct row_meta meta;
 };
 
-static inline void filed_release(struct filed *filed)
+static inline void stored_run_release(struct stored_run *stored)
 {
-    run_free(TAKE(filed->run));
+    run_free(TAKE(stored->run));
 }
-#define AUTO_FILED __attribute__((cleanup(filed_release)))
+#define AUTO_STORED_RUN __attribute__((cleanup(stored_run_release)))
 
-static inline int filed_get(sqlite3 *db, int64_t key, unsigned parts, struct filed *filed,
-                            struct error *error)
+static inline int stored_run_get(sqlite3 *db, int64_t key, unsigned parts,
+                                 struct stored_run *stored, struct error *error)
 {
-    return row_get(db, key, parts, &filed->run, &filed->filing, error);
+    return row_get(db, key, parts, &stored->run, &stored->meta, error);
 }
 
-/* Stores the run in place of `old`, with the origin, part_of and version of `filing`. A new run
+/* Stores the run in place of `old`, with the origin, part_of and version of `meta`. A new run
  * without a number gets the next. Leaves the summaries to the caller, with their places in
  * `stale`. */
-int file_run(sqlite3 *db, const struct run *run, struct filing filing, const struct filed *old,
-             struct stale *stale, struct error *error);
+int store_run(sqlite3 *db, const struct run *run, struct row_meta meta,
+              const struct stored_run *old, struct stale *stale, struct error *error);
 
 /* Takes a stored run out of the sums, before it is deleted or becomes part of another. */
-int file_withdraw(sqlite3 *db, const struct filed *old, struct stale *stale, struct error *error);
+int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
+                   struct error *error);
 
 /* Makes a merged run again from the nodes' runs. */
-int file_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error);
+int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error);

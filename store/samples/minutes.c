@@ -113,9 +113,10 @@ static sqlite3_stmt *prepare_insert(const struct rollup *rollup, int table)
 
 /* `place` is the CPU, or for RUN_MINUTES how many. `values` is by event, and [0] is unused. */
 static int insert_row(struct rollup *rollup, sqlite3_stmt *insert, int table,
-                      const struct tracks_entry *track, int64_t place, const int64_t *values)
+                      const struct series_entry *track, int64_t place, const int64_t *values)
 {
-    struct tally alive = totals_get(tracks_find(&rollup->runs.tracks, track->run, TRACK_NODE), 0);
+    struct tally alive =
+        totals_get(series_index_find(&rollup->runs.tracks, track->run, TRACK_NODE), 0);
     sqlite3_bind_int64(insert, 1, ++rollup->last_row[table]);
     sqlite3_bind_int64(insert, 2, rollup->minute);
     sqlite3_bind_int64(insert, 3, (tally_alive_us(&alive) + 500) / 1000);
@@ -143,7 +144,7 @@ static int insert_row(struct rollup *rollup, sqlite3_stmt *insert, int table,
 
 /* Fills in `values` by event, and adds them to the run's sums. False if there are none. */
 static bool scale_track(struct rollup *rollup, const struct totals *totals, const int *events,
-                        const struct tracks_entry *track, int64_t *values)
+                        const struct series_entry *track, int64_t *values)
 {
     bool any = false;
     int64_t key = track_key(track->run);
@@ -179,11 +180,11 @@ static int write_tracks(struct rollup *rollup, struct totals *totals)
         return db_failure(rollup->db, rollup->error);
 
     /* A run's TRACK_NODE comes first, and has the span for its other rows. */
-    tracks_sort(&totals->tracks);
+    series_index_sort(&totals->tracks);
     AUTO_FREE int64_t *values = xcalloc(rollup->events.count, sizeof(*values));
     int result = 0;
     for (size_t i = 0; i < totals->tracks.count && result >= 0; i++) {
-        const struct tracks_entry *track = &totals->tracks.entries[i];
+        const struct series_entry *track = &totals->tracks.entries[i];
         if (scale_track(rollup, totals, events, track, values) && !track_is_nested(track->run))
             result = insert_row(rollup, insert, MINUTES, track, track->cpu, values);
     }
@@ -198,14 +199,14 @@ static int write_runs(struct rollup *rollup)
     AUTO_FREE int64_t *values = xcalloc(rollup->events.count, sizeof(*values));
     int result = 0;
     for (size_t i = 0; i < rollup->runs.tracks.count && result >= 0; i++) {
-        struct tracks_entry run = rollup->runs.tracks.entries[i];
+        struct series_entry run = rollup->runs.tracks.entries[i];
         if (!run.run || run.cpu != TRACK_NODE)
             continue;
         for (size_t k = 0; k < rollup->events.count; k++) {
             struct tally tally = totals_get(&run, k);
             values[k] = tally_total(&tally);
         }
-        int64_t cpus = totals_get(tracks_find(&rollup->runs.tracks, run.run, 0), 0).values;
+        int64_t cpus = totals_get(series_index_find(&rollup->runs.tracks, run.run, 0), 0).values;
         result = insert_row(rollup, insert, RUN_MINUTES, &run, cpus, values);
     }
     return result;

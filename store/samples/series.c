@@ -12,7 +12,7 @@
 #define MOST_VALUES 5e7
 
 /* What is left of a run, in each form. */
-struct survey {
+struct extent {
     int64_t closed_us, last_row; /* the end of the last complete minute */
     int64_t minutes_us, minutes; /* how much of the run the complete minutes have */
     int64_t full_us;             /* how much of that time the blocks have */
@@ -20,8 +20,8 @@ struct survey {
     int64_t ticks, ticks_us, cpus, columns;
 };
 
-static int survey_run(sqlite3 *db, const struct run *run, struct survey *survey,
-                      struct error *error)
+static int find_extent(sqlite3 *db, const struct run *run, struct extent *extent,
+                       struct error *error)
 {
     int64_t row[5] = {run->key};
     int result = db_integers(
@@ -30,7 +30,7 @@ static int survey_run(sqlite3 *db, const struct run *run, struct survey *survey,
         " FROM (SELECT * FROM minute_marks ORDER BY clock_us DESC LIMIT 1)"
         " LEFT JOIN run_minutes ON run = ?1 AND id <= run_minute_row",
         row, 5, error);
-    *survey = (struct survey){row[0], row[1], row[2], row[3], .cpus = MAX(row[4], 1)};
+    *extent = (struct extent){row[0], row[1], row[2], row[3], .cpus = MAX(row[4], 1)};
 
     AUTO_SCAN struct scan scan = {0};
     struct scan_filter filter = SCAN_EVERYTHING;
@@ -43,11 +43,11 @@ static int survey_run(sqlite3 *db, const struct run *run, struct survey *survey,
         while ((result = scan_next_series(&scan, error)) > 0 && series->run <= run->key) {
             if (series->run != run->key || series->column + 1 != scan.block.n_columns)
                 continue;
-            bool closed = block_clock(scan.id) <= survey->closed_us;
-            *(closed ? &survey->full_us : &survey->open_us) += tally_alive_us(&series->tally);
-            survey->ticks += series->tally.values;
-            survey->ticks_us += series->tally.counted_us;
-            survey->columns = (int64_t)scan.block.n_columns;
+            bool closed = block_clock(scan.id) <= extent->closed_us;
+            *(closed ? &extent->full_us : &extent->open_us) += tally_alive_us(&series->tally);
+            extent->ticks += series->tally.values;
+            extent->ticks_us += series->tally.counted_us;
+            extent->columns = (int64_t)scan.block.n_columns;
             break;
         }
     }
@@ -66,20 +66,20 @@ static int64_t round_step(int64_t least_us)
 }
 
 /* Settles the step, and returns whether minutes are to answer. */
-static bool choose_source(const struct survey *survey, int64_t length_us, int64_t *step_us)
+static bool choose_source(const struct extent *extent, int64_t length_us, int64_t *step_us)
 {
     double budget = *step_us ? MOST_VALUES : USUAL_VALUES;
     if (!*step_us) {
-        int64_t interval_us = survey->ticks_us / MAX(survey->ticks, 1);
+        int64_t interval_us = extent->ticks_us / MAX(extent->ticks, 1);
         *step_us = round_step(MAX(length_us / (USUAL_POINTS + 10), interval_us * 9 / 10));
     }
-    int64_t rounding_us = 1000 * (survey->minutes + 1);
+    int64_t rounding_us = 1000 * (extent->minutes + 1);
     bool minutes = *step_us % MINUTE_US == 0 ||
-                   (double)survey->ticks * (double)(survey->cpus * survey->columns) > budget;
-    if (llabs(survey->minutes_us - survey->full_us) > rounding_us)
-        minutes = survey->minutes_us > survey->full_us;
+                   (double)extent->ticks * (double)(extent->cpus * extent->columns) > budget;
+    if (llabs(extent->minutes_us - extent->full_us) > rounding_us)
+        minutes = extent->minutes_us > extent->full_us;
     /* A run of a millisecond lies within the rounding. */
-    minutes |= survey->minutes && !survey->full_us;
+    minutes |= extent->minutes && !extent->full_us;
     if (minutes)
         *step_us = roundup(*step_us, MINUTE_US);
     return minutes;
@@ -183,13 +183,13 @@ static void take_points(struct steps *steps, struct series *series)
 static int load(sqlite3 *db, const struct run *run, int64_t step_us, struct series *series,
                 struct error *error)
 {
-    struct survey survey;
-    int result = survey_run(db, run, &survey, error);
+    struct extent extent;
+    int result = find_extent(db, run, &extent, error);
     if (result < 0)
         return result;
-    int64_t length_us = MAX(survey.minutes_us, survey.full_us) + survey.open_us;
-    bool minutes = choose_source(&survey, length_us, &step_us);
-    int64_t points = minutes ? length_us / step_us : MIN(length_us / step_us, survey.ticks);
+    int64_t length_us = MAX(extent.minutes_us, extent.full_us) + extent.open_us;
+    bool minutes = choose_source(&extent, length_us, &step_us);
+    int64_t points = minutes ? length_us / step_us : MIN(length_us / step_us, extent.ticks);
     if (points > SERIES_POINT_LIMIT)
         return FAIL(error, E2BIG,
                     "that step gives %lld points, and the limit is %d; use %.0fs or more",
@@ -205,9 +205,9 @@ static int load(sqlite3 *db, const struct run *run, int64_t step_us, struct seri
         names_find(&steps.columns,
                    i < COLUMN_EVENTS ? first[i] : run->counters[i - COLUMN_EVENTS].name);
     if (minutes)
-        result = add_minutes(db, run, survey.last_row, &steps, error);
+        result = add_minutes(db, run, extent.last_row, &steps, error);
     if (result >= 0)
-        result = add_blocks(db, run, minutes ? survey.closed_us : 0, &steps, error);
+        result = add_blocks(db, run, minutes ? extent.closed_us : 0, &steps, error);
     if (result >= 0)
         take_points(&steps, series);
     return MIN(result, 0);

@@ -178,7 +178,7 @@ static int next_total(sqlite3_vtab_cursor *cursor)
     const struct totals *totals = &rows->totals;
     rows->number++;
     while (rows->next < totals->tracks.count * totals->columns.count) {
-        const struct tracks_entry *track =
+        const struct series_entry *track =
             &totals->tracks.entries[rows->next / totals->columns.count];
         size_t column = rows->next++ % totals->columns.count;
         struct tally tally = totals_get(track, column);

@@ -56,7 +56,7 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
 void threads_merge(struct job *job)
 {
     if (job->rows_added)
-        roster_merge(job->run);
+        thread_stats_merge(job->run);
     job->rows_added = false;
 }
 

@@ -44,7 +44,7 @@ void job_add_cgroup(struct jobs *jobs, struct job *job, struct cgroup *cgroup, b
     job_read_cgroups(job, &sampler->topology->online);
     if (!job_is_exact(job, sampler))
         job->last_cpu_ns = old || job->n_cgroups > 1 ? job_cpu_ns(job, sampler->host->proc_fd) : 0;
-    survey_soon(job, sampler->now_ns);
+    scan_soon(job, sampler->now_ns);
     owners_reset(jobs);
 }
 
@@ -53,8 +53,9 @@ static bool may_go_on(const struct jobs *jobs, const struct run *run, int64_t ui
 {
     struct host *host = jobs->sampler->host;
     return run->state == RUN_FINISHED && run->n_steps && run_find_step(run, "batch") < 0 &&
-           (uid < 0 || uid == run->uid) && notes_are_current(run) &&
-           !(notes_flags(run) & SEEN_END_HOOK) && host->wall_us(host) - run->end_us < REOPEN_US;
+           (uid < 0 || uid == run->uid) && resume_state_is_current(run) &&
+           !(resume_state_flags(run) & SEEN_END_HOOK) &&
+           host->wall_us(host) - run->end_us < REOPEN_US;
 }
 
 static int64_t age_of_tasks_ns(const char *path, int proc_fd)
@@ -79,8 +80,8 @@ static struct job *open_for(struct jobs *jobs, const struct job_match *match,
         sighting != SIGHTING_NEW && (real || sighting == SIGHTING_USED) && !has_tasks(cgroup->path);
     /* An Epilog may come before the cgroup's removal. */
     bool already_ended = recent && (real || step || sighting != SIGHTING_NEW) &&
-                         (notes_flags(recent->run) & SEEN_END_HOOK) &&
-                         notes_have_cgroup(recent->run, cgroup);
+                         (resume_state_flags(recent->run) & SEEN_END_HOOK) &&
+                         resume_state_has_cgroup(recent->run, cgroup);
     if (jobs->n_open >= OPEN_JOB_LIMIT || left_behind || already_ended)
         return NULL;
     if (recent && sighting != SIGHTING_USED && may_go_on(jobs, recent->run, match->uid)) {
@@ -103,7 +104,7 @@ static void add_step(struct jobs *jobs, struct job *job, const char *path, const
         return;
     struct job_step *step = &job->steps[index];
     step->closing = false;
-    survey_soon(job, jobs->sampler->now_ns);
+    scan_soon(job, jobs->sampler->now_ns);
     if (cgroup_open(step_path, &cgroup, NULL) < 0)
         return;
     free(cgroup.path);

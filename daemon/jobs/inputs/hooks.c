@@ -202,11 +202,11 @@ static int64_t amend(struct jobs *jobs, struct recent *recent, const struct job_
 {
     struct run *run = recent->run;
     run_describe(run, event);
-    if (!event->is_end && event->time_us && (notes_flags(run) & WENT_UNSEEN))
+    if (!event->is_end && event->time_us && (resume_state_flags(run) & WENT_UNSEEN))
         run->start_us = event->time_us;
     replace_string(&run->id, event->id);
     if (event->is_end)
-        notes_add_flags(run, SEEN_END_HOOK);
+        resume_state_add_flags(run, SEEN_END_HOOK);
     if (event->is_end && run->state == RUN_LOST)
         finish_lost(jobs, run, event->time_us);
     jobs_commit_recent(jobs, recent);

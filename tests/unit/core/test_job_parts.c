@@ -38,13 +38,13 @@ static void a_hundred_thousand_threads_keep_the_busy_ones_and_all_the_time(UNUSE
         add_row(run, pid, pid, (int)random_below(&seed, 4), cpu_s);
         total_s += cpu_s;
         if (pid % 2000 == 0)
-            roster_merge(run);
+            thread_stats_merge(run);
     }
     assert_true(run->n_thread_times <= THREAD_LIMIT + 4);
     for (size_t i = 0; i < run->n_thread_times; i++)
         total_s -= run->thread_times[i].cpu_s;
     assert_near(total_s, 0, 1e-6);
-    assert_int_equal(roster_count_busy(run).processes, 4);
+    assert_int_equal(thread_stats_count_busy(run).processes, 4);
 }
 
 static void helper_threads_are_not_counted(UNUSED void **state)
@@ -56,9 +56,9 @@ static void helper_threads_are_not_counted(UNUSED void **state)
         add_row(run, pid, pid, 1, 3);
         add_row(run, pid, pid + 1, 1, 0.01);
     }
-    roster_merge(run);
-    assert_int_equal(roster_count_busy(run).processes, 2);
-    assert_int_equal(roster_count_busy(run).threads, 1);
+    thread_stats_merge(run);
+    assert_int_equal(thread_stats_count_busy(run).processes, 2);
+    assert_int_equal(thread_stats_count_busy(run).threads, 1);
 }
 
 static void a_shell_that_sleeps_is_one_rank(UNUSED void **state)
@@ -66,7 +66,7 @@ static void a_shell_that_sleeps_is_one_rank(UNUSED void **state)
     AUTO_RUN struct run *run = run_new();
     add_row(run, 9, 9, 0, 0.0011);
     add_row(run, 10, 10, 0, 0.0014);
-    assert_int_equal(roster_count_busy(run).processes, 1);
+    assert_int_equal(thread_stats_count_busy(run).processes, 1);
 }
 
 static void many_short_runs_of_one_program_add_up(UNUSED void **state)

@@ -21,8 +21,8 @@ static struct run *statement_of(const struct ledger *ledger, const struct accoun
                                 double runtime_s)
 {
     struct run *run = run_new();
-    statement_prepare(run, &ledger->layout);
-    statement_add(run, ledger, account, runtime_s);
+    run_add_counters(run, &ledger->layout);
+    run_add_account(run, ledger, account, runtime_s);
     return run;
 }
 

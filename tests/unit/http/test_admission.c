@@ -6,18 +6,18 @@
 struct crowd {
     struct admission admission;
     struct peer peers[ADMISSION_TOTAL + 1];
-    struct seat seats[ADMISSION_TOTAL + 1];
+    struct slot slots[ADMISSION_TOTAL + 1];
     size_t count;
 };
 
 /* Connects until it is refused, and gives the number of seats that it got. */
 static int flood(struct crowd *crowd, struct peer peer, enum role role)
 {
-    for (int seats = 0;; seats++, crowd->count++) {
+    for (int slots = 0;; slots++, crowd->count++) {
         crowd->peers[crowd->count] = peer;
-        if (!admission_enter(&crowd->admission, &crowd->seats[crowd->count],
+        if (!admission_enter(&crowd->admission, &crowd->slots[crowd->count],
                              &crowd->peers[crowd->count], role))
-            return seats;
+            return slots;
     }
 }
 
@@ -30,32 +30,32 @@ static void a_few_users_cannot_shut_out_the_rest(UNUSED void **state)
 
     size_t taken = crowd->count;
     for (size_t i = 0; i < taken; i++)
-        admission_leave(&crowd->seats[i * 7 % taken]);
-    assert_null(crowd->admission.rooms[ROLE_USER]);
+        admission_leave(&crowd->slots[i * 7 % taken]);
+    assert_null(crowd->admission.quotas[ROLE_USER]);
 }
 
-static void each_role_has_its_own_room(UNUSED void **state)
+static void each_role_has_its_own_quota(UNUSED void **state)
 {
     AUTO_FREE struct crowd *crowd = xcalloc(1, sizeof(*crowd));
     for (int i = 1; i < 250; i++) {
         flood(crowd, (struct peer){.uid = i}, ROLE_USER);
         flood(crowd, (struct peer){.uid = -1, .address.s6_addr[15] = i}, ROLE_USER);
     }
-    assert_int_equal(crowd->count, 2 * ADMISSION_ROOM);
+    assert_int_equal(crowd->count, 2 * ADMISSION_QUOTA);
     assert_int_equal(flood(crowd, (struct peer){.uid = 999}, ROLE_READER), ADMISSION_EACH);
-    assert_int_equal(flood(crowd, (struct peer){.uid = 0}, ROLE_ADMIN), ADMISSION_ADMIN_ROOM);
+    assert_int_equal(flood(crowd, (struct peer){.uid = 0}, ROLE_ADMIN), ADMISSION_ADMIN_QUOTA);
 
     int waiting = 0;
-    while (admission_enter_lobby(&crowd->admission, &crowd->seats[crowd->count++]))
+    while (admission_enter_overflow(&crowd->admission, &crowd->slots[crowd->count++]))
         waiting++;
-    assert_int_equal(waiting, ADMISSION_LOBBY);
+    assert_int_equal(waiting, ADMISSION_OVERFLOW);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_few_users_cannot_shut_out_the_rest),
-        cmocka_unit_test(each_role_has_its_own_room),
+        cmocka_unit_test(each_role_has_its_own_quota),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

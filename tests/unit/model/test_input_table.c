@@ -3,26 +3,26 @@
 #include "cli/model/quantity.h"
 #include "tests/unit/check.h"
 
-static int parse(const char *text, size_t length, struct sheet *sheet, struct error *error)
+static int parse(const char *text, size_t length, struct input_table *table, struct error *error)
 {
     AUTO_BUF struct buf copy = {0};
     buf_add(&copy, text, length);
-    sheet_want(sheet, "a", INPUT_COUNTER);
-    sheet_want(sheet, "b", USE_TARGET);
-    return sheet_parse(sheet, &copy, error);
+    input_table_want(table, "a", INPUT_COUNTER);
+    input_table_want(table, "b", USE_TARGET);
+    return input_table_parse(table, &copy, error);
 }
 
 static void expect_usual(const char *text, size_t length)
 {
-    AUTO_SHEET struct sheet sheet = {0};
+    AUTO_INPUT_TABLE struct input_table table = {0};
     struct error error;
-    if (parse(text, length, &sheet, &error) < 0)
+    if (parse(text, length, &table, &error) < 0)
         fail_msg("%s: %s", text, error.text);
-    assert_int_equal(sheet.n_rows, 2);
-    assert_near(sheet.columns[0].values[0], 1234, 0);
-    assert_near(sheet.columns[0].values[1], 5000000, 0);
-    assert_near(sheet.columns[1].values[0], 1.125, 0);
-    assert_near(sheet.columns[1].values[1], -0.5, 0);
+    assert_int_equal(table.n_rows, 2);
+    assert_near(table.columns[0].values[0], 1234, 0);
+    assert_near(table.columns[0].values[1], 5000000, 0);
+    assert_near(table.columns[1].values[0], 1.125, 0);
+    assert_near(table.columns[1].values[1], -0.5, 0);
 }
 
 static void every_spelling_gives_the_same_table(UNUSED void **state)
@@ -67,9 +67,9 @@ static void faults_are_named_with_their_line(UNUSED void **state)
         {"a,b,a\n1,2,3\n", "line 2: columns 1 and 3 are both named"},
         {"a,b\n1,\"2\n", "line 2: a quote is never closed"}};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        AUTO_SHEET struct sheet sheet = {0};
+        AUTO_INPUT_TABLE struct input_table table = {0};
         struct error error;
-        assert_int_equal(parse(cases[i][0], strlen(cases[i][0]), &sheet, &error), -EINVAL);
+        assert_int_equal(parse(cases[i][0], strlen(cases[i][0]), &table, &error), -EINVAL);
         assert_contains(error.text, cases[i][1]);
     }
 }
@@ -78,10 +78,10 @@ static void a_stated_mark_settles_ambiguity(UNUSED void **state)
 {
     const char *text = "a;b\n1.234;NA\n";
     for (const char *mark = ".,"; *mark; mark++) {
-        AUTO_SHEET struct sheet sheet = {.decimal = *mark};
-        assert_int_equal(parse(text, strlen(text), &sheet, NULL), 0);
-        assert_near(sheet.columns[0].values[0], *mark == '.' ? 1.234 : 1234, 0);
-        assert_missing(sheet.columns[1].values[0]);
+        AUTO_INPUT_TABLE struct input_table table = {.decimal = *mark};
+        assert_int_equal(parse(text, strlen(text), &table, NULL), 0);
+        assert_near(table.columns[0].values[0], *mark == '.' ? 1.234 : 1234, 0);
+        assert_missing(table.columns[1].values[0]);
     }
 }
 

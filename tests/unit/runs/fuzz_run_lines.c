@@ -25,9 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         snapshot_add_run(&snapshot, run);
         json_array_append_new(answers, run_to_json(run, metrics, NULL));
         run_add_record(&records, run, metrics, cursor);
-        places_add_cpus(answers, run, NULL, metrics);
-        places_add_threads(answers, run, NULL);
-        places_add_cores(answers, run, NULL);
+        placement_add_cpus(answers, run, NULL, metrics);
+        placement_add_threads(answers, run, NULL);
+        placement_add_cores(answers, run, NULL);
     }
     run_lines_release(&lines);
     json_array_append_new(answers, snapshot_to_json(&snapshot, "app", metrics));

@@ -114,7 +114,7 @@ static void threads_are_shown_by_thread_and_by_core(UNUSED void **state)
                  "{'pid': 5, 'tid': 5, 'cpu': 33, 'cpu_s': 2},"
                  "{'pid': 5, 'tid': 6, 'cpu': 20, 'cpu_s': 1, 'wait_s': 1}]}");
     AUTO_JSON json_t *threads = json_array(), *cores = json_array(), *foreign = json_array();
-    places_add_threads(threads, run, &topology);
+    placement_add_threads(threads, run, &topology);
     assert_int_equal(json_array_size(threads), 2);
     assert_near(figure_at(threads, "0/cpus/0/percent"), 100, 0);
     assert_near(figure_at(threads, "1/wait_s"), 2, 0);
@@ -122,7 +122,7 @@ static void threads_are_shown_by_thread_and_by_core(UNUSED void **state)
     assert_near(figure_at(threads, "1/cpus/1/core"), 1, 0);
     assert_near(figure_at(threads, "1/cpus/1/percent"), 75, 0);
 
-    places_add_cores(cores, run, &topology);
+    placement_add_cores(cores, run, &topology);
     assert_int_equal(json_array_size(cores), 32);
     assert_true(json_is_false(at_path(cores, "0/cpus/1/given")));
     assert_true(json_is_true(at_path(cores, "1/cpus/0/given")));
@@ -130,7 +130,7 @@ static void threads_are_shown_by_thread_and_by_core(UNUSED void **state)
     assert_near(figure_at(cores, "1/cpus/1/cpu_s"), 5, 0);
     assert_near(figure_at(cores, "1/cpus/1/threads/1/tid"), 6, 0);
 
-    places_add_cores(foreign, run, NULL);
+    placement_add_cores(foreign, run, NULL);
     assert_int_equal(json_array_size(foreign), 3);
     assert_missing(figure_at(foreign, "2/core"));
 }

@@ -113,7 +113,7 @@ static void stage_random_ticks(uint64_t *seed, int64_t truth[RUNS][CPUS][COLUMNS
         time_us[tick] = (1700000000 + (tick % 9 ? tick : (int)random_below(seed, 9999))) * US_PER_S;
         ticks_add(&ticks,
                   &(struct sample){time_us[tick], 1000 + tick, columns, 4, 1, tracks, count},
-                  &(struct lives){0});
+                  &(struct run_spans){0});
         if (tick + 1 == TICKS || random_below(seed, 6) == 0) {
             assert_int_equal(ticks_to_blocks(&ticks, keep, staged), 0);
             ticks_clear(&ticks);
