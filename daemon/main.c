@@ -1,6 +1,8 @@
 #include "collectors/topology.h"
+#include "daemon/config_check.h"
 #include "daemon/log.h"
-#include "daemon/reload.h"
+#include "daemon/manager.h"
+#include "daemon/process.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -23,7 +25,7 @@ int main(int argc, char **argv)
     topology_prepare();
     int result = host_create(config->sysfs, &host, &error);
     if (result == 0)
-        result = reload_check(config, host, &error);
+        result = config_check(config, host, &error);
     if (result < 0 || config->action == ACTION_CHECK) {
         if (result < 0)
             log_line(error.text);

@@ -1,12 +1,18 @@
 #include "daemon/manager.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/api/views.h"
+#include "daemon/api/backend.h"
+#include "daemon/config_check.h"
+#include "daemon/helper.h"
+#include "daemon/http/server.h"
+#include "daemon/jobs/attribution/gpus.h"
+#include "daemon/jobs/inputs/discovery.h"
+#include "daemon/jobs/inputs/spool.h"
 #include "daemon/log.h"
 #include "daemon/loop/timer.h"
-#include "daemon/reload.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "store/db.h"
@@ -14,37 +20,117 @@
 
 #define STOP_WAIT_NS (3 * NS_PER_S)
 
+struct manager {
+    int argc;
+    char **argv;
+    struct config *config;
+    struct host *host;
+    struct helper *helper;
+    struct http_server *http;
+    struct writer *writer;
+    sd_event *event;
+    struct mailbox *mailbox;
+    struct jobs jobs;
+    struct idle_power idle;
+    struct discovery *discovery;
+    struct spool *spool;
+    struct devices *devices;
+    struct timer *timer;
+    struct backend *backend;
+
+    pthread_t closer;
+    bool stopping, http_closed;
+    int exit_status;
+};
+
+static int64_t manager_now_ns(const struct manager *manager)
+{
+    return manager->host->monotonic_ns(manager->host);
+}
+
+static int reload(struct manager *manager, struct error *error)
+{
+    AUTO(config_free) struct config *config = NULL;
+    AUTO_BUF struct buf kept = {0};
+    struct config *old = manager->config;
+    struct sampler *next = NULL;
+    int result = config_load(manager->argc, manager->argv, &config, error);
+    if (result < 0)
+        return result;
+    config_keep_fixed(config, old, &kept);
+    result = config_check(config, manager->host, error);
+    /* Files of definitions and groups may have changed under the same names. */
+    bool same = streq(config->events, old->events) && !config->definitions && !old->definitions &&
+                streq(config->group_dir, old->group_dir) &&
+                config->attribution == old->attribution &&
+                (!config->group_dir || access(config->group_dir, F_OK) < 0);
+    if (result == 0 && !same)
+        result = sampler_open(config, manager->host, &manager->idle, &next, error);
+    if (result == 0)
+        result = http_reload(manager->http, &config->http, error);
+    if (result < 0) {
+        sampler_close(next);
+        return result;
+    }
+
+    manager->jobs.config = manager->config = TAKE(config);
+    manager->idle.configured_w = manager->config->idle_power_w;
+    timer_tick(manager->timer, next);
+    config_free(old);
+    writer_set_retention(manager->writer, &manager->config->retention);
+    timer_start(manager->timer, manager->config->interval_ns);
+    jobs_apply_pause(&manager->jobs);
+    discovery_scan(manager->discovery);
+    timer_changed(manager->timer);
+    process_trim();
+    if (kept.length)
+        log_printf("only a restart can change: %s", kept.data);
+    return 0;
+}
+
+static void reload_config(struct manager *manager)
+{
+    struct error error;
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%lld",
+               (long long)(manager_now_ns(manager) / NS_PER_US));
+    if (reload(manager, &error) < 0)
+        log_printf("the new configuration is rejected, and the old one stays: %s", error.text);
+    else
+        log_line("reloaded the configuration");
+    sd_notify(0, "READY=1");
+}
+
 static int on_reload(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
                      void *context)
 {
-    struct backend *backend = context;
-    if (!backend->stopping)
-        reload_config(backend);
+    struct manager *manager = context;
+    if (!manager->stopping)
+        reload_config(manager);
     return 0;
 }
 
 static void note_closed(void *context)
 {
-    ((struct backend *)context)->http_closed = true;
+    ((struct manager *)context)->http_closed = true;
 }
 
 /* Requests in hand still need the loop, so another thread waits for them. */
 static void *close_http(void *context)
 {
-    struct backend *backend = context;
-    http_close(backend->http);
-    mailbox_call(backend->mailbox, note_closed, backend);
+    struct manager *manager = context;
+    http_close(manager->http);
+    mailbox_call(manager->mailbox, note_closed, manager);
     return NULL;
 }
 
-static void stop(struct backend *backend, int status)
+static void stop(struct manager *manager, int status)
 {
-    if (backend->stopping)
+    if (manager->stopping)
         return;
     sd_notify(0, "STOPPING=1");
-    backend->stopping = true;
-    backend->exit_status = status;
-    if (pthread_create(&backend->closer, NULL, close_http, backend) != 0)
+    manager->stopping = true;
+    manager->exit_status = status;
+    if (pthread_create(&manager->closer, NULL, close_http, manager) != 0)
         abort();
 }
 
@@ -63,176 +149,183 @@ static int on_helper_gone(sd_event_source *source, UNUSED int fd, UNUSED uint32_
     return 0;
 }
 
-static int open_loop(struct backend *backend)
+static int open_loop(struct manager *manager)
 {
-    if (sd_event_new(&backend->event) < 0 || mailbox_open(backend->event, &backend->mailbox) < 0 ||
-        sd_event_add_signal(backend->event, NULL, SIGTERM, on_stop, backend) < 0 ||
-        sd_event_add_signal(backend->event, NULL, SIGINT, on_stop, backend) < 0 ||
-        sd_event_add_signal(backend->event, NULL, SIGHUP, on_reload, backend) < 0 ||
-        sd_event_add_io(backend->event, NULL, helper_fd(backend->helper), 0, on_helper_gone,
-                        backend) < 0 ||
-        timer_open(backend) < 0)
+    if (sd_event_new(&manager->event) < 0 || mailbox_open(manager->event, &manager->mailbox) < 0 ||
+        sd_event_add_signal(manager->event, NULL, SIGTERM, on_stop, manager) < 0 ||
+        sd_event_add_signal(manager->event, NULL, SIGINT, on_stop, manager) < 0 ||
+        sd_event_add_signal(manager->event, NULL, SIGHUP, on_reload, manager) < 0 ||
+        sd_event_add_io(manager->event, NULL, helper_fd(manager->helper), 0, on_helper_gone,
+                        manager) < 0)
         return -EMFILE;
-    return sd_event_set_watchdog(backend->event, true);
+    return sd_event_set_watchdog(manager->event, true);
 }
 
 static void watch_cgroup(void *context, const char *cgroup)
 {
-    discovery_watch(((struct backend *)context)->discovery, cgroup);
+    discovery_watch(((struct manager *)context)->discovery, cgroup);
 }
 
-static int restore(struct backend *backend, struct error *error)
+static void on_jobs_changed(void *context)
+{
+    timer_changed(((struct manager *)context)->timer);
+}
+
+static void on_gpus(void *context, const struct gpu_reading *gpus, size_t count, double span_s)
+{
+    charge_gpus(context, gpus, count, span_s);
+}
+
+static int restore(struct manager *manager, struct error *error)
 {
     AUTO(db_close) sqlite3 *db = NULL;
     AUTO_RUN_LIST struct run_list runs = {0};
     AUTO_FREE char *idle = NULL, *pause = NULL;
-    int64_t until_us;
-    int result = db_open_reader(backend->config->http.database, &db, error);
+    int64_t until_us, now_us = manager->host->wall_us(manager->host);
+    int result = db_open_reader(manager->config->http.database, &db, error);
     if (result == 0)
-        result = runs_highest_key(db, &backend->jobs.last_key, error);
+        result = runs_highest_key(db, &manager->jobs.last_key, error);
     if (result == 0)
         result = runs_load_latest(db, RECENT_LIMIT / 4, &runs, error);
     if (result < 0)
         return result;
     if (db_get_document(db, "idle-power", &idle, NULL) == 0)
-        idle_power_parse(&backend->idle, idle);
+        idle_power_parse(&manager->idle, idle);
     if (db_get_document(db, "pause-until", &pause, NULL) == 0 &&
-        text_to_int(pause, backend->started_us, INT64_MAX / 2000, &until_us))
-        backend->jobs.pause_until_ns =
-            manager_now_ns(backend) + (until_us - backend->started_us) * NS_PER_US;
-    jobs_restore(&backend->jobs, &runs);
-    jobs_apply_pause(&backend->jobs);
+        text_to_int(pause, now_us, INT64_MAX / 2000, &until_us))
+        manager->jobs.pause_until_ns = manager_now_ns(manager) + (until_us - now_us) * NS_PER_US;
+    jobs_restore(&manager->jobs, &runs);
+    jobs_apply_pause(&manager->jobs);
     return 0;
 }
 
 /* All that needs privilege, or must come before the first thread. */
-static int open_privileged(struct backend *backend, struct error *error)
+static int open_privileged(struct manager *manager, struct error *error)
 {
-    const struct http_options *http = &backend->config->http;
+    const struct http_options *http = &manager->config->http;
     struct identity identity;
-    int result = identity_find(backend->config->user, &identity, error);
+    int result = identity_find(manager->config->user, &identity, error);
     if (result == 0)
-        result = helper_start(backend->host, &backend->helper, error);
+        result = helper_start(manager->host, &manager->helper, error);
     if (result == 0)
         result = process_make_parent(http->database, 0750, &identity, error);
     if (result == 0)
         result = process_make_parent(http->socket, 0755, &identity, error);
     if (result == 0)
-        result = http_open(http, &backend->http, error);
+        result = http_open(http, &manager->http, error);
     if (result == 0)
         result = spool_prepare(http, &identity, error);
     return result < 0 ? result : process_drop_privilege(&identity, error);
 }
 
-static int start(struct backend *backend, struct error *error)
+static int start(struct manager *manager, struct error *error)
 {
-    const struct config *config = backend->config;
-    struct jobs *jobs = &backend->jobs;
-    int result = open_privileged(backend, error);
+    const struct config *config = manager->config;
+    struct jobs *jobs = &manager->jobs;
+    int result = open_privileged(manager, error);
     if (result == 0)
-        result = writer_open(config->http.database, &config->retention, log_line, &backend->writer,
+        result = writer_open(config->http.database, &config->retention, log_line, &manager->writer,
                              error);
-    if (result == 0 && open_loop(backend) < 0)
+    if (result == 0 && open_loop(manager) < 0)
         result = FAIL(error, EMFILE, "cannot set up the event loop: %m");
     if (result < 0)
         return result;
 
-    *jobs = (struct jobs){.writer = backend->writer,
+    *jobs = (struct jobs){.writer = manager->writer,
                           .config = config,
-                          .helper = backend->helper,
-                          .worker = worker_new(backend->mailbox),
-                          .changed = timer_changed,
+                          .helper = manager->helper,
+                          .worker = worker_new(manager->mailbox),
+                          .changed = on_jobs_changed,
                           .watch = watch_cgroup,
-                          .context = backend};
+                          .context = manager};
     gethostname(jobs->host_name, sizeof(jobs->host_name) - 1);
-    backend->idle.configured_w = config->idle_power_w;
-    result = sampler_open(config, backend->host, &backend->idle, &jobs->sampler, error);
+    manager->idle.configured_w = config->idle_power_w;
+    result = sampler_open(config, manager->host, &manager->idle, &jobs->sampler, error);
     if (result < 0)
         return result;
-    backend->devices = devices_open(backend->mailbox, jobs);
-    backend->discovery = discovery_new(backend->event, jobs);
-    backend->started_us = backend->host->wall_us(backend->host);
+    manager->devices = devices_open(manager->mailbox, jobs->sampler, on_gpus, jobs);
+    manager->discovery = discovery_new(manager->event, jobs);
     sampler_baseline(jobs->sampler);
-    timer_start(backend);
-    backend->flushed_ns = backend->whole_ns = backend->due_ns;
-    timer_follow_wakeups(backend);
-    if (restore(backend, error) < 0)
+    if (timer_open(manager->event, jobs, manager->devices, manager->writer, &manager->timer) < 0)
+        return FAIL(error, EMFILE, "cannot set up the timer: %m");
+    timer_start(manager->timer, config->interval_ns);
+    if (restore(manager, error) < 0)
         log_printf("earlier runs cannot be carried on: %s", error->text);
-    backend->spool = spool_open(backend->event, jobs);
-    discovery_scan(backend->discovery);
-    timer_changed(backend);
-    return http_start(backend->http, backend, backend->writer, error);
+    manager->spool = spool_open(manager->event, jobs);
+    discovery_scan(manager->discovery);
+    timer_changed(manager->timer);
+    manager->backend = backend_new(
+        &(struct backend_parts){manager->host, manager->mailbox, manager->writer, manager->helper,
+                                manager->timer, jobs, manager->discovery, manager->devices});
+    return http_start(manager->http, manager->backend, manager->writer, error);
 }
 
-static void announce(const struct backend *backend)
+static void announce(const struct manager *manager)
 {
-    const char *url = http_url(backend->http), *missing = backend->jobs.sampler->missing;
+    const char *url = http_url(manager->http), *missing = manager->jobs.sampler->missing;
     if (missing)
         log_printf("not counted: %s (coretally doctor says more)", missing);
     process_trim();
-    log_printf("ready on %s%s%s", backend->config->http.socket, url ? " and " : "", url ? url : "");
+    log_printf("ready on %s%s%s", manager->config->http.socket, url ? " and " : "", url ? url : "");
     sd_notify(0, "READY=1");
 }
 
-static bool workers_idle(const struct backend *backend)
+static bool workers_idle(const struct manager *manager)
 {
-    return worker_idle(backend->jobs.worker) && devices_idle(backend->devices);
+    return worker_idle(manager->jobs.worker) && devices_idle(manager->devices);
 }
 
-static void wait_for_workers(struct backend *backend)
+static void wait_for_workers(struct manager *manager)
 {
-    for (int64_t end_ns = manager_now_ns(backend) + STOP_WAIT_NS;
-         !workers_idle(backend) && manager_now_ns(backend) < end_ns;)
-        sd_event_run(backend->event, 100000);
+    for (int64_t end_ns = manager_now_ns(manager) + STOP_WAIT_NS;
+         !workers_idle(manager) && manager_now_ns(manager) < end_ns;)
+        sd_event_run(manager->event, 100000);
 }
 
-static void release(struct backend *backend)
+static void release(struct manager *manager)
 {
-    struct jobs *jobs = &backend->jobs;
-    backend->stopping = true;
-    if (!backend->http_closed)
-        http_close(backend->http);
-    spool_close(backend->spool);
-    if (jobs->sampler) {
-        discovery_free(backend->discovery);
-        jobs_sample(jobs, SAMPLE_METERED, 0);
-        sampler_store(jobs->sampler, backend->writer);
-        wait_for_workers(backend);
-        timer_save_idle_power(backend);
+    struct jobs *jobs = &manager->jobs;
+    manager->stopping = true;
+    if (!manager->http_closed)
+        http_close(manager->http);
+    spool_close(manager->spool);
+    discovery_free(manager->discovery);
+    if (manager->timer) {
+        timer_stop(manager->timer);
+        wait_for_workers(manager);
         jobs_release(jobs);
     }
-    writer_close(backend->writer);
+    writer_close(manager->writer);
     /* A worker that is stuck in the kernel may yet touch all the rest. */
-    if (!workers_idle(backend))
+    if (!workers_idle(manager))
         return;
-    devices_close(backend->devices);
+    devices_close(manager->devices);
     worker_free(jobs->worker);
-    timer_close(backend);
+    backend_free(manager->backend);
+    timer_close(manager->timer);
     sampler_close(jobs->sampler);
-    mailbox_close(backend->mailbox);
-    sd_event_unref(backend->event);
-    helper_stop(backend->helper);
-    backend->host->destroy(backend->host);
-    config_free(backend->config);
-    free(backend);
+    mailbox_close(manager->mailbox);
+    sd_event_unref(manager->event);
+    helper_stop(manager->helper);
+    manager->host->destroy(manager->host);
+    config_free(manager->config);
+    free(manager);
 }
 
 int manager_run(struct config *config, struct host *host, int argc, char **argv,
                 struct error *error)
 {
-    struct backend *backend = xcalloc(1, sizeof(*backend));
-    *backend = (struct backend){
-        .argc = argc, .argv = argv, .config = config, .host = host, .timer_fd = -1};
-    int result = start(backend, error);
+    struct manager *manager = xcalloc(1, sizeof(*manager));
+    *manager = (struct manager){.argc = argc, .argv = argv, .config = config, .host = host};
+    int result = start(manager, error);
     if (result == 0) {
-        announce(backend);
-        view_note_startup(backend);
-        while (!backend->http_closed)
-            sd_event_run(backend->event, UINT64_MAX);
-        pthread_join(backend->closer, NULL);
-        if (backend->exit_status < 0)
+        announce(manager);
+        while (!manager->http_closed)
+            sd_event_run(manager->event, UINT64_MAX);
+        pthread_join(manager->closer, NULL);
+        if (manager->exit_status < 0)
             result = FAIL(error, EPIPE, "the privileged helper has died");
     }
-    release(backend);
+    release(manager);
     return result;
 }

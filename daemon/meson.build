@@ -1,5 +1,5 @@
 daemon_sources = files(
-  'config.c', 'helper.c', 'log.c', 'manager.c', 'process.c', 'reload.c', 'users.c',
+  'config.c', 'config_check.c', 'helper.c', 'log.c', 'manager.c', 'process.c', 'users.c',
 )
 subdir('api')
 subdir('http')

@@ -1,7 +1,9 @@
 #include "daemon/api/backend.h"
 
-#include "daemon/api/views.h"
+#include "daemon/api/status.h"
+#include "daemon/helper.h"
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/inputs/discovery.h"
 #include "daemon/jobs/inputs/hooks.h"
 #include "daemon/loop/timer.h"
 #include "daemon/users.h"
@@ -14,14 +16,60 @@
 #define SETTLE_WAIT_US (1500 * 1000)
 #define SETTLE_POLL_US (20 * 1000)
 
+struct backend {
+    struct backend_parts parts;
+    int64_t started_us;
+    double startup_cpu_s;
+};
+
+struct backend *backend_new(const struct backend_parts *parts)
+{
+    struct backend *backend = xcalloc(1, sizeof(*backend));
+    *backend = (struct backend){*parts, parts->host->wall_us(parts->host),
+                                status_cpu_s(helper_pid(parts->helper))};
+    return backend;
+}
+
+void backend_free(struct backend *backend)
+{
+    free(backend);
+}
+
 uint64_t backend_generation(const struct backend *backend)
 {
-    return backend->generation;
+    return timer_generation(backend->parts.timer);
 }
 
 int64_t backend_now_us(const struct backend *backend)
 {
-    return backend->host->wall_us(backend->host);
+    return backend->parts.host->wall_us(backend->parts.host);
+}
+
+static json_t *make_status(const struct backend *backend)
+{
+    const struct backend_parts *parts = &backend->parts;
+    const struct jobs *jobs = parts->jobs;
+    struct timer_counts counts = timer_counts(parts->timer);
+    int running = 0;
+    for (size_t i = 0; i < jobs->n_open; i++)
+        running += !jobs->open[i]->ended_ns;
+    int64_t until_us = backend_now_us(backend) +
+                       (jobs->pause_until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
+    return status_to_json(&(struct status_inputs){
+        .sampler = jobs->sampler,
+        .devices = parts->devices,
+        .cgroups = discovery_status(parts->discovery),
+        .writer = parts->writer,
+        .host_name = jobs->host_name,
+        .helper_pid = helper_pid(parts->helper),
+        .started_us = backend->started_us,
+        .interval_ns = counts.interval_ns,
+        .paused_until_us = jobs->pause_until_ns ? until_us : 0,
+        .ticks = counts.ticks,
+        .missed_ticks = counts.missed_ticks,
+        .jobs_running = running,
+        .startup_cpu_s = backend->startup_cpu_s,
+    });
 }
 
 struct fetch {
@@ -36,19 +84,19 @@ static void fetch_on_loop(void *context)
     struct backend *backend = fetch->backend;
     switch (fetch->what) {
     case STATUS:
-        fetch->result = view_status(backend);
+        fetch->result = make_status(backend);
         break;
     case EVENTS:
-        fetch->result = view_events(backend);
+        fetch->result = status_events_to_json(backend->parts.jobs->sampler);
         break;
     case TOPOLOGY:
-        fetch->result = topology_copy(backend->jobs.sampler->topology);
+        fetch->result = topology_copy(backend->parts.jobs->sampler->topology);
         break;
     case METRICS:
-        fetch->result = metrics_ref(backend->jobs.sampler->plan->metrics);
+        fetch->result = metrics_ref(backend->parts.jobs->sampler->plan->metrics);
         break;
     case NODE:
-        fetch->result = view_node(backend);
+        fetch->result = node_view_new(backend->parts.jobs->sampler, backend->parts.devices);
         break;
     }
 }
@@ -56,7 +104,7 @@ static void fetch_on_loop(void *context)
 static void *fetch(struct backend *backend, int what)
 {
     struct fetch request = {backend, what};
-    mailbox_call(backend->mailbox, fetch_on_loop, &request);
+    mailbox_call(backend->parts.mailbox, fetch_on_loop, &request);
     return request.result;
 }
 
@@ -101,7 +149,7 @@ static void list_on_loop(void *context)
 {
     const struct listing_call *call = context;
     const struct backend_filter *filter = call->filter;
-    struct jobs *jobs = &call->backend->jobs;
+    struct jobs *jobs = call->backend->parts.jobs;
     uint64_t committed = writer_committed(jobs->writer);
     for (const struct recent *each = jobs->recent; each < jobs->recent + jobs->n_recent; each++) {
         bool fresh = each->ended_ns && jobs->sampler->now_ns - each->ended_ns < RECENT_NS;
@@ -123,7 +171,8 @@ static void list_on_loop(void *context)
 void backend_runs(struct backend *backend, const struct backend_filter *filter,
                   struct run_list *list)
 {
-    mailbox_call(backend->mailbox, list_on_loop, &(struct listing_call){backend, filter, list});
+    mailbox_call(backend->parts.mailbox, list_on_loop,
+                 &(struct listing_call){backend, filter, list});
 }
 
 struct job_call {
@@ -141,7 +190,7 @@ struct job_call {
 static void look_up_on_loop(void *context)
 {
     struct job_call *call = context;
-    struct jobs *jobs = &call->backend->jobs;
+    struct jobs *jobs = call->backend->parts.jobs;
     struct job *job = jobs_by_key(jobs, call->key);
     const struct recent *recent = job ? NULL : jobs_recent_by_key(jobs, call->key);
     call->settling = job && job->ended_ns;
@@ -156,9 +205,9 @@ static void look_up_on_loop(void *context)
 static void apply_on_loop(void *context)
 {
     struct job_call *call = context;
-    discovery_catch_up(call->backend->discovery);
+    discovery_catch_up(call->backend->parts.discovery);
     call->result =
-        hooks_apply(&call->backend->jobs, call->caller, &call->event, &call->key, call->error);
+        hooks_apply(call->backend->parts.jobs, call->caller, &call->event, &call->key, call->error);
     if (call->result == 0)
         look_up_on_loop(call);
 }
@@ -198,15 +247,15 @@ static int change_job(struct backend *backend, const struct caller *caller, cons
         result = name_owner(caller, &call.event, &name, error);
     if (result < 0)
         return result;
-    mailbox_call(backend->mailbox, apply_on_loop, &call);
+    mailbox_call(backend->parts.mailbox, apply_on_loop, &call);
     if (call.result < 0)
         return call.result;
     for (int waited_us = 0; call.settling && waited_us < SETTLE_WAIT_US;
          waited_us += SETTLE_POLL_US) {
         usleep(SETTLE_POLL_US);
-        mailbox_call(backend->mailbox, look_up_on_loop, &call);
+        mailbox_call(backend->parts.mailbox, look_up_on_loop, &call);
     }
-    *stored = writer_wait(backend->writer, call.ticket, STORE_WAIT_NS);
+    *stored = writer_wait(backend->parts.writer, call.ticket, STORE_WAIT_NS);
     *run = call.run;
     return 0;
 }
@@ -232,31 +281,32 @@ static void pause_on_loop(void *context)
 {
     const struct amount_call *call = context;
     struct backend *backend = call->backend;
-    struct jobs *jobs = &backend->jobs;
+    struct jobs *jobs = backend->parts.jobs;
     AUTO_FREE char *until =
         xasprintf("%lld", (long long)backend_now_us(backend) + call->amount / NS_PER_US);
     jobs_sample(jobs, SAMPLE_COUNTERS, 0);
     jobs->pause_until_ns = call->amount ? jobs->sampler->now_ns + call->amount : 0;
     jobs_apply_pause(jobs);
-    writer_put_document(backend->writer, "pause-until", call->amount ? until : NULL);
-    writer_flush(backend->writer, false);
-    timer_changed(backend);
+    writer_put_document(backend->parts.writer, "pause-until", call->amount ? until : NULL);
+    writer_flush(backend->parts.writer, false);
+    timer_changed(backend->parts.timer);
 }
 
 void backend_pause(struct backend *backend, int64_t duration_ns)
 {
-    mailbox_call(backend->mailbox, pause_on_loop, &(struct amount_call){backend, duration_ns});
+    mailbox_call(backend->parts.mailbox, pause_on_loop,
+                 &(struct amount_call){backend, duration_ns});
 }
 
 static void flush_on_loop(void *context)
 {
     struct amount_call *call = context;
-    call->amount = (int64_t)timer_flush(call->backend);
+    call->amount = (int64_t)timer_flush(call->backend->parts.timer);
 }
 
 void backend_flush_samples(struct backend *backend)
 {
     struct amount_call call = {backend};
-    mailbox_call(backend->mailbox, flush_on_loop, &call);
-    writer_wait(backend->writer, call.amount, STORE_WAIT_NS);
+    mailbox_call(backend->parts.mailbox, flush_on_loop, &call);
+    writer_wait(backend->parts.writer, call.amount, STORE_WAIT_NS);
 }

@@ -1,20 +1,30 @@
-/* What the HTTP threads may ask of the sampler. Each call is handed to the event loop, waits for
+/* What the HTTP threads may ask of the event loop. Each call is handed to the event loop, waits for
  * it, and returns copies that the caller owns. Nothing here filters by who is asking. */
 #pragma once
 
+#include "daemon/api/node_view.h"
+#include "daemon/caller.h"
 #include "lib/events/metrics.h"
 #include "lib/util/json.h"
 #include "lib/util/topology.h"
 
 struct backend;
 
-/* Who sent a request, according to the kernel. */
-struct caller {
-    int64_t uid; /* -1 where it is not known, as from another host */
-    int pid;     /* on the Unix socket; otherwise 0 */
-    bool admin;  /* may change anything */
-    bool reader; /* may see everything; true for admins too */
+/* The parts of the daemon that answer. They outlive the backend. */
+struct backend_parts {
+    struct host *host;
+    struct mailbox *mailbox;
+    struct writer *writer;
+    struct helper *helper;
+    struct timer *timer;
+    struct jobs *jobs;
+    struct discovery *discovery;
+    struct devices *devices;
 };
+
+/* On the event loop's thread, once the daemon has started. */
+struct backend *backend_new(const struct backend_parts *parts);
+void backend_free(struct backend *backend);
 
 /* Changes with every tick and every change to a run. Does not wait for the loop. */
 uint64_t backend_generation(const struct backend *backend);
@@ -36,35 +46,7 @@ json_t *backend_events(struct backend *backend);
 struct topology *backend_topology(struct backend *backend);
 struct metrics *backend_metrics(struct backend *backend);
 
-struct node_cpu {
-    struct cpu_place place;
-    char **jobs; /* the ids of those charged with some of it */
-    size_t n_jobs;
-    double busy_s, total_busy_s;
-    double *values, *totals; /* one for each of the first n_cpu_events */
-    double power_w;
-    int power_method; /* enum energy_method */
-};
-
-/* The latest whole interval, and beside it totals since the daemon started. Before the first tick
- * time_us is 0 and the figures are NAN. */
-struct node_view {
-    int64_t time_us;
-    double interval_s;
-    char **events;
-    size_t n_events, n_cpu_events;
-    double *values, *totals, *coverage; /* of the whole node, one for each event */
-    struct node_cpu *cpus;              /* the online ones */
-    size_t n_cpus;
-    double power_w[DOMAIN_COUNT];
-    double unattributed_w[DOMAIN_COUNT];
-    double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT];
-    json_t *meters; /* [{name, domain, package, source, power_w}] */
-    json_t *gpus;   /* [{gpu, name, power_w, utilization, memory_bytes}] */
-};
 struct node_view *backend_node(struct backend *backend);
-void node_view_free(struct node_view *view);
-DEFINE_AUTO(struct node_view *, node_view_free)
 
 /* The runs in memory: all that are running, and those that ended in the last few minutes or are
  * not stored yet. They are newer than the stored ones of the same key, but may lack `number`, the

@@ -1,5 +1,7 @@
-/* The node in its last interval, with a power for every CPU. */
-#include "daemon/api/views.h"
+#include "daemon/api/node_view.h"
+
+#include "daemon/sampling/devices.h"
+#include "daemon/sampling/sampler.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/util/alloc.h"
 
@@ -112,9 +114,8 @@ static void add_events(struct node_view *view, struct sampler *sampler)
     }
 }
 
-struct node_view *view_node(struct backend *backend)
+struct node_view *node_view_new(struct sampler *sampler, const struct devices *devices)
 {
-    struct sampler *sampler = backend->jobs.sampler;
     const struct ledger *ledger = sampler->ledger;
     const struct topology *topology = sampler->topology;
     struct node_view *view = xcalloc(1, sizeof(*view));
@@ -136,7 +137,7 @@ struct node_view *view_node(struct backend *backend)
         view->unattributed_j[domain] = ledger->unattributed_j[domain];
     }
     double gpu_w;
-    view->gpus = devices_gpus(backend->devices, &gpu_w);
+    view->gpus = devices_gpus(devices, &gpu_w);
     if (sampler->energy.gpus_metered)
         view->power_w[DOMAIN_GPU] = gpu_w;
     return view;

@@ -1,8 +1,7 @@
-/* The status, and what is being counted. */
-
-#include "daemon/api/views.h"
+#include "daemon/api/status.h"
 
 #include "lib/util/clock.h"
+#include "store/writer.h"
 
 static void add_source(json_t *sources, const struct source_status *status)
 {
@@ -42,9 +41,9 @@ static void add_counters(json_t *sources, const struct sampler *sampler)
     }
 }
 
-static json_t *list_sources(const struct backend *backend)
+static json_t *list_sources(const struct status_inputs *inputs)
 {
-    const struct sampler *sampler = backend->jobs.sampler;
+    const struct sampler *sampler = inputs->sampler;
     const struct meters *meters = sampler->energy.meters;
     json_t *sources = json_array();
     struct source_status time = {.name = "cpu-time"};
@@ -53,10 +52,10 @@ static json_t *list_sources(const struct backend *backend)
     add_counters(sources, sampler);
     add_source(sources, &time);
     add_source(sources, &sampler->exact_status);
-    add_source(sources, discovery_status(backend->discovery));
+    add_source(sources, inputs->cgroups);
     for (size_t i = 0; i < meters->n_statuses; i++)
         add_source(sources, &meters->statuses[i]);
-    add_source(sources, devices_status(backend->devices));
+    add_source(sources, devices_status(inputs->devices));
     return sources;
 }
 
@@ -75,28 +74,28 @@ static double resident_bytes(int proc_fd, int pid)
     return strtod(rest, NULL) * (double)sysconf(_SC_PAGESIZE);
 }
 
-static json_t *own_cost(const struct backend *backend)
+double status_cpu_s(int helper_pid)
 {
-    int helper = helper_pid(backend->helper), proc_fd = backend->host->proc_fd;
-    double cpu_s = add_measured(cpu_seconds(0), cpu_seconds(helper));
+    return add_measured(cpu_seconds(0), cpu_seconds(helper_pid));
+}
+
+static json_t *own_cost(const struct status_inputs *inputs)
+{
+    int helper = inputs->helper_pid, proc_fd = inputs->sampler->host->proc_fd;
+    double cpu_s = status_cpu_s(helper);
     double bytes = add_measured(resident_bytes(proc_fd, getpid()), resident_bytes(proc_fd, helper));
     return json_pack(
         "{s:o, s:o, s:o}", "cpu_s", json_figure(cpu_s), "cpu_us_per_sample",
-        json_figure(ratio((cpu_s - backend->startup_cpu_s) * 1e6, (double)backend->ticks)),
+        json_figure(ratio((cpu_s - inputs->startup_cpu_s) * 1e6, (double)inputs->ticks)),
         "memory_bytes", json_count(bytes));
 }
 
-void view_note_startup(struct backend *backend)
+static json_t *losses(const struct status_inputs *inputs, const struct writer_status *store)
 {
-    backend->startup_cpu_s = add_measured(cpu_seconds(0), cpu_seconds(helper_pid(backend->helper)));
-}
-
-static json_t *losses(const struct backend *backend, const struct writer_status *store)
-{
-    const struct exact *exact = backend->jobs.sampler->exact;
+    const struct exact *exact = inputs->sampler->exact;
     struct exact_losses bpf = exact ? exact_losses(exact) : (struct exact_losses){0};
     return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "missed_ticks",
-                     (json_int_t)backend->missed_ticks, "dropped_samples",
+                     (json_int_t)inputs->missed_ticks, "dropped_samples",
                      (json_int_t)store->dropped_samples, "dropped_runs",
                      (json_int_t)store->dropped_runs, "owner_disagreements",
                      (json_int_t)bpf.disagreements, "owner_overflows", (json_int_t)bpf.overflows,
@@ -114,32 +113,24 @@ static json_t *storage(const struct writer_status *store)
         json_time(store->oldest_full_us), "oldest_minute", json_time(store->oldest_minute_us));
 }
 
-json_t *view_status(struct backend *backend)
+json_t *status_to_json(const struct status_inputs *inputs)
 {
-    const struct jobs *jobs = &backend->jobs;
-    const struct sampler *sampler = jobs->sampler;
+    const struct sampler *sampler = inputs->sampler;
     struct writer_status store;
-    writer_status(backend->writer, &store);
-    int running = 0;
-    for (size_t i = 0; i < jobs->n_open; i++)
-        running += !jobs->open[i]->ended_ns;
-    int64_t until_us =
-        backend->host->wall_us(backend->host) +
-        (jobs->pause_until_ns - backend->host->monotonic_ns(backend->host)) / NS_PER_US;
-    return json_pack(
-        "{s:s, s:o, s:o, s:f, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o}", "version",
-        CORETALLY_VERSION, "host", json_text(jobs->host_name), "started",
-        json_time(backend->started_us), "interval_s",
-        (double)backend->config->interval_ns / NS_PER_S, "samples", (json_int_t)backend->ticks,
-        "cpus", cpus_count(&sampler->topology->online), "jobs_running", running, "attribution",
-        sampler->exact ? "exact" : "cpus", "paused", sampler->paused, "paused_until",
-        json_time(jobs->pause_until_ns ? until_us : 0), "sources", list_sources(backend), "cost",
-        own_cost(backend), "losses", losses(backend, &store), "storage", storage(&store));
+    writer_status(inputs->writer, &store);
+    return json_pack("{s:s, s:o, s:o, s:f, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o}",
+                     "version", CORETALLY_VERSION, "host", json_text(inputs->host_name), "started",
+                     json_time(inputs->started_us), "interval_s",
+                     (double)inputs->interval_ns / NS_PER_S, "samples", (json_int_t)inputs->ticks,
+                     "cpus", cpus_count(&sampler->topology->online), "jobs_running",
+                     inputs->jobs_running, "attribution", sampler->exact ? "exact" : "cpus",
+                     "paused", sampler->paused, "paused_until", json_time(inputs->paused_until_us),
+                     "sources", list_sources(inputs), "cost", own_cost(inputs), "losses",
+                     losses(inputs, &store), "storage", storage(&store));
 }
 
-json_t *view_events(struct backend *backend)
+json_t *status_events_to_json(struct sampler *sampler)
 {
-    struct sampler *sampler = backend->jobs.sampler;
     json_t *events = json_array();
     for (size_t i = 0; i < sampler->plan->n_columns; i++) {
         struct refusal refusal = perf_refusal(sampler->perf, i);

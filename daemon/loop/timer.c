@@ -1,8 +1,10 @@
 #include "daemon/loop/timer.h"
 
+#include <stdatomic.h>
 #include <sys/timerfd.h>
 
 #include "daemon/jobs/attribution/thread_times.h"
+#include "lib/util/alloc.h"
 
 /* The most that a crash may lose. It also keeps meters read well inside their wrap. */
 #define FLUSH_NS (10 * NS_PER_S)
@@ -10,170 +12,231 @@
 /* Any user can move their tasks between cgroups, so samples for that are spaced out. */
 #define WAKEUP_GAP_NS (10 * NS_PER_MS)
 
-/* Work that can wait a little rides on a tick, and so costs no wake-up of its own. */
-static void arm_wake(struct backend *backend)
+struct timer {
+    sd_event *event;
+    struct jobs *jobs;
+    struct devices *devices;
+    struct writer *writer;
+
+    int fd;
+    sd_event_source *periodic, *one_shot, *bpf;
+    int64_t period_ns, due_ns; /* the timerfd's period, and when it last should have fired */
+    int64_t periods_per_tick, periods;
+    int64_t one_shot_ns, sample_by_ns, flushed_ns, whole_ns;
+    struct timer_counts counts;
+    uint64_t stored_ticks, stored_ticket;
+    _Atomic uint64_t generation;
+};
+
+static struct sampler *sampler_of(const struct timer *timer)
 {
-    int64_t wake_ns = jobs_next_wake_ns(&backend->jobs);
-    if (backend->sample_by_ns)
-        wake_ns = wake_ns ? MIN(wake_ns, backend->sample_by_ns) : backend->sample_by_ns;
-    if (wake_ns > backend->due_ns + backend->period_ns - backend->period_ns / 4)
+    return timer->jobs->sampler;
+}
+
+/* Work that can wait a little is done at the next tick, and so costs no wake-up of its own. */
+static void arm_one_shot(struct timer *timer)
+{
+    int64_t wake_ns = jobs_next_wake_ns(timer->jobs);
+    if (timer->sample_by_ns)
+        wake_ns = wake_ns ? MIN(wake_ns, timer->sample_by_ns) : timer->sample_by_ns;
+    if (wake_ns > timer->due_ns + timer->period_ns - timer->period_ns / 4)
         wake_ns = 0;
-    if (wake_ns == backend->wake_ns || !backend->wake)
+    if (wake_ns == timer->one_shot_ns || !timer->one_shot)
         return;
-    backend->wake_ns = wake_ns;
-    sd_event_source_set_time(backend->wake, wake_ns / NS_PER_US + 1);
-    sd_event_source_set_enabled(backend->wake, wake_ns ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+    timer->one_shot_ns = wake_ns;
+    sd_event_source_set_time(timer->one_shot, wake_ns / NS_PER_US + 1);
+    sd_event_source_set_enabled(timer->one_shot, wake_ns ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
-void timer_changed(void *context)
+void timer_changed(struct timer *timer)
 {
-    struct backend *backend = context;
-    backend->generation++;
-    arm_wake(backend);
+    timer->generation++;
+    arm_one_shot(timer);
 }
 
-static void after_sample(struct backend *backend)
+static void take_sample(struct timer *timer, enum sample_kind kind)
 {
-    struct exact *exact = backend->jobs.sampler->exact;
-    backend->sample_by_ns = 0;
+    struct exact *exact = sampler_of(timer)->exact;
+    jobs_sample(timer->jobs, kind, timer->due_ns);
+    timer->sample_by_ns = 0;
     if (exact && exact_threads_full(exact))
-        threads_drain(&backend->jobs);
+        threads_drain(timer->jobs);
 }
 
-static int on_wake(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
+static void store_tick(struct timer *timer)
 {
-    struct backend *backend = context;
-    backend->wake_ns = 0;
-    if (backend->sample_by_ns && manager_now_ns(backend) >= backend->sample_by_ns) {
-        jobs_sample(&backend->jobs, SAMPLE_COUNTERS, 0);
-        after_sample(backend);
-    }
-    if (!backend->stopping) {
-        jobs_wake(&backend->jobs);
-        timer_changed(backend);
+    sampler_store(sampler_of(timer), timer->writer);
+    timer->counts.ticks++;
+}
+
+static int on_one_shot(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
+{
+    struct timer *timer = context;
+    struct host *host = sampler_of(timer)->host;
+    timer->one_shot_ns = 0;
+    if (timer->sample_by_ns && host->monotonic_ns(host) >= timer->sample_by_ns)
+        take_sample(timer, SAMPLE_COUNTERS);
+    jobs_wake(timer->jobs);
+    timer_changed(timer);
+    return 0;
+}
+
+static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                         void *context)
+{
+    struct timer *timer = context;
+    exact_clear_wakeups(sampler_of(timer)->exact);
+    if (timer->jobs->n_open) {
+        timer->sample_by_ns = sampler_of(timer)->now_ns + WAKEUP_GAP_NS;
+        arm_one_shot(timer);
     }
     return 0;
 }
 
-static int on_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
-                     void *context)
+/* The BPF program asks for samples between ticks. */
+static void follow_bpf(struct timer *timer)
 {
-    struct backend *backend = context;
-    exact_clear_wakeups(backend->jobs.sampler->exact);
-    if (backend->jobs.n_open) {
-        backend->sample_by_ns = backend->jobs.sampler->now_ns + WAKEUP_GAP_NS;
-        arm_wake(backend);
-    }
-    return 0;
+    struct exact *exact = sampler_of(timer)->exact;
+    timer->bpf = sd_event_source_disable_unref(timer->bpf);
+    if (exact)
+        sd_event_add_io(timer->event, &timer->bpf, exact_wakeup_fd(exact), EPOLLIN, on_bpf_wakeup,
+                        timer);
 }
 
-uint64_t timer_flush(struct backend *backend)
+uint64_t timer_flush(struct timer *timer)
 {
-    if (backend->stored_ticks != backend->ticks) {
-        backend->stored_ticks = backend->ticks;
-        backend->stored_ticket = writer_flush(backend->writer, true);
+    if (timer->stored_ticks != timer->counts.ticks) {
+        timer->stored_ticks = timer->counts.ticks;
+        timer->stored_ticket = writer_flush(timer->writer, true);
     }
-    return backend->stored_ticket;
+    return timer->stored_ticket;
 }
 
-void timer_save_idle_power(struct backend *backend)
+static void save_idle_power(struct timer *timer)
 {
-    if (!backend->idle.changed)
+    struct idle_power *idle = sampler_of(timer)->energy.idle;
+    if (!idle->changed)
         return;
-    AUTO_FREE char *document = idle_power_format(&backend->idle);
-    writer_put_document(backend->writer, "idle-power", document);
-    backend->idle.changed = false;
+    AUTO_FREE char *document = idle_power_format(idle);
+    writer_put_document(timer->writer, "idle-power", document);
+    idle->changed = false;
 }
 
-static void checkpoint(struct backend *backend)
+static void checkpoint(struct timer *timer)
 {
-    bool whole = backend->due_ns - backend->whole_ns >= WHOLE_CHECKPOINT_NS;
-    backend->flushed_ns = backend->due_ns;
-    backend->whole_ns = whole ? backend->due_ns : backend->whole_ns;
-    jobs_reap(&backend->jobs);
-    jobs_checkpoint(&backend->jobs, whole);
-    timer_save_idle_power(backend);
-    if (spool_pending(backend->spool))
-        spool_replay(backend->spool);
-    backend->stored_ticks = backend->ticks;
-    backend->stored_ticket = writer_flush(backend->writer, true);
+    bool whole = timer->due_ns - timer->whole_ns >= WHOLE_CHECKPOINT_NS;
+    timer->flushed_ns = timer->due_ns;
+    timer->whole_ns = whole ? timer->due_ns : timer->whole_ns;
+    jobs_reap(timer->jobs);
+    jobs_checkpoint(timer->jobs, whole);
+    save_idle_power(timer);
+    timer->stored_ticks = timer->counts.ticks;
+    timer->stored_ticket = writer_flush(timer->writer, true);
 }
 
-void timer_tick(struct backend *backend)
+static int on_period(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
 {
-    jobs_sample(&backend->jobs, SAMPLE_TICK, backend->due_ns);
-    sampler_store(backend->jobs.sampler, backend->writer);
-    backend->ticks++;
-}
-
-static int on_expiry(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
-{
-    struct backend *backend = context;
+    struct timer *timer = context;
     uint64_t periods;
-    if (read(fd, &periods, sizeof(periods)) != sizeof(periods) || backend->stopping)
+    if (read(fd, &periods, sizeof(periods)) != sizeof(periods))
         return 0;
-    backend->due_ns += (int64_t)periods * backend->period_ns;
-    backend->periods += (int64_t)periods;
-    if (backend->periods >= backend->periods_per_tick) {
-        backend->missed_ticks += backend->periods / backend->periods_per_tick - 1;
-        backend->periods %= backend->periods_per_tick;
-        timer_tick(backend);
-    } else {
-        jobs_sample(&backend->jobs, SAMPLE_METERED, 0);
+    timer->due_ns += (int64_t)periods * timer->period_ns;
+    timer->periods += (int64_t)periods;
+    bool tick = timer->periods >= timer->periods_per_tick;
+    take_sample(timer, tick ? SAMPLE_TICK : SAMPLE_METERED);
+    if (tick) {
+        timer->counts.missed_ticks += timer->periods / timer->periods_per_tick - 1;
+        timer->periods %= timer->periods_per_tick;
+        store_tick(timer);
     }
-    after_sample(backend);
-    devices_poll(backend->devices);
-    if (backend->due_ns + backend->period_ns - backend->flushed_ns > FLUSH_NS)
-        checkpoint(backend);
+    devices_poll(timer->devices, sampler_of(timer));
+    if (timer->due_ns + timer->period_ns - timer->flushed_ns > FLUSH_NS)
+        checkpoint(timer);
 
-    jobs_wake(&backend->jobs);
-    timer_changed(backend);
+    jobs_wake(timer->jobs);
+    timer_changed(timer);
     return 0;
+}
+
+void timer_tick(struct timer *timer, struct sampler *next)
+{
+    struct sampler *old = sampler_of(timer);
+    take_sample(timer, next ? SAMPLE_METERED : SAMPLE_TICK);
+    /* The new counters were running before the old ones were read for the last time. */
+    if (next)
+        sampler_baseline(next);
+    store_tick(timer);
+    if (!next)
+        return;
+    jobs_move_to(timer->jobs, next);
+    devices_poll(timer->devices, next);
+    follow_bpf(timer);
+    sampler_close(old);
 }
 
 /* An interval that is longer than a crash may lose is cut into several periods. */
-void timer_start(struct backend *backend)
+void timer_start(struct timer *timer, int64_t interval_ns)
 {
-    int64_t interval_ns = backend->config->interval_ns;
-    backend->periods_per_tick = howmany(interval_ns, FLUSH_NS);
-    backend->period_ns = interval_ns / backend->periods_per_tick;
-    backend->periods = 0;
-    backend->due_ns = backend->jobs.sampler->tick_ns;
-    int64_t first_ns = backend->due_ns + backend->period_ns;
-    struct itimerspec times = {{backend->period_ns / NS_PER_S, backend->period_ns % NS_PER_S},
+    timer->counts.interval_ns = interval_ns;
+    timer->periods_per_tick = howmany(interval_ns, FLUSH_NS);
+    timer->period_ns = interval_ns / timer->periods_per_tick;
+    timer->periods = 0;
+    timer->due_ns = sampler_of(timer)->tick_ns;
+    if (!timer->flushed_ns)
+        timer->flushed_ns = timer->whole_ns = timer->due_ns;
+    int64_t first_ns = timer->due_ns + timer->period_ns;
+    struct itimerspec times = {{timer->period_ns / NS_PER_S, timer->period_ns % NS_PER_S},
                                {first_ns / NS_PER_S, first_ns % NS_PER_S}};
-    timerfd_settime(backend->timer_fd, TFD_TIMER_ABSTIME, &times, NULL);
+    timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &times, NULL);
 }
 
-void timer_follow_wakeups(struct backend *backend)
+static void remove_sources(struct timer *timer)
 {
-    struct exact *exact = backend->jobs.sampler->exact;
-    backend->wakeup = sd_event_source_disable_unref(backend->wakeup);
-    if (exact)
-        sd_event_add_io(backend->event, &backend->wakeup, exact_wakeup_fd(exact), EPOLLIN,
-                        on_wakeup, backend);
+    timer->periodic = sd_event_source_disable_unref(timer->periodic);
+    timer->one_shot = sd_event_source_disable_unref(timer->one_shot);
+    timer->bpf = sd_event_source_disable_unref(timer->bpf);
 }
 
-int timer_open(struct backend *backend)
+void timer_stop(struct timer *timer)
 {
-    sd_event_source *expiry = NULL;
-    backend->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    if (backend->timer_fd < 0 ||
-        sd_event_add_time(backend->event, &backend->wake, CLOCK_MONOTONIC, 0, 1000, on_wake,
-                          backend) < 0 ||
-        sd_event_add_io(backend->event, &expiry, backend->timer_fd, EPOLLIN, on_expiry, backend) <
-            0)
+    remove_sources(timer);
+    take_sample(timer, SAMPLE_METERED);
+    store_tick(timer);
+    save_idle_power(timer);
+}
+
+int timer_open(sd_event *event, struct jobs *jobs, struct devices *devices, struct writer *writer,
+               struct timer **opened)
+{
+    struct timer *timer = *opened = xcalloc(1, sizeof(*timer));
+    *timer = (struct timer){event, jobs, devices, writer};
+    timer->fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (timer->fd < 0 ||
+        sd_event_add_time(event, &timer->one_shot, CLOCK_MONOTONIC, 0, 1000, on_one_shot, timer) <
+            0 ||
+        sd_event_add_io(event, &timer->periodic, timer->fd, EPOLLIN, on_period, timer) < 0)
         return -EMFILE;
-    sd_event_source_set_enabled(backend->wake, SD_EVENT_OFF);
-    sd_event_source_set_priority(expiry, SD_EVENT_PRIORITY_IMPORTANT + 1);
-    sd_event_source_set_floating(expiry, true);
-    sd_event_source_unref(expiry);
+    sd_event_source_set_enabled(timer->one_shot, SD_EVENT_OFF);
+    sd_event_source_set_priority(timer->periodic, SD_EVENT_PRIORITY_IMPORTANT + 1);
+    follow_bpf(timer);
     return 0;
 }
 
-void timer_close(struct backend *backend)
+void timer_close(struct timer *timer)
 {
-    sd_event_source_disable_unref(backend->wakeup);
-    sd_event_source_disable_unref(backend->wake);
-    close_fd(&backend->timer_fd);
+    if (!timer)
+        return;
+    remove_sources(timer);
+    close_fd(&timer->fd);
+    free(timer);
+}
+
+uint64_t timer_generation(const struct timer *timer)
+{
+    return timer->generation;
+}
+
+struct timer_counts timer_counts(const struct timer *timer)
+{
+    return timer->counts;
 }

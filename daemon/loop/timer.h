@@ -1,26 +1,39 @@
 /* When samples are taken and stored: the ticks, and the wake-ups between them. For the event
- * loop's thread. */
+ * loop's thread, but for timer_generation(). */
 #pragma once
 
-#include "daemon/manager.h"
+#include <systemd/sd-event.h>
 
-/* Adds the timers to the event loop, stopped. */
-int timer_open(struct backend *backend);
-void timer_close(struct backend *backend);
+#include "daemon/jobs/job_table.h"
+#include "daemon/sampling/devices.h"
 
-/* Ticks at the configured interval, counted from the sampler's last tick. */
-void timer_start(struct backend *backend);
+struct timer;
 
-/* Listens to the BPF program of the current sampler, which asks for samples between ticks. */
-void timer_follow_wakeups(struct backend *backend);
+/* Borrows all of these. The timer is stopped until timer_start(). */
+int timer_open(sd_event *event, struct jobs *jobs, struct devices *devices, struct writer *writer,
+               struct timer **timer);
+void timer_close(struct timer *timer);
 
-/* Takes a sample now, and queues it for the database. */
-void timer_tick(struct backend *backend);
+/* Ticks at that interval, counted from the sampler's last tick. */
+void timer_start(struct timer *timer, int64_t interval_ns);
+
+/* Takes a last sample, queues it for the database, and ticks no more. */
+void timer_stop(struct timer *timer);
+
+/* Ends the present interval now. With `next`, that sampler takes over and the old one is closed. */
+void timer_tick(struct timer *timer, struct sampler *next);
 
 /* Has the writer store the samples so far; returns its ticket. */
-uint64_t timer_flush(struct backend *backend);
+uint64_t timer_flush(struct timer *timer);
 
-void timer_save_idle_power(struct backend *backend);
+/* Call it after any change that answers, or the next wake-up, depend on. */
+void timer_changed(struct timer *timer);
 
-/* After a change that answers, or the next wake-up, depend on. */
-void timer_changed(void *backend);
+/* Grows with every tick and every timer_changed(). For any thread. */
+uint64_t timer_generation(const struct timer *timer);
+
+struct timer_counts {
+    int64_t interval_ns;
+    uint64_t ticks, missed_ticks;
+};
+struct timer_counts timer_counts(const struct timer *timer);

@@ -1,1 +1,1 @@
-daemon_sources += files('charge.c', 'owners.c', 'thread_times.c')
+daemon_sources += files('charge.c', 'gpus.c', 'owners.c', 'thread_times.c')

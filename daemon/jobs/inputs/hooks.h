@@ -1,7 +1,7 @@
 /* Runs as hooks and clients start and end them. */
 #pragma once
 
-#include "daemon/api/backend.h"
+#include "daemon/caller.h"
 #include "daemon/jobs/job_table.h"
 
 #define USER_JOB_LIMIT 64

@@ -13,7 +13,7 @@
 struct spool {
     struct jobs *jobs;
     int folder, inotify;
-    sd_event_source *source;
+    sd_event_source *source, *cleanup;
     struct listing replayed; /* in version order */
     uint64_t ticket;
 };
@@ -96,7 +96,7 @@ static int compare_names(const void *a, const void *b)
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-void spool_replay(struct spool *spool)
+static void spool_replay(struct spool *spool)
 {
     struct jobs *jobs = spool->jobs;
     struct listing *replayed = &spool->replayed;
@@ -121,11 +121,16 @@ void spool_replay(struct spool *spool)
         replay(spool, events, count);
     listing_release(replayed);
     *replayed = files;
+    if (files.count) {
+        sd_event_source_set_time_relative(spool->cleanup, US_PER_S);
+        sd_event_source_set_enabled(spool->cleanup, SD_EVENT_ONESHOT);
+    }
 }
 
-bool spool_pending(const struct spool *spool)
+static int on_cleanup(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
 {
-    return spool->replayed.count > 0;
+    spool_replay(context);
+    return 0;
 }
 
 static int on_arrival(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
@@ -148,6 +153,7 @@ struct spool *spool_open(sd_event *event, struct jobs *jobs)
         log_printf("cannot watch the spool %s, so it is read only now: %m", path);
     else
         sd_event_source_set_priority(spool->source, SD_EVENT_PRIORITY_IMPORTANT);
+    sd_event_add_time(event, &spool->cleanup, CLOCK_MONOTONIC, 0, 0, on_cleanup, spool);
     spool_replay(spool);
     return spool;
 }
@@ -157,6 +163,7 @@ void spool_close(struct spool *spool)
     if (!spool)
         return;
     sd_event_source_disable_unref(spool->source);
+    sd_event_source_disable_unref(spool->cleanup);
     close_fd(&spool->folder);
     close_fd(&spool->inotify);
     listing_release(&spool->replayed);

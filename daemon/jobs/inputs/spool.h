@@ -13,9 +13,3 @@ int spool_prepare(const struct http_options *options, const struct identity *own
 /* Replays what is there, and then whatever comes. */
 struct spool *spool_open(sd_event *event, struct jobs *jobs);
 void spool_close(struct spool *spool);
-
-/* Replays new events, and removes the files of those that have reached the database. */
-void spool_replay(struct spool *spool);
-
-/* Whether any file waits to be removed. */
-bool spool_pending(const struct spool *spool);

@@ -1,0 +1,25 @@
+/* The bodies of /v1/status and /v1/events. For the event loop's thread. */
+#pragma once
+
+#include "daemon/sampling/devices.h"
+#include "daemon/sampling/sampler.h"
+
+struct status_inputs {
+    const struct sampler *sampler;
+    const struct devices *devices;
+    const struct source_status *cgroups;
+    struct writer *writer;
+    const char *host_name;
+    int helper_pid;
+    int64_t started_us, interval_ns;
+    int64_t paused_until_us; /* 0 unless an admin has paused the counters */
+    uint64_t ticks, missed_ticks;
+    int jobs_running;
+    double startup_cpu_s; /* is left out of the cost of a sample */
+};
+
+/* The CPU time that the daemon and its helper have used. */
+double status_cpu_s(int helper_pid);
+
+json_t *status_to_json(const struct status_inputs *inputs);
+json_t *status_events_to_json(struct sampler *sampler);

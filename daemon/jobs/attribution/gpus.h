@@ -1,0 +1,7 @@
+/* Charges jobs with the GPUs that their processes use. */
+#pragma once
+
+#include "collectors/gpu/nvml.h"
+#include "daemon/jobs/job_table.h"
+
+void charge_gpus(struct jobs *jobs, const struct gpu_reading *gpus, size_t count, double span_s);
