@@ -126,6 +126,7 @@ int host_create(const char *meter_root, struct host **host, struct error *error)
         .wall_us = wall_us,
         .destroy = destroy,
     };
+    kernel->host.cpuinfo_fd = kernel->host.proc_fd;
     kernel->online_fd = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
     kernel->stat_fd = open("/proc/stat", O_RDONLY | O_CLOEXEC);
 

@@ -23,7 +23,8 @@ struct host {
     int sys_fd;   /* /sys */
     int meter_fd; /* where energy meters are looked for; usually /sys too */
     int proc_fd;
-    int cpu_limit; /* one more than the highest possible CPU number */
+    int cpuinfo_fd; /* the folder whose `cpuinfo` says what CPU this is; usually proc_fd */
+    int cpu_limit;  /* one more than the highest possible CPU number */
 
     /* These need privilege: the daemon points them at its helper. Each returns a descriptor or a
      * negative errno. A new leader (`leader` -1) starts disabled. */

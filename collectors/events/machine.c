@@ -1,5 +1,8 @@
 #include "collectors/events/machine.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -90,7 +93,9 @@ struct cpus *machine_pmu_cpus(const struct machine *machine, const char *pmu, co
 
 void machine_read(struct machine *machine, int sys_fd, int proc_fd)
 {
-    *machine = (struct machine){.sys_fd = sys_fd};
+    struct statfs proc;
+    bool live = fstatfs(proc_fd, &proc) == 0 && proc.f_type == PROC_SUPER_MAGIC;
+    *machine = (struct machine){.live = live, .sys_fd = sys_fd};
     char cpuinfo[1024];
     file_read(proc_fd, cpuinfo, sizeof(cpuinfo), "cpuinfo");
     identify(machine, cpuinfo);

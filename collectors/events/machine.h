@@ -1,4 +1,5 @@
-/* The machine that events are encoded for: this one, or a CPU that is only named. */
+/* The machine that events are encoded for: this one, a saved copy of one's /sys and /proc, or a
+ * CPU that is only named. */
 #pragma once
 
 #include "collectors/events/plan.h"
@@ -8,6 +9,7 @@
 
 struct machine {
     bool named; /* then sysfs is not read */
+    bool live;  /* it is the machine that we run on, so libpfm4 may ask the CPU what it is */
     int sys_fd;
     char pmu[64];    /* libpfm4's name for the core PMU; "" if it is not one that we know */
     char cpu_id[64]; /* as mapfile.csv has it: GenuineIntel-6-55-4, or an Arm MIDR; or "" */

@@ -45,8 +45,11 @@ struct pfm *pfm_open(const struct machine *machine)
 {
     struct pfm *pfm = xcalloc(1, sizeof(*pfm));
     pfm->machine = machine;
-    if (!machine_is_here(machine))
+    if (!machine->live) {
         setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
+        /* With a forced PMU, the library does not load the tables of all the others. */
+        unsetenv("LIBPFM_FORCE_PMU");
+    }
     void *library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return pfm;
@@ -62,8 +65,8 @@ struct pfm *pfm_open(const struct machine *machine)
     for (int id = 0; id < PMU_ID_LIMIT && (!pfm->core.name || pfm->core.is_dfl); id++) {
         pfm_pmu_info_t info;
         if (pmu_info(pfm, id, &info) &&
-            (machine_is_here(machine) ? info.is_present && info.type == PFM_PMU_TYPE_CORE
-                                      : name_equal(info.name, machine->pmu)))
+            (machine->live ? info.is_present && info.type == PFM_PMU_TYPE_CORE
+                           : name_equal(info.name, machine->pmu)))
             pfm->core = info;
     }
     return pfm;
@@ -125,7 +128,8 @@ int encode_pfm(const struct pfm *pfm, const char *name, struct encoding *encodin
     /* The library would read only as far as a comma. */
     if (!pfm->library || strchr(name, ','))
         return -ENOENT;
-    bool qualify = !machine_is_here(pfm->machine) && !strstr(name, "::");
+    /* The library would look an unqualified name up in the PMUs of the CPU that we run on. */
+    bool qualify = !pfm->machine->live && !strstr(name, "::");
     if (qualify && !pfm->core.name)
         return -ENOENT;
     AUTO_FREE char *full = qualify ? xasprintf("%s::%s", pfm->core.name, name) : xstrdup(name);

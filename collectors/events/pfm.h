@@ -7,12 +7,12 @@
 struct pfm;
 
 /* `machine` must outlive it. Without the library, the result knows no events. For a machine that
- * is only named this sets an environment variable, so no other thread may run. */
+ * is not `live` this changes the environment, so no other thread may read that. */
 struct pfm *pfm_open(const struct machine *machine);
 void pfm_close(struct pfm *pfm);
 
-/* The core PMU that it encodes for: the one that it detects or, if it has tables for it, the one
- * that was named. Otherwise NULL. */
+/* The core PMU that it encodes for: on a live machine the one that it detects, and on any other
+ * the machine's `pmu`. NULL if it has no tables for that. */
 const char *pfm_core(const struct pfm *pfm);
 
 /* EVENT:UMASK:modifiers, with or without pmu:: before it; see native.h. */

@@ -12,7 +12,7 @@
 int sampler_plan(const struct config *config, const struct host *host, struct event_plan **plan,
                  struct error *error)
 {
-    struct event_options options = {host->sys_fd, host->proc_fd, config->definitions,
+    struct event_options options = {host->sys_fd, host->cpuinfo_fd, config->definitions,
                                     config->group_dir};
     if (event_plan_build(config->events, &options, plan, error) < 0)
         return FAIL(error, EINVAL, "%sevents: %s", config->events_origin, error->text);

@@ -314,7 +314,7 @@ int host_create(const char *meter_root, struct host **host, struct error *error)
     load_script(machine);
     const char *sys = json_get_text(machine->script, "sys");
     machine->host = (struct host){
-        .sys_fd = open(sys ? sys : "/sys", O_RDONLY | O_CLOEXEC),
+        .sys_fd = sys ? open(sys, O_RDONLY | O_CLOEXEC) : -1,
         .meter_fd = open(meter_root, O_RDONLY | O_CLOEXEC),
         .proc_fd = open("/proc", O_RDONLY | O_CLOEXEC),
         .perf_open = perf_open,
@@ -329,6 +329,7 @@ int host_create(const char *meter_root, struct host **host, struct error *error)
         .wall_us = wall_us,
         .destroy = destroy,
     };
+    machine->host.cpuinfo_fd = machine->host.sys_fd;
     /* The real machine's meters are no part of this one. */
     if (streq(meter_root, "/sys"))
         close_fd(&machine->host.meter_fd);

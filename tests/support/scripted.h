@@ -15,10 +15,11 @@
  *   pmus           {"TYPE": "CPU list"}: a hybrid machine, whose PMUs count on their own CPUs alone
  *   offline        a CPU list; counters that were open there stay frozen for good
  *   denied         true: opening any event fails with EACCES
- *   sys            a folder that stands for /sys, for PMUs; read only at the start
+ *   sys            a folder that stands for /sys, for PMUs, and may hold a `cpuinfo`; read only at
+ *                  the start. Without it the CPU is of no known model, whatever the host's is.
  *   wall_offset_s  added to the wall clock
  *
- * It has no BPF, and /proc is the real one but for /proc/stat. */
+ * It has no BPF, and /proc is the real one but for /proc/stat and /proc/cpuinfo. */
 #pragma once
 
 #include "collectors/host.h"
