@@ -1,5 +1,6 @@
 """Runs the real programs and talks to them over real sockets."""
 import contextlib
+import datetime
 import http.client
 import json
 import os
@@ -109,10 +110,12 @@ class Daemon:
     def start(self):
         command = [self.program, "--config", self.config, "--database", self.database,
                    "--socket", self.socket]
-        # An empty cgroup root keeps the jobs of other tests out.
+        # Empty folders keep out the jobs of other tests, and the host's own energy meters.
         (self.folder / "no-cgroups").mkdir(exist_ok=True)
+        (self.folder / "no-meters").mkdir(exist_ok=True)
         defaults = {"--listen": "127.0.0.1:0", "--interval": "100ms",
-                    "--cgroup-root": self.folder / "no-cgroups"}
+                    "--cgroup-root": self.folder / "no-cgroups",
+                    "--sysfs": self.folder / "no-meters"}
         for flag, value in defaults.items():
             key = flag[2:].replace("-", ".")
             if flag not in self.flags and not re.search(rf"(?im)^\W*{key}\s*[=:]",
@@ -157,14 +160,24 @@ class Daemon:
             return Answer(connection.getresponse())
 
     def call(self, method, path, body=None, **options):
-        """Repeats a change until it is on disk: a slow moment there gives 202."""
-        def settled():
-            answer = self.request(method, path, body, **options)
-            return answer.status != 202 and answer
-
-        answer = wait_for(settled)
+        """Sends the request once. After a 202, which a slow disk gives, waits until the change is
+        stored and reads it back."""
+        answer = self.request(method, path, body, **options)
+        if answer.status == 202:
+            if method == "POST":
+                path = path.rsplit("/", 1)[0]
+                wait_for(lambda: self.has_stored(answer.json), 60)
+            else:
+                wait_for(lambda: self.request("GET", path, **options).json == answer.json, 60)
+            answer = self.request("GET", path, **options)
         assert answer.status == 200, answer.text
         return answer.json
+
+    def has_stored(self, run):
+        """Whether the database has that run, in its state or a later one."""
+        start_us = datetime.datetime.fromisoformat(run["start"]).timestamp() * 1e6
+        return self.sql("SELECT 1 FROM runs WHERE job_id = ? AND abs(start_us - ?) < 1000 AND "
+                        "? IN (state, 'running')", run["id"], start_us, run["state"])
 
     def get(self, path, **options):
         return self.call("GET", path, **options)

@@ -9,6 +9,7 @@ import pytest
 from harness import BUILD
 
 LOAD = BUILD / "tests/support/load"
+CAN_RUN_BPF = os.geteuid() == 0 and Path("/sys/kernel/btf/vmlinux").exists()
 PACKAGE_RANGE_UJ = 262143328850
 DRAM_RANGE_UJ = 65712999613
 
@@ -107,6 +108,8 @@ def source(daemon, name):
 
 
 def need_exact(daemon):
-    if not source(daemon, "bpf")["available"]:
-        pytest.skip(source(daemon, "bpf")["reason"])
+    """Skips where the machine cannot run BPF. Anywhere else, the daemon must have loaded it."""
+    if not CAN_RUN_BPF:
+        pytest.skip("exact attribution needs root and a kernel with BTF")
+    assert source(daemon, "bpf")["available"], source(daemon, "bpf")["reason"]
     return daemon

@@ -56,16 +56,16 @@ class Work:
         for thread, own in zip(self.threads, self.truth):
             assert thread["cpu_s"] == pytest.approx(own["cpu_s"], rel=0.05, abs=0.03)
 
-    def mean_threads(self, *keys):
-        """How many threads were in those states, on average."""
-        return sum(own[key] for own in self.truth for key in keys) / self.run["runtime_s"]
+    def runnable_threads(self):
+        """The least and the most that their mean number can have been, by the test's own clocks."""
+        runnable_s = sum(own["cpu_s"] + own["wait_s"] for own in self.truth)
+        return runnable_s / self.longest_s, runnable_s / max(own["wall_s"] for own in self.truth)
 
     def assert_findings(self, expected):
         """Those and no others, but for what its threads' lost time accounts for."""
-        runtime_s = self.run["runtime_s"]
-        lost_s = runtime_s - max(own["wall_s"] for own in self.truth)
+        lost_s = self.longest_s - max(own["wall_s"] for own in self.truth)
         lost_s += sum(own["wall_s"] - own["cpu_s"] for own in self.truth)
-        excused = {"noisy-neighbour", "idle-cpus"} if lost_s > 0.1 * runtime_s else set()
+        excused = {"noisy-neighbour", "idle-cpus"} if lost_s > 0.1 * self.longest_s else set()
         assert set(expected) <= set(codes(self.run)) <= set(expected) | excused
 
 
@@ -153,7 +153,8 @@ def test_imbalance(work):
     skewed = work("skewed", 240, "skew", places=CPUS)
     times = [own["cpu_s"] for own in skewed.truth]
     assert skewed.run["imbalance"] == pytest.approx(max(times) / statistics.mean(times), rel=0.05)
-    if not 1.15 < skewed.mean_threads("cpu_s", "wait_s") < 1.5:
+    least, most = skewed.runnable_threads()
+    if least < 1.15 or most > 1.5:
         pytest.skip("the host slowed one thread so much that the other did not hold the run up")
     skewed.assert_findings(["imbalance"])
 
@@ -183,11 +184,11 @@ def test_a_noisy_neighbour_makes_a_run_slower_than_usual(work):
     least_s = taken_s - (watched_s - run["runtime_s"])
     assert 0.9 * least_s < run["foreign_cpu_s"] < 1.1 * (run["runtime_s"] - own["cpu_s"])
     assert run["wait_s"] > 0.9 * own["wait_s"]
-    if min(run["foreign_cpu_s"], own["wait_s"]) > 0.25 * run["runtime_s"]:
-        assert "noisy-neighbour" in codes(run)
     mean_s = statistics.mean(usual)
     slower = run["runtime_s"] - mean_s > max(0.5, 0.2 * mean_s, 3 * statistics.stdev(usual))
     assert ("slower-than-usual" in codes(run)) == slower
+    if min(taken_s - (watched_s - own["wall_s"]), own["wait_s"]) > 0.25 * watched_s:
+        assert "noisy-neighbour" in codes(run)
 
 
 def test_a_thread_has_one_name_on_every_cpu(daemon):
@@ -232,14 +233,16 @@ def limited_cgroup():
 
 @needs_root
 def test_throttled(daemon, program, limited_cgroup):
+    start = time.monotonic()
     daemon.start_job("quota", cgroup=str(limited_cgroup))
     subprocess.run(["sh", "-c", JOIN, limited_cgroup, program, "15"],
                    env={**os.environ, "OMP_NUM_THREADS": "1"}, check=True)
     run = daemon.end_job("quota")
+    watched_s = time.monotonic() - start
     stat = dict(map(str.split, (limited_cgroup / "cpu.stat").read_text().splitlines()))
     held_s = int(stat.get("throttled_time", 0)) / 1e9 + int(stat.get("throttled_usec", 0)) / 1e6
     assert run["throttled_s"] == pytest.approx(held_s, abs=0.11)
-    if held_s < 0.11 + 0.05 * run["runtime_s"]:
+    if held_s < 0.11 + 0.05 * watched_s:
         pytest.skip("the host gave the job less than its quota")
     assert "throttled" in codes(run)
 
@@ -263,13 +266,17 @@ def test_remote_memory_is_costed_from_the_stored_matrix(start_daemon):
     with subprocess.Popen([sys.executable, "-c", hold], stdout=subprocess.PIPE) as holder:
         try:
             holder.stdout.readline()
+            start = time.monotonic()
             daemon.start_job("far", pid=holder.pid, cpus="2-3")
+            before_s = cpu_time_s(holder)
             wait_for(lambda: daemon.job("far")["remote_memory_share"], 60)
+            used_s = cpu_time_s(holder) - before_s
             run = daemon.end_job("far")
+            watched_s = time.monotonic() - start
         finally:
             holder.kill()
     assert run["remote_memory_share"] == 1
-    if run["cpu_s"] < 0.11 * run["runtime_s"]:
+    if used_s < 0.12 * watched_s:
         pytest.skip("the host hardly let the job run")
     finding, = [finding for finding in run["findings"] if finding["code"] == "remote-memory"]
     assert finding["evidence"]["memory_slowdown"] == pytest.approx(3)

@@ -1,11 +1,13 @@
 """Derived events, rotation and GPUs in a running daemon."""
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
-from harness import BUILD, DAEMON, needs_root, wait_for
+from harness import BUILD, DAEMON, ROOT, wait_for
+from machine import need_exact, write_tree
 
 SITE = """\
 CPU,*
@@ -30,20 +32,17 @@ def site(folder):
     return folder / "site.csv"
 
 
-@needs_root
 def test_a_derived_event_is_right_for_a_real_job(start_daemon, site):
-    daemon = start_daemon("--definitions", site, "--events", "weighted,per_switch")
+    daemon = need_exact(start_daemon("--definitions", site, "--events", "weighted,per_switch"))
     described = daemon.get("/v1/events")
-    if not described["events"][0]["available"]:
-        pytest.skip(described["events"][0]["reason"])
+    assert described["events"][0]["available"], described["events"][0]["reason"]
     assert "site.csv:4: broken: " in daemon.log
     assert {"name": "per_switch", "formula": "page-faults / context-switches",
             "kind": "event"} in described["metrics"]
 
     daemon.client("run", "--", sys.executable, "-c", TOUCH_PAGES)
     run = wait_for(lambda: daemon.get("/v1/jobs?state=finished")["jobs"])[0]
-    if run["attribution"] != "exact":
-        pytest.skip(f"other processes' faults are counted too: {run['reason']}")
+    assert run["attribution"] == "exact", run["reason"]
     counters = run["counters"]
     faults, switches = counters["page-faults"], counters["context-switches"]
     assert PAGES <= faults < 1.25 * PAGES
@@ -56,6 +55,30 @@ def test_asking_for_a_broken_definition_names_its_line(folder, site):
     done = subprocess.run([DAEMON, "--config", folder / "empty.conf", "--check", "--definitions",
                            site, "--events", "broken"], capture_output=True, text=True, timeout=60)
     assert done.returncode != 0 and "site.csv:4: broken: the formula ends" in done.stderr
+
+
+HOST_CPUS = ["icx", "amd64_fam19h_zen3", "knl"]
+
+
+@pytest.mark.parametrize("host_cpu", HOST_CPUS)
+def test_saved_machines_replay_alike_on_any_host(host_cpu):
+    """LIBPFM_FORCE_PMU makes libpfm4 take the host for that CPU."""
+    done = subprocess.run([BUILD / "tests/test_event_plan"], cwd=ROOT, capture_output=True,
+                          text=True, env={**os.environ, "LIBPFM_FORCE_PMU": host_cpu})
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("cpuinfo, config", [
+    ("", None), ("vendor_id : GenuineIntel\ncpu family : 6\nmodel : 143", "0x40c7")])
+def test_the_scripted_cpu_is_the_same_on_any_host(start_daemon, folder, cpuinfo, config):
+    script = {"any_event": True, "sys": str(write_tree(folder / "sys", {"cpuinfo": cpuinfo}))}
+    first, *others = (
+        start_daemon("--events", "FP_ARITH_INST_RETIRED:512B_PACKED_DOUBLE,cache,PAPI_BR_MSP",
+                     script=script, env={"LIBPFM_FORCE_PMU": host_cpu}).get("/v1/events")["events"]
+        for host_cpu in HOST_CPUS)
+    assert first[0]["events"][0]["config"] == config
+    for other in others:
+        assert [each["events"] for each in other] == [each["events"] for each in first]
 
 
 def scripted_run(daemon, ticks):

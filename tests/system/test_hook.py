@@ -39,11 +39,6 @@ def spooled(sock):
             for path in sorted(sock.with_name("sock.spool").iterdir())]
 
 
-def answered(attempt):
-    """Repeats a run of the hook until a loaded machine lets the answer come in time."""
-    return wait_for(lambda: "timed out" not in (done := attempt()).stderr and done, 60)
-
-
 @contextlib.contextmanager
 def listening(sock, reply=None):
     """A server that gives one reply, or with none never accepts."""
@@ -136,6 +131,7 @@ def test_a_hook_that_gets_no_cpu_for_its_whole_second_keeps_the_event(sock):
     assert len(spooled(sock)) == 1
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("reply, kept", [
     (b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}", False),
     (b"HTTP/1.1 404 Not Found\r\ncontent-length: 2\r\n\r\n{}", False),
@@ -146,13 +142,9 @@ def test_a_hook_that_gets_no_cpu_for_its_whole_second_keeps_the_event(sock):
     (b"", True),
 ])
 def test_spools_what_is_not_safely_answered(sock, reply, kept):
-    def attempt():
-        for path in sock.with_name("sock.spool").iterdir():
-            path.unlink()
-        with listening(sock, reply):
-            return hook(sock, "end", env=SLURM)
-
-    assert answered(attempt).returncode == 0
+    with listening(sock, reply):
+        done = hook(sock, "end", env=SLURM)
+    assert done.returncode == 0 and "timed out" not in done.stderr
     assert len(spooled(sock)) == kept
 
 
@@ -212,19 +204,21 @@ def test_a_job_during_a_hang_is_one_run(daemon):
         ("finished", 7)]
 
 
+@pytest.mark.quiet
 @needs_root
 def test_a_user_keeps_the_event_without_what_only_admins_may_say(daemon, folder):
-    answered(lambda: subprocess.run(
+    subprocess.run(
         [shutil.copy(HOOK, folder), "start", "--socket", daemon.socket], user=4321, group=4321,
-        extra_groups=[], env={**SLURM, "SLURM_JOB_SLUID": "s1"}, capture_output=True, text=True))
+        extra_groups=[], env={**SLURM, "SLURM_JOB_SLUID": "s1"}, check=True)
     assert wait_for(lambda: daemon.job("41"))["uid"] == 4321
 
 
 def end_with_report(daemon, job, reports):
     daemon.start_job(job, uid=1234, app="lmp\033[2J")
-    return answered(lambda: hook(daemon.socket, "end", "--id", job, "--report-dir", reports))
+    return hook(daemon.socket, "end", "--id", job, "--report-dir", reports)
 
 
+@pytest.mark.quiet
 @needs_root
 def test_leaves_a_report_for_the_owner_alone(daemon, folder):
     reports = folder / "reports"
@@ -238,6 +232,7 @@ def test_leaves_a_report_for_the_owner_alone(daemon, folder):
     assert "Job ../1" in path.read_text() and "lmp\\x1b[2J" in path.read_text()
 
 
+@pytest.mark.quiet
 @needs_root
 def test_leaves_no_report_where_a_user_has_a_say(daemon, folder):
     for name in ("open", "home", "home/inner", "real"):
