@@ -7,6 +7,13 @@
 
 #define DEFAULT_GROUP_DIR "/etc/coretally/groups"
 
+struct event_options {
+    int sys_fd;              /* /sys, or a saved copy */
+    int proc_fd;             /* /proc, or a saved copy */
+    const char *definitions; /* comma-separated PAPI files, vendor files or folders; or NULL */
+    const char *group_dir;   /* a site's own groups; may be NULL or absent */
+};
+
 struct catalog {
     struct machine machine;
     const char *group_dir;

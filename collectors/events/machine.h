@@ -2,8 +2,9 @@
  * CPU that is only named. */
 #pragma once
 
-#include "collectors/events/plan.h"
 #include "collectors/file.h"
+#include "lib/events/names.h"
+#include "lib/util/cpus.h"
 
 #define PMU_FOLDER "bus/event_source/devices"
 

@@ -1,6 +1,6 @@
 collectors_sources += files(
   'bundles.c', 'catalog.c', 'definition_files.c', 'machine.c', 'native.c', 'pfm.c', 'plan.c',
-  'resolve.c', 'selection.c', 'sysfs.c',
+  'planner.c', 'resolve.c', 'selection.c', 'sysfs.c',
 )
 
 event_data = {

@@ -4,6 +4,31 @@
 #pragma once
 
 #include "collectors/events/machine.h"
+#include "lib/events/formula.h"
+#include "lib/util/json.h"
+
+/* One way to open a native event. */
+struct event_code {
+    uint32_t type;
+    uint64_t config, config1, config2;
+    bool exclude_user, exclude_kernel, exclude_hv;
+    struct cpus *cpus; /* where it applies (a hybrid PMU's CPUs, an uncore mask); NULL for all */
+};
+
+enum native_kind {
+    NATIVE_SOFTWARE, /* per CPU, and takes no PMU counter: software, msr, tracepoints */
+    NATIVE_HARDWARE, /* per CPU, on the core PMU; the first code that applies to a CPU is used */
+    NATIVE_UNCORE,   /* node-wide: every code is opened on each of its CPUs and all are summed */
+};
+
+struct native_event {
+    char *name;
+    enum native_kind kind;
+    struct event_code *codes;
+    size_t n_codes; /* 0 where this machine cannot encode it */
+    char *reason;   /* why not */
+    int bundle;     /* natives with the same number should be on the PMU at the same time */
+};
 
 struct encoding {
     struct native_event event; /* without its name */

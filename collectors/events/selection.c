@@ -1,6 +1,7 @@
 #include "collectors/events/selection.h"
 
 #include "collectors/events/definition_files.h"
+#include "collectors/events/plan.h"
 #include "lib/events/generic.h"
 #include "lib/util/alloc.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collectors/events/resolve.h"
+#include "lib/events/metrics.h"
 #include "lib/events/group.h"
 
 struct selected {

@@ -1,5 +1,6 @@
 #include "daemon/sampling/sampler.h"
 
+#include "collectors/events/planner.h"
 #include "collectors/perf/schedule.h"
 #include "collectors/topology.h"
 #include "daemon/helper.h"

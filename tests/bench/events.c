@@ -1,7 +1,7 @@
 /* What an event list costs: bench_events [LIST [DEFINITIONS]]. Prints the time to build its plan,
  * the memory that stays resident, and the time to compute one run's metrics. */
 
-#include "collectors/events/plan.h"
+#include "collectors/events/planner.h"
 #include "collectors/file.h"
 #include "lib/util/clock.h"
 

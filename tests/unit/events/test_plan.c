@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "collectors/events/bundles.h"
+#include "collectors/events/planner.h"
 #include "lib/util/buf.h"
 #include "tests/unit/events/scratch.h"
 
