@@ -2,7 +2,8 @@
 #pragma once
 
 #include "collectors/file.h"
-#include "daemon/http/server.h"
+#include "daemon/http/options.h"
+#include "store/writer.h"
 
 enum job_pause { JOB_PAUSE_ALONE, JOB_PAUSE_ALWAYS, JOB_PAUSE_NEVER };
 enum method { METHOD_EXACT, METHOD_CPUS };

@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/api/backend.h"
+#include "daemon/api/routes.h"
 #include "daemon/config_check.h"
 #include "daemon/helper.h"
 #include "daemon/http/server.h"
@@ -257,7 +258,8 @@ static int start(struct manager *manager, struct error *error)
     manager->backend = backend_new(
         &(struct backend_parts){manager->host, manager->mailbox, manager->writer, manager->helper,
                                 manager->timer, jobs, manager->discovery, manager->devices});
-    return http_start(manager->http, manager->backend, manager->writer, error);
+    struct http_api api = routes_api(manager->backend, manager->writer);
+    return http_start(manager->http, &api, error);
 }
 
 static void announce(const struct manager *manager)

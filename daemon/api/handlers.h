@@ -1,7 +1,12 @@
-/* The handlers of run_routes; docs/runs.md describes each. */
+/* What routes.c puts together; docs/api.md and docs/runs.md describe each route. A request's
+ * `context` is the struct backend. */
 #pragma once
 
+#include "daemon/api/backend.h"
 #include "daemon/http/request.h"
+
+/* The routes about the node and the daemon, and the web page's files. */
+extern const struct route node_routes[], page_routes[];
 
 route_handler handle_start, handle_end, handle_jobs, handle_job, handle_cpus, handle_threads,
     handle_series;

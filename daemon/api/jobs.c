@@ -23,7 +23,7 @@ static int handle_event(struct request *request, job_event *event, struct error 
     bool stored = false;
     int r = request_json(request, &body, error);
     if (r >= 0)
-        r = event(request->backend, &request->caller, request->name, body, &run, &stored, error);
+        r = event(request->context, &request->caller, request->name, body, &run, &stored, error);
     if (r < 0)
         return r;
 
@@ -153,7 +153,7 @@ static int placed_load(struct view *view, unsigned parts, struct placed *placed,
         return r;
     if (!placed->nodes.count)
         run_list_add(&placed->nodes, run_copy(placed->run, parts));
-    placed->topology = backend_topology(view->request->backend);
+    placed->topology = backend_topology(view->request->context);
     gethostname(placed->host, MAXHOSTNAMELEN);
     return 0;
 }

@@ -1,10 +1,11 @@
 /* The routes about the node and the daemon itself. */
+#include "daemon/api/handlers.h"
 #include "daemon/api/prometheus.h"
-#include "daemon/http/exchange.h"
 #include "lib/analysis/bandwidth.h"
 #include "lib/util/alloc.h"
 #include "lib/util/embedded.h"
 #include "lib/util/timefmt.h"
+#include "store/db.h"
 
 #define BANDWIDTH_DOCUMENT "bandwidth"
 #define BANDWIDTH_BODY_LIMIT (2 << 20)
@@ -15,7 +16,7 @@ extern const struct embedded openapi_files[];
 
 static int get_status(struct request *request, UNUSED struct error *error)
 {
-    json_t *status = backend_status(request->backend);
+    json_t *status = backend_status(request->context);
     json_object_set_new(
         status, "caller",
         json_pack("{sbsb}", "reader", request->caller.reader, "admin", request->caller.admin));
@@ -24,7 +25,7 @@ static int get_status(struct request *request, UNUSED struct error *error)
 
 static int get_events(struct request *request, UNUSED struct error *error)
 {
-    return reply_json(request, backend_events(request->backend), "events");
+    return reply_json(request, backend_events(request->context), "events");
 }
 
 static json_t *place_to_json(const struct cpu_place *place)
@@ -35,7 +36,7 @@ static json_t *place_to_json(const struct cpu_place *place)
 
 static int get_topology(struct request *request, struct error *error)
 {
-    AUTO(topology_free) struct topology *topology = backend_topology(request->backend);
+    AUTO(topology_free) struct topology *topology = backend_topology(request->context);
     json_t *cpus = json_array();
     for (size_t i = 0; i < topology->n_cpus; i++) {
         const struct cpu_place *place = &topology->cpus[i];
@@ -109,8 +110,8 @@ static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *
 
 static int get_node(struct request *request, UNUSED struct error *error)
 {
-    AUTO(node_view_free) struct node_view *view = backend_node(request->backend);
-    AUTO(metrics_unref) struct metrics *metrics = backend_metrics(request->backend);
+    AUTO(node_view_free) struct node_view *view = backend_node(request->context);
+    AUTO(metrics_unref) struct metrics *metrics = backend_metrics(request->context);
     struct metric_inputs whole = {.n_counters = view->n_events,
                                   .runtime_s = view->interval_s,
                                   .cpu_s = NAN,
@@ -141,7 +142,7 @@ static int get_node(struct request *request, UNUSED struct error *error)
 
 static int reply_pause_state(struct request *request)
 {
-    AUTO_JSON json_t *status = backend_status(request->backend);
+    AUTO_JSON json_t *status = backend_status(request->context);
     return reply_json(request,
                       json_pack("{sO?sO?}", "paused", json_object_get(status, "paused"),
                                 "paused_until", json_object_get(status, "paused_until")),
@@ -177,7 +178,7 @@ static int post_pause(struct request *request, struct error *error)
         result = parse_pause(body, &duration_ns, error);
     if (result < 0)
         return result;
-    backend_pause(request->backend, duration_ns);
+    backend_pause(request->context, duration_ns);
     return reply_pause_state(request);
 }
 
@@ -190,7 +191,7 @@ static int post_resume(struct request *request, struct error *error)
     if (json_object_size(body))
         return FAIL(error, EINVAL, "unknown field \"%.100s\"; this route takes none",
                     json_object_iter_key(json_object_iter(body)));
-    backend_pause(request->backend, 0);
+    backend_pause(request->context, 0);
     return reply_pause_state(request);
 }
 
@@ -278,16 +279,16 @@ static int get_metrics(struct request *request, struct error *error)
         return result;
     const struct caller *caller = &request->caller;
     AUTO_BUF struct buf text = {0};
-    AUTO_JSON json_t *status = backend_status(request->backend);
+    AUTO_JSON json_t *status = backend_status(request->context);
     prometheus_add_status(&text, status, caller->reader);
     if (caller->reader) {
-        AUTO(node_view_free) struct node_view *view = backend_node(request->backend);
+        AUTO(node_view_free) struct node_view *view = backend_node(request->context);
         prometheus_add_node(&text, view);
     }
     AUTO_RUN_LIST struct run_list runs = {0};
-    backend_runs(request->backend,
+    backend_runs(request->context,
                  &(struct backend_filter){.uid = caller->reader ? -1 : caller->uid}, &runs);
-    prometheus_add_runs(&text, &runs, backend_now_us(request->backend));
+    prometheus_add_runs(&text, &runs, backend_now_us(request->context));
     return reply_text(request, PROMETHEUS_TYPE, &text);
 }
 

@@ -1,5 +1,5 @@
 /* The web page's files. They hold no figures, so they need no access rules. */
-#include "daemon/http/exchange.h"
+#include "daemon/api/handlers.h"
 #include "daemon/web/web.h"
 
 static const struct embedded *find_file(const char *name)
@@ -10,7 +10,7 @@ static const struct embedded *find_file(const char *name)
     return NULL;
 }
 
-bool page_has(const char *name)
+static bool page_has(const char *name)
 {
     return find_file(name);
 }
@@ -34,7 +34,7 @@ static int get_file(struct request *request, UNUSED struct error *error)
 }
 
 const struct route page_routes[] = {
-    {"GET", "/", get_file},
-    {"GET", "/*", get_file},
+    {"GET", "/", get_file, ACCESS_PUBLIC},
+    {"GET", "/*", get_file, ACCESS_PUBLIC, .has_name = page_has},
     {0},
 };

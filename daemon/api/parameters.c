@@ -50,7 +50,7 @@ static int parameter_time(const struct request *request, const char *name, int64
 {
     const char *text = parameter_text(request, name);
     struct error cause;
-    if (text && time_parse(text, backend_now_us(request->backend), time_us, &cause) < 0)
+    if (text && time_parse(text, backend_now_us(request->context), time_us, &cause) < 0)
         return FAIL(error, EINVAL, "%s: %s", name, cause.text);
     return 0;
 }

@@ -2,6 +2,7 @@
  * -EINVAL, with its name. */
 #pragma once
 
+#include "daemon/api/backend.h"
 #include "daemon/http/request.h"
 #include "store/runs/find.h"
 

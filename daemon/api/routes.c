@@ -1,3 +1,5 @@
+#include "daemon/api/routes.h"
+
 #include "daemon/api/handlers.h"
 #include "lib/model/model.h"
 #include "lib/runs/json.h"
@@ -6,7 +8,7 @@
 #define WHOSE_RUNS "uid since until"
 #define PAGE "limit after"
 
-const struct route run_routes[] = {
+static const struct route run_routes[] = {
     {"POST", "/v1/jobs/*/start", handle_start, ACCESS_ANYONE, ""},
     {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
     {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE, "app user state fields " WHOSE_RUNS " " PAGE},
@@ -27,3 +29,14 @@ const struct route run_routes[] = {
     {"POST", "/v1/import", handle_import, ACCESS_ADMIN, "", RUN_IMPORT_LIMIT},
     {0},
 };
+
+static uint64_t generation(const void *backend)
+{
+    return backend_generation(backend);
+}
+
+struct http_api routes_api(struct backend *backend, struct writer *writer)
+{
+    static const struct route *const tables[] = {node_routes, run_routes, page_routes, NULL};
+    return (struct http_api){tables, backend, generation, writer};
+}

@@ -35,7 +35,7 @@ static void memory_release(struct memory *memory)
 static void memory_load(struct view *view, int64_t uid, unsigned parts, struct memory *memory)
 {
     struct run_list *list = &memory->list;
-    backend_runs(view->request->backend, &(struct backend_filter){.uid = uid, .parts = parts},
+    backend_runs(view->request->context, &(struct backend_filter){.uid = uid, .parts = parts},
                  list);
     memory->keys = xcalloc(list->count, sizeof(*memory->keys));
     for (size_t i = 0; i < list->count; i++)
@@ -263,7 +263,7 @@ int run_query_find(struct view *view, unsigned parts, struct run **result, struc
         parameter_filter(request, &filter, error) < 0)
         return -EINVAL;
     search.owner = filter.uid;
-    backend_runs(request->backend, &(struct backend_filter){request->name, NULL, -1, parts},
+    backend_runs(request->context, &(struct backend_filter){request->name, NULL, -1, parts},
                  &in_memory);
 
     bool named = parameter_text(request, "uid");

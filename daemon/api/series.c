@@ -133,11 +133,11 @@ int handle_series(struct request *request, struct error *error)
      * disk for them. */
     AUTO_RUN_LIST struct run_list in_memory = {0};
     backend_runs(
-        request->backend,
+        request->context,
         &(struct backend_filter){.id = request->name, .uid = visible_uid(&request->caller)},
         &in_memory);
-    await_last_tick(request->backend, &in_memory);
+    await_last_tick(request->context, &in_memory);
     if (in_memory.count)
-        backend_flush_samples(request->backend);
+        backend_flush_samples(request->context);
     return view_reply(request, answer_series, "points", error);
 }

@@ -1,13 +1,13 @@
 #include "daemon/api/view.h"
 
-#include "daemon/http/exchange.h"
+#include "daemon/http/target.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/json.h"
 #include "store/db.h"
 
 struct view view_new(struct request *request)
 {
-    return (struct view){.request = request, .metrics = backend_metrics(request->backend)};
+    return (struct view){.request = request, .metrics = backend_metrics(request->context)};
 }
 
 void view_release(struct view *view)

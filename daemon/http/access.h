@@ -1,8 +1,9 @@
 /* The configured rules of who may do what. Immutable once loaded, and counted by reference. */
 #pragma once
 
+#include "daemon/http/options.h"
 #include "daemon/http/peer.h"
-#include "daemon/http/server.h"
+#include "lib/util/error.h"
 
 enum role { ROLE_USER, ROLE_READER, ROLE_ADMIN, ROLE_LIMIT };
 

@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "daemon/api/backend.h"
+#include "daemon/caller.h"
 
 struct cache_key {
     struct caller caller; /* its pid does not count */

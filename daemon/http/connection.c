@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "daemon/http/exchange.h"
+#include "daemon/http/routing.h"
 #include "daemon/web/web.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -189,16 +189,17 @@ static bool begin_request(struct client *client, struct MHD_Connection *connecti
         return false;
     }
     exchange->request = (struct request){
-        .backend = service->backend, .writer = service->writer, .exchange = exchange};
+        .context = service->api.context, .writer = service->api.writer, .exchange = exchange};
     exchange->readers = service->readers;
-    exchange_route(exchange, &(struct arrival){
-                                 .method = method,
-                                 .host = header(connection, MHD_HTTP_HEADER_HOST),
-                                 .authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION),
-                                 .peer = &client->peer,
-                                 .role = client->role,
-                                 .access = client->access,
-                             });
+    exchange_route(exchange, service->api.tables,
+                   &(struct arrival){
+                       .method = method,
+                       .host = header(connection, MHD_HTTP_HEADER_HOST),
+                       .authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION),
+                       .peer = &client->peer,
+                       .role = client->role,
+                       .access = client->access,
+                   });
 
     const union MHD_ConnectionInfo *head =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
@@ -315,8 +316,8 @@ static enum MHD_Result answer(struct client *client, struct MHD_Connection *conn
     client->key = (struct cache_key){
         .caller = exchange->request.caller,
         .url = exchange->route && !exchange->changing ? exchange->url : NULL,
-        .age = backend_generation(service->backend) + writer_committed(service->writer) +
-               service->changes,
+        .age = service->api.generation(service->api.context) +
+               writer_committed(service->api.writer) + service->changes,
     };
     if (client->key.url && cache_send(service->cache, &client->key, connection))
         return MHD_YES;

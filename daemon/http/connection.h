@@ -8,11 +8,11 @@
 #include "daemon/http/cache.h"
 #include "daemon/http/readers.h"
 #include "daemon/http/request_threads.h"
+#include "daemon/http/route.h"
 
 /* What all connections share. */
 struct service {
-    struct backend *backend;
-    struct writer *writer;
+    struct http_api api;
     struct readers *readers;
     struct cache *cache;
     struct request_threads *request_threads;

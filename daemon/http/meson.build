@@ -1,4 +1,4 @@
 daemon_sources += files(
-  'access.c', 'admission.c', 'body.c', 'cache.c', 'connection.c', 'csv.c', 'listen.c', 'peer.c',
-  'readers.c', 'request.c', 'request_threads.c', 'routing.c', 'server.c', 'target.c',
+  'access.c', 'admission.c', 'body.c', 'cache.c', 'connection.c', 'csv.c', 'exchange.c', 'listen.c',
+  'peer.c', 'readers.c', 'request.c', 'request_threads.c', 'routing.c', 'server.c', 'target.c',
 )

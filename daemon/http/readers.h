@@ -1,7 +1,7 @@
 /* The read-only database connections that requests share. For any thread. */
 #pragma once
 
-#include "daemon/api/backend.h"
+#include "daemon/caller.h"
 #include "store/db.h"
 
 struct readers;

@@ -1,11 +1,11 @@
-#include "daemon/http/exchange.h"
+#include "daemon/http/request.h"
 
 #include <ctype.h>
 #include <microhttpd.h>
-#include <stdarg.h>
 
 #include "daemon/http/body.h"
 #include "daemon/http/csv.h"
+#include "daemon/http/exchange.h"
 #include "lib/util/alloc.h"
 #include "lib/util/jsontext.h"
 
@@ -32,27 +32,6 @@ int request_db(struct request *request, sqlite3 **db, struct error *error)
     return 0;
 }
 
-static void set_json(struct reply *reply, const json_t *body)
-{
-    buf_clear(&reply->body);
-    jsontext_add(&reply->body, body);
-    buf_putc(&reply->body, '\n');
-    reply->content_type = JSON_TYPE;
-}
-
-void exchange_refuse(struct exchange *exchange, unsigned status, const char *format, ...)
-{
-    char text[2 * sizeof(struct error)];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof(text), format, args);
-    va_end(args);
-    AUTO_JSON json_t *body = json_pack("{so}", "error", json_text(text));
-    set_json(&exchange->reply, body);
-    exchange->reply.status = status;
-    exchange->route = NULL;
-}
-
 /* A table has no place for the next page's cursor, so it goes in a header. */
 static void announce_next(struct reply *reply, const json_t *next)
 {
@@ -75,7 +54,7 @@ int reply_json(struct request *request, json_t *body, const char *rows)
     AUTO_JSON json_t *owned = body;
     struct reply *reply = &request->exchange->reply;
     if (!streq(request_parameter(request, "format"), "csv")) {
-        set_json(reply, owned);
+        exchange_set_json(request->exchange, owned);
         return 0;
     }
 
@@ -107,52 +86,4 @@ int reply_text(struct request *request, const char *content_type, struct buf *bo
 void reply_status(struct request *request, unsigned status)
 {
     request->exchange->reply.status = status;
-}
-
-static unsigned status_of(int code)
-{
-    switch (code) {
-    case EINVAL:
-        return MHD_HTTP_BAD_REQUEST;
-    case EPERM:
-        return MHD_HTTP_FORBIDDEN;
-    case ENOENT:
-        return MHD_HTTP_NOT_FOUND;
-    case EEXIST:
-        return MHD_HTTP_CONFLICT;
-    case EFBIG:
-        return MHD_HTTP_CONTENT_TOO_LARGE;
-    case E2BIG:
-    case ETIMEDOUT:
-        return MHD_HTTP_UNPROCESSABLE_CONTENT;
-    case EDQUOT:
-        return MHD_HTTP_TOO_MANY_REQUESTS;
-    case EBUSY:
-        return MHD_HTTP_SERVICE_UNAVAILABLE;
-    default:
-        return MHD_HTTP_INTERNAL_SERVER_ERROR;
-    }
-}
-
-void exchange_run(struct exchange *exchange)
-{
-    struct error error = {"the request failed"};
-    exchange->reply.status = MHD_HTTP_OK;
-    int result = exchange->route->handler(&exchange->request, &error);
-    if (result == -EUCLEAN)
-        writer_verify(exchange->request.writer);
-    if (exchange->reader && writer_failing(exchange->request.writer))
-        reader_disconnect(exchange->reader);
-    reader_return(TAKE(exchange->reader));
-    if (result < 0 || !exchange->reply.content_type)
-        exchange_refuse(exchange, status_of(-result), "%s", error.text);
-}
-
-void exchange_release(struct exchange *exchange)
-{
-    free(exchange->url);
-    target_release(&exchange->target);
-    buf_release(&exchange->reply.body);
-    free(exchange->reply.header_value);
-    *exchange = (struct exchange){0};
 }

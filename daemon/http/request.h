@@ -1,44 +1,9 @@
 /* What a route's handler sees. Handlers run on threads of their own, and may block. */
 #pragma once
 
-#include "daemon/api/backend.h"
+#include "daemon/http/route.h"
 #include "lib/util/buf.h"
-#include "store/writer.h"
-
-struct request {
-    struct caller caller;
-    const char *name; /* the decoded ID or NAME in the path: valid UTF-8; or NULL */
-    const char *body; /* followed by a NUL; "" if there is none */
-    size_t body_size;
-    struct backend *backend;
-    struct writer *writer;
-    struct exchange *exchange; /* the server's own */
-};
-
-/* A handler calls one reply function and returns 0, or fails with a reason. The errno chooses the
- * status: EINVAL 400, EPERM 403, ENOENT 404, EEXIST 409, EFBIG 413, E2BIG and ETIMEDOUT 422,
- * EDQUOT 429, EBUSY 503, any other 500. */
-typedef int route_handler(struct request *request, struct error *error);
-
-enum route_access {
-    ACCESS_ANYONE, /* the handler shows each caller what is theirs */
-    ACCESS_READER,
-    ACCESS_ADMIN,
-};
-
-/* Any method but GET works on the Unix socket alone. Answers to GET are cached, for each caller,
- * until backend_generation() or writer_committed() changes. */
-struct route {
-    const char *method;
-    const char *path; /* a * stands for one component: the request's `name` */
-    route_handler *handler;
-    enum route_access access;
-    const char *parameters; /* those it takes, between spaces; any other is refused */
-    size_t body_limit;      /* 0 for the usual 64 KiB */
-};
-
-/* The routes of jobs, applications, export and import; ends with a NULL method. */
-extern const struct route run_routes[];
+#include "lib/util/json.h"
 
 /* The decoded query parameter, or NULL. */
 const char *request_parameter(const struct request *request, const char *name);

@@ -1,10 +1,10 @@
-/* The checks between a request's headers and its handler. Each refuses and gives false. */
-#include "daemon/http/exchange.h"
+#include "daemon/http/routing.h"
 
 #include <microhttpd.h>
 
 #include "lib/util/alloc.h"
 
+/* Each check gives false once it has refused the request. */
 #define REFUSE(exchange, ...) (exchange_refuse(exchange, __VA_ARGS__), false)
 
 static bool challenge(struct exchange *exchange, const char *reason)
@@ -21,7 +21,8 @@ static bool identify(struct exchange *exchange, const struct arrival *arrival)
         return challenge(exchange, "the token is wrong; send \"Authorization: Bearer TOKEN\" with "
                                    "the text of the daemon's token-file");
 
-    /* A page on a rebound name borrows the uid of its reader's browser, but has no token. */
+    /* Against DNS rebinding: a foreign web page would get the uid of the browser that shows it. It
+     * cannot know the token. */
     if (arrival->peer->tcp && !token && arrival->host &&
         !access_host_allowed(arrival->access, arrival->host))
         return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
@@ -47,21 +48,16 @@ static bool parse_url(struct exchange *exchange)
                   "%s", error.text);
 }
 
-static bool is_page(const struct route *route)
+static bool find_route(struct exchange *exchange, const struct route *const *tables,
+                       const char *method)
 {
-    return route->handler == page_routes->handler;
-}
-
-static bool find_route(struct exchange *exchange, const char *method)
-{
-    static const struct route *const tables[] = {node_routes, run_routes, page_routes};
     const char *wanted = exchange->changing ? method : "GET";
     AUTO_BUF struct buf allowed = {0};
-    for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
+    for (size_t i = 0; tables[i]; i++) {
         for (const struct route *route = tables[i]; route->method; route++) {
             const char *name;
             if (!target_matches(&exchange->target, route->path, &name) ||
-                (is_page(route) && name && !page_has(name)))
+                (route->has_name && !route->has_name(name)))
                 continue;
             if (streq(route->method, wanted)) {
                 exchange->route = route;
@@ -90,7 +86,7 @@ static bool authorize(struct exchange *exchange, const struct peer *peer)
     const struct caller *caller = &exchange->request.caller;
 
     /* So no handler ever filters by a uid that is not known. */
-    if (caller->uid < 0 && !caller->reader && !is_page(route))
+    if (caller->uid < 0 && !caller->reader && route->access != ACCESS_PUBLIC)
         return challenge(exchange, "cannot tell who you are: from another host, send "
                                    "\"Authorization: Bearer TOKEN\"; on this one, keep the "
                                    "connection open until the answer comes");
@@ -127,10 +123,11 @@ static bool check_parameters(struct exchange *exchange)
     return true;
 }
 
-void exchange_route(struct exchange *exchange, const struct arrival *arrival)
+void exchange_route(struct exchange *exchange, const struct route *const *tables,
+                    const struct arrival *arrival)
 {
     exchange->changing = !streq(arrival->method, "GET") && !streq(arrival->method, "HEAD");
     if (identify(exchange, arrival) && parse_url(exchange) &&
-        find_route(exchange, arrival->method) && authorize(exchange, arrival->peer))
+        find_route(exchange, tables, arrival->method) && authorize(exchange, arrival->peer))
         check_parameters(exchange);
 }

@@ -183,11 +183,9 @@ int http_open(const struct http_options *options, struct http_server **opened, s
     return 0;
 }
 
-int http_start(struct http_server *server, struct backend *backend, struct writer *writer,
-               struct error *error)
+int http_start(struct http_server *server, const struct http_api *api, struct error *error)
 {
-    server->service.backend = backend;
-    server->service.writer = writer;
+    server->service.api = *api;
     for (size_t i = 0; i < server->n_listeners; i++) {
         struct listener *listener = &server->listeners[i];
         listener->daemon = connections_serve(&server->service, take_fd(&listener->fd),

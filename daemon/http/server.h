@@ -1,18 +1,8 @@
 /* The HTTP server, on the Unix socket and on TCP, with threads of its own. */
 #pragma once
 
-#include "daemon/api/backend.h"
-#include "store/writer.h"
-
-/* Configuration keys of the same names; NULL where unset. Lists are comma-separated. */
-struct http_options {
-    char *listen; /* HOST:PORT, where port 0 takes any free one; or "none" */
-    char *socket;
-    char *database;
-    char *admin_users, *admin_group, *reader_users;
-    char *token_file, *tls_certificate, *tls_key;
-    char *allowed_hosts; /* for the Host header, beside loopback's names and this host's */
-};
+#include "daemon/http/options.h"
+#include "daemon/http/route.h"
 
 struct http_server;
 
@@ -23,9 +13,8 @@ int http_check(const struct http_options *options, struct error *error);
  * no thread, so it can come before privilege is dropped. */
 int http_open(const struct http_options *options, struct http_server **server, struct error *error);
 
-/* Starts answering. */
-int http_start(struct http_server *server, struct backend *backend, struct writer *writer,
-               struct error *error);
+/* Starts answering. Copies `api`; what that points to must outlive the server. */
+int http_start(struct http_server *server, const struct http_api *api, struct error *error);
 
 /* Takes new access rules and token; keeps the old ones on failure. The addresses stay. */
 int http_reload(struct http_server *server, const struct http_options *options,
