@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include "lib/runs/figures.h"
-#include "lib/runs/run_arrays.h"
 #include "lib/util/alloc.h"
-#include "lib/util/jsontext.h"
+#include "lib/util/buf.h"
+#include "store/runs/parts.h"
 #include "store/runs/sql.h"
 
 static const char *const origin_names[] = {"local", "imported", "merged", ""};
@@ -71,16 +71,6 @@ static void bind_text(sqlite3_stmt *statement, int parameter, const char *text)
     sqlite3_bind_text(statement, parameter, text, -1, SQLITE_STATIC);
 }
 
-/* Takes `json`. */
-static void bind_json(sqlite3_stmt *statement, int parameter, json_t *json)
-{
-    AUTO_BUF struct buf text = {0};
-    jsontext_add_exact(&text, json);
-    if (statement)
-        sqlite3_bind_text(statement, parameter, buf_take(&text), -1, free);
-    json_decref(json);
-}
-
 static void bind_run(sqlite3_stmt *statement, const struct run *run)
 {
     int at = 1;
@@ -102,42 +92,8 @@ static void bind_run(sqlite3_stmt *statement, const struct run *run)
         json_object_set_new(values, run->counters[i].name, json_exact(run->counters[i].value));
         json_object_set_new(coverage, run->counters[i].name, json_exact(run->counters[i].coverage));
     }
-    bind_json(statement, at + COUNTERS, values);
-    bind_json(statement, at + COVERAGE, coverage);
-}
-
-static int put_part(sqlite3 *db, const struct run *run, const struct part *part,
-                    struct error *error)
-{
-    sqlite3_stmt *statement =
-        sql_query(db,
-                  "INSERT INTO run_parts (run, part, events, items) VALUES (?1, ?2, ?3, ?4) "
-                  "ON CONFLICT (run, part) DO UPDATE SET events = ?3, items = ?4",
-                  "it", run->key, part->name);
-    json_t *events = json_array();
-    for (size_t i = 0; part->values && i < run->n_counters; i++)
-        json_array_append_new(events, json_text(run->counters[i].name));
-    bind_json(statement, 3, events);
-    bind_json(statement, 4, part_to_json(run, part, FORM_PACKED));
-    return sql_finish(db, statement, NULL, error);
-}
-
-static int drop_part(sqlite3 *db, const struct run *run, const struct part *part,
-                     struct error *error)
-{
-    static const char sql[] = "DELETE FROM run_parts WHERE run = ? AND part = ?";
-    return sql_finish(db, sql_query(db, sql, "it", run->key, part->name), NULL, error);
-}
-
-static int put_parts(sqlite3 *db, const struct run *run, bool is_new, struct error *error)
-{
-    int r = 0;
-    for (const struct part *part = part_table; r >= 0 && part < part_table + PART_COUNT; part++)
-        if (run->parts & part->flag && part_length(run, part))
-            r = put_part(db, run, part, error);
-        else if (run->parts & part->flag && !is_new)
-            r = drop_part(db, run, part, error);
-    return r;
+    sql_bind_json(statement, at + COUNTERS, values);
+    sql_bind_json(statement, at + COVERAGE, coverage);
 }
 
 int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, bool is_new,
@@ -154,7 +110,7 @@ int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, boo
     sql_bind_known(statement, extra + VERSION, meta->version);
     sqlite3_bind_int(statement, extra + COMPARED, meta->compared);
     int r = sql_finish(db, statement, NULL, error);
-    return r < 0 ? r : put_parts(db, run, is_new, error);
+    return r < 0 ? r : parts_put(db, run, is_new, error);
 }
 
 int row_refresh(sqlite3 *db, const struct run *run, struct error *error)
@@ -166,17 +122,14 @@ int row_refresh(sqlite3 *db, const struct run *run, struct error *error)
     int r = sql_finish(db, statement, NULL, error);
     if (r < 0 || !sqlite3_changes(db))
         return r;
-    r = put_parts(db, run, false, error);
+    r = parts_put(db, run, false, error);
     return r < 0 ? r : 1;
 }
 
 int row_delete(sqlite3 *db, int64_t key, struct error *error)
 {
     int r = sql_finish(db, sql_query(db, "DELETE FROM runs WHERE key = ?", "i", key), NULL, error);
-    if (r < 0)
-        return r;
-    return sql_finish(db, sql_query(db, "DELETE FROM run_parts WHERE run = ?", "i", key), NULL,
-                      error);
+    return r < 0 ? r : parts_delete(db, key, error);
 }
 
 static int find_choice(const char *const *choices, const char *name)
@@ -185,11 +138,6 @@ static int find_choice(const char *const *choices, const char *name)
         if (streq(choices[i], name))
             return i;
     return 0;
-}
-
-static json_t *column_json(sqlite3_stmt *statement, int column)
-{
-    return json_loads(sql_text(statement, column), 0, NULL);
 }
 
 /* Steps over a member of an object that bind_run() wrote, and gives its name, with the quotes, in
@@ -248,36 +196,6 @@ static struct run *read_run(sqlite3_stmt *statement)
 
     read_counters(run, sql_text(statement, at + COUNTERS), sql_text(statement, at + COVERAGE));
     return run;
-}
-
-static int get_part(sqlite3 *db, struct run *run, const struct part *part, struct error *error)
-{
-    AUTO_STATEMENT sqlite3_stmt *statement =
-        sql_query(db, "SELECT events, items FROM run_parts WHERE run = ? AND part = ?", "it",
-                  run->key, part->name);
-    int r = sql_step(db, statement, error);
-    if (r <= 0)
-        return r;
-    AUTO_JSON json_t *events = column_json(statement, 0), *items = column_json(statement, 1);
-    struct error cause;
-    if (part_from_json(run, part, items, events, &cause) < 0)
-        return FAIL(error, EIO, "the stored run %lld is damaged: %s", (long long)run->key,
-                    cause.text);
-    return 0;
-}
-
-int runs_get_parts(sqlite3 *db, struct run *run, unsigned parts, struct error *error)
-{
-    parts &= ~run->parts;
-    for (const struct part *part = part_table; part < part_table + PART_COUNT; part++) {
-        int r = parts & part->flag ? get_part(db, run, part, error) : 0;
-        if (r < 0) {
-            run_drop_parts(run, parts);
-            return r;
-        }
-    }
-    run->parts |= parts;
-    return 0;
 }
 
 int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struct row_meta *meta,

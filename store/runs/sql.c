@@ -2,12 +2,23 @@
 
 #include <stdarg.h>
 
+#include "lib/util/jsontext.h"
+
 void sql_bind_known(sqlite3_stmt *statement, int parameter, int64_t value)
 {
     if (value == -1)
         sqlite3_bind_null(statement, parameter);
     else
         sqlite3_bind_int64(statement, parameter, value);
+}
+
+void sql_bind_json(sqlite3_stmt *statement, int parameter, json_t *json)
+{
+    AUTO_BUF struct buf text = {0};
+    jsontext_add_exact(&text, json);
+    if (statement)
+        sqlite3_bind_text(statement, parameter, buf_take(&text), -1, free);
+    json_decref(json);
 }
 
 sqlite3_stmt *sql_query(sqlite3 *db, const char *sql, const char *types, ...)

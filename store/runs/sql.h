@@ -1,6 +1,7 @@
 /* Short ways to run this folder's statements. */
 #pragma once
 
+#include "lib/util/json.h"
 #include "store/db.h"
 
 /* A prepared statement with its parameters bound, or NULL. `types` has a letter for each: i for an
@@ -26,3 +27,6 @@ double sql_figure(sqlite3_stmt *statement, int column);
 /* -1 for NULL. */
 int64_t sql_known(sqlite3_stmt *statement, int column);
 void sql_bind_known(sqlite3_stmt *statement, int parameter, int64_t value);
+
+/* Binds `json` as text, and takes it. `statement` may be NULL, from a failure. */
+void sql_bind_json(sqlite3_stmt *statement, int parameter, json_t *json);
