@@ -1,10 +1,24 @@
 #!/usr/bin/env python3
-"""Compile files into a program: embed.py OUTPUT.c SYMBOL FILE... (see lib/util/embedded.h)."""
+"""Compile files into a program (see lib/util/embedded.h).
+
+embed.py OUTPUT.c SYMBOL FILE...
+embed.py OUTPUT.c SYMBOL --glob FOLDER/PATTERN DEPFILE
+"""
 import sys
 from pathlib import Path
 
 
+def find_files(output: str, pattern: Path, depfile: Path) -> tuple[str, ...]:
+    """The depfile names the folder too, so that the build notices a new file."""
+    files = tuple(sorted(map(str, pattern.parent.glob(pattern.name))))
+    names = (name.replace(" ", "\\ ") for name in (str(pattern.parent), *files))
+    depfile.write_text(f"{output}: {' '.join(names)}\n")
+    return files
+
+
 def main(output: str, symbol: str, *files: str) -> None:
+    if files[0] == "--glob":
+        files = find_files(output, Path(files[1]), Path(files[2]))
     lines = ['#include "lib/util/embedded.h"']
     rows = []
     for index, path in enumerate(map(Path, files)):

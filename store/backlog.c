@@ -1,5 +1,6 @@
 #include "store/backlog.h"
 
+#include "lib/runs/field.h"
 #include "lib/util/alloc.h"
 #include "store/runs/runs.h"
 

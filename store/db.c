@@ -6,6 +6,7 @@
 #include "lib/util/embedded.h"
 
 #define APPLICATION_ID 0x43546c79 /* "CTly" */
+#define FIRST_RELEASED_VERSION 2
 
 extern const struct embedded migrations[];
 
@@ -68,7 +69,7 @@ int db_open(const char *path, int mode, sqlite3 **db, struct error *error)
     return sqlite3_open_v2(path, db, mode | SQLITE_OPEN_NOMUTEX, NULL) ? db_failure(*db, error) : 0;
 }
 
-int db_open_reader(const char *path, sqlite3 **out, struct error *error)
+static int open_reader(const char *path, int oldest, sqlite3 **out, struct error *error)
 {
     AUTO(db_close) sqlite3 *db = NULL;
     if (access(path, R_OK) < 0)
@@ -78,7 +79,7 @@ int db_open_reader(const char *path, sqlite3 **out, struct error *error)
         sqlite3_busy_timeout(db, 1000);
         result = db_version(db, error);
     }
-    if (result >= 0 && result < latest_version())
+    if (result >= 0 && result < oldest)
         result = FAIL(error, ENODATA, "it is %s; start coretallyd on it once",
                       result ? "from an older version" : "empty");
     if (result >= 0)
@@ -88,6 +89,16 @@ int db_open_reader(const char *path, sqlite3 **out, struct error *error)
                     error ? error->text : "");
     *out = TAKE(db);
     return 0;
+}
+
+int db_open_reader(const char *path, sqlite3 **db, struct error *error)
+{
+    return open_reader(path, latest_version(), db, error);
+}
+
+int db_open_any_release(const char *path, sqlite3 **db, struct error *error)
+{
+    return open_reader(path, FIRST_RELEASED_VERSION, db, error);
 }
 
 bool db_was_replaced(sqlite3 *db)

@@ -9,8 +9,11 @@
  * too. */
 int db_open(const char *path, int mode, sqlite3 **db, struct error *error);
 
-/* A read-only connection with a small cache. Refuses a database from a newer version. */
+/* A read-only connection with a small cache. Refuses a database from another version. */
 int db_open_reader(const char *path, sqlite3 **db, struct error *error);
+
+/* The same for a user's own SQL and for backups, which take an older release's file as it is. */
+int db_open_any_release(const char *path, sqlite3 **db, struct error *error);
 
 /* Whether another file has taken the place of the one that `db` has open, as when a corrupt
  * database is set aside. The reader should then close it and open the path again. */

@@ -26,7 +26,7 @@ int cmd_backup(int argc, char **argv)
         return usage_error("a backup cannot go to standard output; name a file");
     struct error error;
     AUTO(db_close) sqlite3 *db = NULL;
-    if (db_open_reader(database, &db, &error) < 0)
+    if (db_open_any_release(database, &db, &error) < 0)
         return complain("%s", error.text);
     int result = query_backup(db, path, force, &error);
     if (result < 0)

@@ -159,7 +159,7 @@ int cmd_sql(int argc, char **argv)
 
     struct error error;
     AUTO(db_close) sqlite3 *db = NULL;
-    if ((result = db_open_reader(database, &db, &error)) < 0)
+    if ((result = db_open_any_release(database, &db, &error)) < 0)
         return complain("%s%s", error.text,
                         result == -ENOENT   ? "; name it with --database"
                         : result == -EACCES ? "; only root and the daemon's group may"

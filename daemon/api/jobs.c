@@ -68,6 +68,18 @@ static int parameter_fields(struct view *view, json_t **fields, struct error *er
     return 0;
 }
 
+/* Takes the run, and gives it back with only those members; `fields` is NULL for all. */
+static json_t *keep_fields(json_t *run, const json_t *fields)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe (run, next, name, value)
+        if (fields && !json_object_get(fields, name))
+            json_object_del(run, name);
+    return run;
+}
+
 static int answer_jobs(struct view *view, json_t **body, struct error *error)
 {
     struct page page;
@@ -81,13 +93,12 @@ static int answer_jobs(struct view *view, json_t **body, struct error *error)
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
     if ((r = run_query_page(view, &page, parts, &runs, &next, error)) < 0)
         return r;
-    *body = json_pack("{so}", "next", next);
-    view_add_runs(view, *body, "jobs", &runs, fields);
-    if (!runs.count && wants_csv(view->request)) {
-        struct members heading = {json_object(), .wanted = fields};
-        members_put_all(&heading, blank_run(view));
-        json_put(*body, "blank", heading.object);
-    }
+    json_t *jobs = json_array();
+    for (size_t i = 0; i < runs.count; i++)
+        json_array_append_new(jobs, keep_fields(view_run_to_json(view, runs.runs[i]), fields));
+    *body = json_pack("{soso}", "jobs", jobs, "next", next);
+    if (!runs.count && wants_csv(view->request))
+        json_put(*body, "blank", keep_fields(blank_run(view), fields));
     return 0;
 }
 

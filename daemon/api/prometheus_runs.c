@@ -2,6 +2,7 @@
 
 #include "daemon/api/prometheus.h"
 #include "daemon/api/prometheus_text.h"
+#include "lib/runs/field.h"
 #include "lib/util/alloc.h"
 
 /* Lower is shown first. */
@@ -35,48 +36,38 @@ static char *run_labels(const struct run *run)
     return buf_take(&labels);
 }
 
-/* The figures of which a run has one, in the order of run_figures(). */
-static const struct family run_families[] = {
-    {NULL, "job_running", "1 while the job runs; 0 for some minutes after."},
-    {NULL, "job_start_time_seconds", "When the job started on this node."},
-    {NULL, "job_runtime_seconds_total", "How long the job has run."},
-    {NULL, "job_cpus", "CPUs that the job was given."},
-    {NULL, "job_cpu_seconds_total", "CPU time that the job has used."},
-    {NULL, "job_peak_memory_bytes", "The most memory that the job has held."},
-};
-
 struct shown_run {
     const struct run *run;
     char *labels;
-    double figures[ARRAY_LEN(run_families)];
 };
 
-static struct shown_run run_figures(const struct run *run)
+static void add_fields(struct buf *out, const struct shown_run *shown, size_t count)
 {
-    return (struct shown_run){
-        run,
-        run_labels(run),
-        {run->state == RUN_RUNNING, (double)run->start_us / US_PER_S, run->runtime_s,
-         run->cpu_count < 0 ? NAN : (double)run->cpu_count, run->cpu_s, run->peak_memory_bytes},
-    };
+    struct family family = {0};
+    for (const struct run_field *field = run_fields; field->name; field++) {
+        if (!field->metric)
+            continue;
+        if (!streq(field->metric, family.name))
+            family = (struct family){out, field->metric, field->help};
+        double unit = field->type == FIELD_TIME ? US_PER_S : 1;
+        AUTO_FREE char *domain = labels_new("domain", field->domain);
+        for (size_t i = 0; i < count; i++)
+            family_add_sample(&family, shown[i].labels, domain,
+                              field_get(shown[i].run, field) / unit);
+    }
 }
 
 static void add_shown_runs(struct buf *out, const struct shown_run *shown, size_t count)
 {
-    for (size_t figure = 0; figure < ARRAY_LEN(run_families); figure++) {
-        struct family family = run_families[figure];
-        family.out = out;
-        for (size_t i = 0; i < count; i++)
-            family_add_sample(&family, shown[i].labels, "", shown[i].figures[figure]);
-    }
+    struct family running = {out, "job_running", "1 while the job runs; 0 for some minutes after."};
+    for (size_t i = 0; i < count; i++)
+        family_add_sample(&running, shown[i].labels, "", shown[i].run->state == RUN_RUNNING);
+    add_fields(out, shown, count);
     struct family events = {out, "job_events_total", "Events that the job has caused."};
     for (size_t i = 0; i < count; i++)
         for (size_t c = 0; c < shown[i].run->n_counters; c++)
             family_add_labelled(&events, shown[i].labels, "event", shown[i].run->counters[c].name,
                                 round(shown[i].run->counters[c].value));
-    struct family energy = {out, "job_energy_joules_total", "Energy charged to the job."};
-    for (size_t i = 0; i < count; i++)
-        family_add_domains(&energy, shown[i].labels, shown[i].run->energy_j);
 }
 
 void prometheus_add_runs(struct buf *out, struct run_list *runs, int64_t now_us)
@@ -91,7 +82,7 @@ void prometheus_add_runs(struct buf *out, struct run_list *runs, int64_t now_us)
         if (run->state != RUN_RUNNING && now_us - run->end_us > PROMETHEUS_LINGER_US)
             continue;
         if (count < PROMETHEUS_RUN_LIMIT)
-            shown[count++] = run_figures(run);
+            shown[count++] = (struct shown_run){run, run_labels(run)};
         else
             omitted++;
     }

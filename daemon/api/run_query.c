@@ -1,5 +1,6 @@
 #include "daemon/api/run_query.h"
 
+#include "lib/runs/field.h"
 #include "lib/util/alloc.h"
 
 static struct run_ref ref_of(const struct run *run)
@@ -77,11 +78,9 @@ int run_query_complete(struct view *view, struct run *run, unsigned parts, struc
     int r = runs_get(view->db, run->key, 0, &stored, error);
     if (r < 0)
         return r == -ENOENT ? guess_number(view, run, error) : r;
-    run->number = stored->number;
-    replace_string(&run->daemon_id, stored->daemon_id);
-    run->usual_runs = stored->usual_runs;
-    run->usual_runtime_s = stored->usual_runtime_s;
-    run->usual_runtime_stddev_s = stored->usual_runtime_stddev_s;
+    for (const struct run_field *field = run_fields; field->name; field++)
+        if (field->from_store)
+            field_copy(run, stored, field);
     return runs_get_parts(view->db, run, parts, error);
 }
 

@@ -13,7 +13,6 @@ struct view view_new(struct request *request)
 void view_release(struct view *view)
 {
     metrics_unref(view->metrics);
-    buf_release(&view->opening);
     if (view->matrix)
         bandwidth_free(view->matrix);
 }
@@ -49,11 +48,7 @@ int view_reply(struct request *request, view_answer *answer, const char *rows, s
         else if (r == -ENOENT)
             r = FAIL(error, EBUSY, "%s", cause.text);
     }
-    if (r < 0 || !view.opening.length)
-        return r < 0 ? r : reply_json(request, body, rows);
-    members_put_all(&(struct members){.text = &view.opening}, body);
-    buf_puts(&view.opening, "}\n");
-    return reply_text(request, JSON_TYPE, &view.opening);
+    return r < 0 ? r : reply_json(request, body, rows);
 }
 
 /* Without the matrix a finding lacks its cost, and is made all the same. */
@@ -68,41 +63,12 @@ static void seek_matrix(struct view *view)
         bandwidth_from_json(json, &view->matrix, NULL);
 }
 
-static void put_run(struct view *view, const struct members *out, const struct run *run)
+json_t *view_run_to_json(struct view *view, const struct run *run)
 {
     bool needs_matrix = run->key > 0 && run->remote_memory_share > 0;
     if (needs_matrix && !view->matrix_sought)
         seek_matrix(view);
-    run_put_shown(out, run, view->metrics, needs_matrix ? view->matrix : NULL);
-}
-
-json_t *view_run_to_json(struct view *view, const struct run *run)
-{
-    struct members out = {json_object()};
-    put_run(view, &out, run);
-    return out.object;
-}
-
-void view_add_runs(struct view *view, json_t *body, const char *name, const struct run_list *runs,
-                   const json_t *wanted)
-{
-    if (wants_csv(view->request)) {
-        json_t *rows = json_array();
-        for (size_t i = 0; i < runs->count; i++) {
-            struct members row = {json_object(), .wanted = wanted};
-            put_run(view, &row, runs->runs[i]);
-            json_array_append_new(rows, row.object);
-        }
-        json_put(body, name, rows);
-        return;
-    }
-    buf_printf(&view->opening, "{\"%s\":[", name);
-    for (size_t i = 0; i < runs->count; i++) {
-        buf_puts(&view->opening, i ? ",{" : "{");
-        put_run(view, &(struct members){.text = &view->opening, .wanted = wanted}, runs->runs[i]);
-        buf_putc(&view->opening, '}');
-    }
-    buf_putc(&view->opening, ']');
+    return run_to_json(run, view->metrics, needs_matrix ? view->matrix : NULL);
 }
 
 json_t *view_heading(const struct run *run, const char *lack)

@@ -10,7 +10,6 @@ struct view {
     struct metrics *metrics;
     struct bandwidth *matrix;
     bool matrix_sought;
-    struct buf opening; /* the start of the answer, where that is text already */
 };
 
 /* Without a database yet. */
@@ -27,11 +26,6 @@ int view_reply(struct request *request, view_answer *answer, const char *rows, s
 
 /* As GET /v1/jobs lists it. */
 json_t *view_run_to_json(struct view *view, const struct run *run);
-
-/* Makes them the array `name` of the body that view_reply() sends; once, when nothing can fail any
- * more. `wanted` is as in lib/util/jsontext.h. */
-void view_add_runs(struct view *view, json_t *body, const char *name, const struct run_list *runs,
-                   const json_t *wanted);
 
 /* {id, run, host, state, reason}, with which each answer about a part of a run starts. `lack` says
  * why that part is empty, or is NULL. */

@@ -8,33 +8,18 @@
 #include "lib/runs/values.h"
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
-
-#define LONG_TEXT_LIMIT 65536
-#define IS(field, member) ((field)->offset == offsetof(struct run, member))
-#define IS_IN(field, array)                                                                        \
-    ((field)->offset - offsetof(struct run, array) < sizeof(((struct run *)NULL)->array))
-
-/* The field's name in JSON; NULL for one that is not a member of its own. */
-static const char *member_name(const struct run_field *field)
-{
-    if (IS(field, key) || IS(field, resume) || IS_IN(field, energy_j) || IS_IN(field, metered_s))
-        return NULL;
-    if (IS(field, number))
-        return "run";
-    return IS(field, start_us) ? "start" : IS(field, end_us) ? "end" : field->name;
-}
+#include "lib/util/jsontext.h"
 
 static json_t *field_to_json(const struct run *run, const struct run_field *field, bool exact)
 {
-    if (IS(field, tags)) {
-        json_t *tags = run->tags ? json_loads(run->tags, 0, NULL) : NULL;
+    switch (field->type) {
+    case FIELD_TEXT: {
+        const char *text = RUN_FIELD(run, field, char *);
+        if (field->unit != UNIT_TAGS)
+            return json_text(text);
+        json_t *tags = text ? json_loads(text, 0, NULL) : NULL;
         return tags ? tags : json_object();
     }
-    if (IS(field, peak_memory_bytes) || IS(field, gpu_peak_memory_bytes))
-        return json_exact(RUN_FIELD(run, field, double));
-    switch (field->type) {
-    case FIELD_TEXT:
-        return json_text(RUN_FIELD(run, field, char *));
     case FIELD_INTEGER:
         return json_known(RUN_FIELD(run, field, int64_t));
     case FIELD_TIME:
@@ -42,18 +27,31 @@ static json_t *field_to_json(const struct run *run, const struct run_field *fiel
     case FIELD_CHOICE:
         return json_text(field->choices[RUN_FIELD(run, field, int)]);
     default:
-        return json_figure(RUN_FIELD(run, field, double));
+        return (field->unit == UNIT_BYTES ? json_exact : json_figure)(field_get(run, field));
     }
 }
 
-/* All but the reason, which may depend on what follows. */
-static void put_fields(const struct members *out, const struct run *run, bool exact)
+static void put_field(json_t *object, const struct run *run, const struct run_field *field,
+                      bool exact)
 {
-    for (const struct run_field *field = run_fields; field->name; field++) {
-        const char *name = member_name(field);
-        if (name && !IS(field, reason))
-            members_put(out, name, field_to_json(run, field, exact));
+    const char *name = field_json_name(field);
+    if (!name)
+        return;
+    if (field->domain) {
+        if (!json_object_get(object, name))
+            json_put(object, name, json_object());
+        object = json_object_get(object, name);
+        name = field->domain;
     }
+    json_put(object, name, field_to_json(run, field, exact));
+}
+
+static json_t *fields_to_json(const struct run *run, bool exact)
+{
+    json_t *object = json_object();
+    for (const struct run_field *field = run_fields; field->name; field++)
+        put_field(object, run, field, exact);
+    return object;
 }
 
 /* A derived counter is covered no better than its operands. */
@@ -89,30 +87,28 @@ static json_t *coverage_to_json(json_t *counters, const struct run *run,
     return coverage;
 }
 
-void run_put_shown(const struct members *out, const struct run *run, const struct metrics *metrics,
-                   const struct bandwidth *matrix)
-{
-    struct metric_inputs inputs = run_inputs(run);
-    json_t *figures = json_object();
-    figures_add_run(figures, run, metrics);
-    if (members_want(out, "coverage"))
-        json_put(figures, "coverage",
-                 coverage_to_json(json_object_get(figures, "counters"), run, metrics));
-    put_fields(out, run, false);
-    members_put_all(out, figures);
-    if (members_want(out, "per_cycle"))
-        members_put(out, "per_cycle", figures_per_cycle(metrics, &inputs, 1));
-    members_put(out, "metered_s", figures_domains(run->metered_s));
-    members_put(out, "steps", part_to_json(run, &part_table[PART_STEPS], FORM_SHOWN));
-    members_put(out, "findings", findings_json(run, metrics, matrix));
-}
-
 json_t *run_to_json(const struct run *run, const struct metrics *metrics,
                     const struct bandwidth *matrix)
 {
-    struct members out = {json_object()};
-    run_put_shown(&out, run, metrics, matrix);
-    return out.object;
+    struct metric_inputs inputs = run_inputs(run);
+    json_t *object = fields_to_json(run, false);
+    figures_add_run(object, run, metrics);
+    json_put(object, "coverage",
+             coverage_to_json(json_object_get(object, "counters"), run, metrics));
+    json_put(object, "per_cycle", figures_per_cycle(metrics, &inputs, 1));
+    json_put(object, "steps", part_to_json(run, &part_table[PART_STEPS], FORM_SHOWN));
+    json_put(object, "findings", findings_json(run, metrics, matrix));
+    return object;
+}
+
+json_t *run_node_to_json(const struct run *run, const struct metrics *metrics)
+{
+    json_t *object = json_object();
+    for (const struct run_field *field = run_fields; field->name; field++)
+        if (field->per_node)
+            put_field(object, run, field, false);
+    figures_add_run(object, run, metrics);
+    return object;
 }
 
 void run_add_record(struct buf *text, const struct run *run, const struct metrics *metrics,
@@ -126,23 +122,18 @@ void run_add_record(struct buf *text, const struct run *run, const struct metric
             json_object_del(counters, metrics_name(metrics, i));
     for (size_t i = 0; i < run->n_counters; i++)
         json_object_set_new(counters, run->counters[i].name, json_exact(run->counters[i].value));
-    json_t *coverage = coverage_to_json(counters, run, metrics);
 
-    const struct members *out = &(struct members){.text = text, .exact = true};
-    buf_putc(text, '{');
-    put_fields(out, run, true);
-    members_put(out, "reason", json_text(run->reason));
-    members_put(out, "counters", counters);
-    members_put(out, "coverage", coverage);
-    members_put(out, "energy_j", figures_domains(run->energy_j));
-    members_put(out, "metered_s", figures_domains(run->metered_s));
+    AUTO_JSON json_t *record = fields_to_json(run, true);
+    json_put(record, "counters", counters);
+    json_put(record, "coverage", coverage_to_json(counters, run, metrics));
     for (const struct part *part = part_table; part < part_table + PART_COUNT; part++)
-        members_put(out, part->name, part_to_json(run, part, FORM_EXACT));
-    members_put(out, "cursor", json_known(cursor));
-    buf_puts(text, "}\n");
+        json_put(record, part->name, part_to_json(run, part, FORM_EXACT));
+    json_put(record, "cursor", json_known(cursor));
+    jsontext_add_exact(text, record);
+    buf_putc(text, '\n');
 }
 
-static int read_tags(struct run *run, json_t *tags, struct error *error)
+static int read_tags(json_t *tags, size_t limit, char **text, struct error *error)
 {
     if (value_check_object(tags, "tags", error) < 0)
         return -EINVAL;
@@ -152,9 +143,26 @@ static int read_tags(struct run *run, json_t *tags, struct error *error)
         if (!json_is_string(value))
             return FAIL(error, EINVAL, "the tag \"%.80s\" must be text, in quotes", name);
     if (json_object_size(tags))
-        run->tags = json_dumps(tags, JSON_COMPACT | JSON_SORT_KEYS);
-    if (run->tags && strlen(run->tags) > LONG_TEXT_LIMIT)
-        return FAIL(error, EINVAL, "tags are longer than %d bytes", LONG_TEXT_LIMIT);
+        *text = json_dumps(tags, JSON_COMPACT | JSON_SORT_KEYS);
+    if (*text && strlen(*text) > limit)
+        return FAIL(error, EINVAL, "tags are longer than %zu bytes", limit);
+    return 0;
+}
+
+static int check_domains(json_t *object, const char *member, struct error *error)
+{
+    if (value_check_object(object, member, error) < 0)
+        return -EINVAL;
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value) {
+        int domain = 0;
+        while (domain < DOMAIN_COUNT && !streq(domain_names[domain], name))
+            domain++;
+        if (domain == DOMAIN_COUNT)
+            return FAIL(error, EINVAL, "%s has \"%.80s\": use package, dram, node or gpu", member,
+                        name);
+    }
     return 0;
 }
 
@@ -179,15 +187,20 @@ static int read_choice(struct run *run, const struct run_field *field, const jso
 static int read_field(struct run *run, const struct run_field *field, const char *name,
                       json_t *value, struct error *error)
 {
-    if (IS(field, tags))
-        return read_tags(run, value, error);
-    size_t limit = IS(field, cpus) || IS(field, reason) ? LONG_TEXT_LIMIT : RUN_NAME_LIMIT;
+    if (field->domain) {
+        if (check_domains(value, name, error) < 0)
+            return -EINVAL;
+        value = json_object_get(value, field->domain);
+    }
     switch (field->type) {
-    case FIELD_TEXT:
-        return value_read_text(value, name, limit, &RUN_FIELD(run, field, char *), error);
+    case FIELD_TEXT: {
+        size_t limit = field->most ? (size_t)field->most : RUN_NAME_LIMIT;
+        char **text = &RUN_FIELD(run, field, char *);
+        return field->unit == UNIT_TAGS ? read_tags(value, limit, text, error)
+                                        : value_read_text(value, name, limit, text, error);
+    }
     case FIELD_INTEGER:
-        return value_read_integer(value, name, IS(field, exit_code) ? INT32_MIN : 0,
-                                  IS(field, uid) || IS(field, scope) ? UINT32_MAX : INT32_MAX,
+        return value_read_integer(value, name, field->least, field->most ? field->most : INT32_MAX,
                                   &RUN_FIELD(run, field, int64_t), error);
     case FIELD_TIME:
         return value_read_time(value, name, &RUN_FIELD(run, field, int64_t), error);
@@ -228,22 +241,17 @@ static int read_counters(struct run *run, const json_t *json, struct error *erro
     return 0;
 }
 
-static int read_domains(const json_t *json, const char *member, double values[DOMAIN_COUNT],
-                        struct error *error)
+static int complete_energy(struct run *run, json_t *powers, struct error *error)
 {
-    json_t *object = json_object_get(json, member), *value;
-    if (value_check_object(object, member, error) < 0)
+    if (check_domains(powers, "power_w", error) < 0)
         return -EINVAL;
-    const char *name;
-    json_object_foreach (object, name, value) {
-        int domain = 0;
-        while (domain < DOMAIN_COUNT && !streq(domain_names[domain], name))
-            domain++;
-        if (domain == DOMAIN_COUNT)
-            return FAIL(error, EINVAL, "%s has \"%.80s\": use package, dram, node or gpu", member,
-                        name);
-        if (value_read_figure(value, member, &values[domain], error) < 0)
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+        double power_w;
+        if (value_read_figure(json_object_get(powers, domain_names[domain]), "power_w", &power_w,
+                              error) < 0)
             return -EINVAL;
+        if (isnan(run->energy_j[domain]))
+            run->energy_j[domain] = power_w * covered_time(run->metered_s[domain], run->runtime_s);
     }
     return 0;
 }
@@ -273,13 +281,11 @@ static int complete(struct run *run, const json_t *json, struct error *error)
 {
     if (!run->id)
         return FAIL(error, EINVAL, "a run needs an id");
-    double power_w[DOMAIN_COUNT] = {NAN, NAN, NAN, NAN};
-    if (complete_times(run, json, error) < 0 || read_domains(json, "power_w", power_w, error) < 0)
+    if (complete_times(run, json, error) < 0 ||
+        complete_energy(run, json_object_get(json, "power_w"), error) < 0)
         return -EINVAL;
-    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-        if (isnan(run->energy_j[domain]))
-            run->energy_j[domain] =
-                power_w[domain] * covered_time(run->metered_s[domain], run->runtime_s);
+    if (!json_object_get(json, "outcome") && run->state == RUN_FINISHED && run->exit_code != -1)
+        run->outcome = run->exit_code ? OUTCOME_FAILED : OUTCOME_COMPLETED;
 
     struct metric_inputs inputs = run_inputs(run);
     if (!json_object_get(json, "cpu_s"))
@@ -304,14 +310,11 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
     run->state = RUN_FINISHED;
     run->parts = RUN_ALL_PARTS;
     for (const struct run_field *field = run_fields; field->name; field++) {
-        const char *name = member_name(field);
+        const char *name = field_json_name(field);
         if (name && read_field(run, field, name, json_object_get(json, name), error) < 0)
             return -EINVAL;
     }
-    if (read_counters(run, json, error) < 0 ||
-        read_domains(json, "energy_j", run->energy_j, error) < 0 ||
-        read_domains(json, "metered_s", run->metered_s, error) < 0 ||
-        complete(run, json, error) < 0)
+    if (read_counters(run, json, error) < 0 || complete(run, json, error) < 0)
         return -EINVAL;
     for (const struct part *part = part_table; part < part_table + PART_COUNT; part++) {
         const json_t *items = json_object_get(json, part->name);
@@ -325,8 +328,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
 static bool is_other_member(const char *name)
 {
     static const char *const others[] = {
-        "counters", "coverage", "energy_j", "metered_s", "power_w", "per_cycle", "metrics",
-        "findings", "per_node", "cursor",   "per_cpu",   "steps",   "memory",    "thread_times",
+        "counters", "coverage", "power_w", "per_cycle", "metrics", "findings",
+        "per_node", "cursor",   "per_cpu", "steps",     "memory",  "thread_times",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))
@@ -346,8 +349,8 @@ int run_check_members(const json_t *json, struct error *error)
         const struct run_field *field = last;
         do
             field = field[1].name ? field + 1 : run_fields;
-        while (!streq(member_name(field), name) && field != last);
-        if (!streq(member_name(field), name))
+        while (!streq(field_json_name(field), name) && field != last);
+        if (!streq(field_json_name(field), name))
             return FAIL(error, EINVAL, "a run has no member \"%.80s\"", name);
         last = field;
     }

@@ -3,19 +3,22 @@
 
 #include "lib/analysis/bandwidth.h"
 #include "lib/events/metrics.h"
-#include "lib/util/jsontext.h"
+#include "lib/runs/field.h"
+#include "lib/util/buf.h"
+#include "lib/util/json.h"
 
 /* For json_dumps(), where every figure must read back the same. */
 #define JSON_EXACT (JSON_COMPACT | JSON_REAL_PRECISION(17))
 
-#define RUN_NAME_LIMIT 4096 /* bytes of an id, a name or any other short text that is read */
 #define RUN_COUNTER_LIMIT 1024
 
 /* As GET /v1/jobs/ID shows it, with its ratios, steps and findings. `matrix` may be NULL. */
 json_t *run_to_json(const struct run *run, const struct metrics *metrics,
                     const struct bandwidth *matrix);
-void run_put_shown(const struct members *out, const struct run *run, const struct metrics *metrics,
-                   const struct bandwidth *matrix);
+
+/* An item of a merged run's "per_node": the fields that are declared so, with the counters,
+ * metrics, energy, power and reason. */
+json_t *run_node_to_json(const struct run *run, const struct metrics *metrics);
 
 /* Appends a line of GET /v1/export: all that was measured, with the run's parts and without ratios.
  * With `metrics`, which may be NULL, the counters derived from others are written too. */

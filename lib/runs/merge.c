@@ -26,11 +26,6 @@ bool run_same_node(const struct run *a, const struct run *b)
            (!a->daemon_id || !b->daemon_id || streq(a->daemon_id, b->daemon_id));
 }
 
-static int64_t add_known(int64_t a, int64_t b)
-{
-    return a < 0 || b < 0 ? -1 : a + b;
-}
-
 static double weighted(double a, int64_t a_weight, double b, int64_t b_weight)
 {
     return ratio(a * (double)a_weight + b * (double)b_weight, (double)(a_weight + b_weight));
@@ -46,87 +41,123 @@ static double joint_time(const struct run *a, double a_amount, double a_covered_
     return fmax(a->runtime_s, b->runtime_s) * ratio(a_amount + b_amount, whole);
 }
 
-static char *first_known(const char *a, const char *b)
-{
-    return xstrdup(a ? a : b);
-}
-
-/* Of attributions or energy methods: none if either is none, and otherwise the later. */
-static int worse_method(int a, int b)
-{
-    return a && b ? MAX(a, b) : 0;
-}
-
 static double busiest_node_s(const struct run *run)
 {
     double mean_s = run->cpu_s / (double)run_covered_nodes(run);
     return isnan(run->node_imbalance) ? mean_s : mean_s * run->node_imbalance;
 }
 
-static void merge_description(struct run *run, const struct run *a, const struct run *b)
+static void note(struct buf *reason, const char *text, const char *suffix)
 {
-    run->id = xstrdup(a->id);
-    run->scope = a->scope;
-    run->number = a->number;
-    run->uid = MAX(a->uid, b->uid);
-    run->user = first_known(a->user, b->user);
-    run->name = first_known(a->name, b->name);
-    run->tags = first_known(a->tags, b->tags);
-    run->within = first_known(a->within, b->within);
-    /* A node that only launched the others would name the job after its shell. */
-    run->app = busiest_node_s(b) > busiest_node_s(a) ? first_known(b->app, a->app)
-                                                     : first_known(a->app, b->app);
-    run->cpus = streq(a->cpus, b->cpus) ? xstrdup(a->cpus) : NULL;
-    run->ranks = MAX(a->ranks, b->ranks);
-    run->threads = MAX(a->threads, b->threads);
-    run->merged_nodes = run_covered_nodes(a) + run_covered_nodes(b);
-    run->nodes = MAX(run->merged_nodes, MAX(a->nodes, b->nodes));
-
-    bool running = a->state == RUN_RUNNING || b->state == RUN_RUNNING;
-    run->state = running ? RUN_RUNNING : MAX(a->state, b->state);
-    bool a_failed = a->exit_code != 0 && a->exit_code != -1;
-    run->exit_code = a_failed || b->exit_code == -1 ? a->exit_code : b->exit_code;
-    run->start_us = MIN(a->start_us, b->start_us);
-    run->end_us = running ? 0 : MAX(a->end_us, b->end_us);
-    run->runtime_s = fmax(a->runtime_s, b->runtime_s);
-    run->attribution = worse_method(a->attribution, b->attribution);
-    run->energy_method = worse_method(a->energy_method, b->energy_method);
+    if (text && reason->length + strlen(text) < REASON_LIMIT && !strstr(buf_text(reason), text))
+        buf_printf(reason, "%s%s%s", reason->length ? "; " : "", text, suffix);
 }
 
-static void merge_figures(struct run *run, const struct run *a, const struct run *b)
+/* Whether its ranks are no more than a count of its own processes, for want of a launcher's word.
+ */
+static bool ranks_are_counted(const struct run *run)
 {
-    int64_t a_nodes = run_covered_nodes(a), b_nodes = run_covered_nodes(b);
-    run->cpu_count = add_known(a->cpu_count, b->cpu_count);
-    run->cpu_s = a->cpu_s + b->cpu_s;
-    run->measured_s = joint_time(a, a->cpu_s, a->measured_s, b, b->cpu_s, b->measured_s);
-    run->node_imbalance =
-        ratio(fmax(busiest_node_s(a), busiest_node_s(b)), run->cpu_s / (double)run->merged_nodes);
-    run->peak_memory_bytes = a->peak_memory_bytes + b->peak_memory_bytes;
-    for (int i = 0; i < DOMAIN_COUNT; i++) {
-        run->energy_j[i] = a->energy_j[i] + b->energy_j[i];
-        run->metered_s[i] =
-            joint_time(a, a->energy_j[i], a->metered_s[i], b, b->energy_j[i], b->metered_s[i]);
+    return run->processes >= 0 && (run->ranks < 0 || run->ranks == MAX(run->processes, 1));
+}
+
+static double merge_ranks(const struct run *a, const struct run *b)
+{
+    int64_t ranks = MAX(ranks_are_counted(a) ? -1 : a->ranks, ranks_are_counted(b) ? -1 : b->ranks);
+    if (ranks < 0)
+        ranks = MAX(MAX(a->ranks, b->ranks), MAX(a->processes, 0) + MAX(b->processes, 0));
+    return ranks > 0 ? (double)ranks : NAN;
+}
+
+static int merge_outcome(const struct run *a, const struct run *b)
+{
+    /* A cause is worse than the failures that it brings about on other nodes. */
+    static const int worst_first[] = {OUTCOME_OUT_OF_MEMORY, OUTCOME_TIMEOUT, OUTCOME_REQUEUED,
+                                      OUTCOME_CANCELLED,     OUTCOME_KILLED,  OUTCOME_FAILED};
+    for (size_t i = 0; i < ARRAY_LEN(worst_first); i++)
+        if (a->outcome == worst_first[i] || b->outcome == worst_first[i])
+            return worst_first[i];
+    /* A scheduler gives the exit code to one node alone, so that one speaks for the rest. */
+    bool finished = a->state == RUN_FINISHED && b->state == RUN_FINISHED;
+    return finished ? MAX(a->outcome, b->outcome) : OUTCOME_UNKNOWN;
+}
+
+/* The amount whose time the field is; in an array by domain, that of the same domain. */
+static double covered_amount(const struct run *run, const struct run_field *field)
+{
+    size_t domain = 0;
+    while (field->domain && !streq(domain_names[domain], field->domain))
+        domain++;
+    return ((const double *)(const void *)((const char *)run + field->of))[domain];
+}
+
+static double merge_number(const struct run_field *field, const struct run *a, const struct run *b)
+{
+    double x = field_get(a, field), y = field_get(b, field);
+    int64_t nodes = run_covered_nodes(a) + run_covered_nodes(b);
+    bool running = a->state == RUN_RUNNING || b->state == RUN_RUNNING;
+    switch (field->merge) {
+    case MERGE_MIN:
+        return fmin(x, y);
+    case MERGE_MAX:
+        return fmax(x, y);
+    case MERGE_SUM:
+        return x + y;
+    case MERGE_MEAN:
+        return weighted(x, run_covered_nodes(a), y, run_covered_nodes(b));
+    case MERGE_GPU_MEAN:
+        return a->gpus < 0 || b->gpus < 0
+                   ? NAN
+                   : weighted(a->gpus ? x : 0, a->gpus, b->gpus ? y : 0, b->gpus);
+    case MERGE_COVERED:
+        return joint_time(a, covered_amount(a, field), x, b, covered_amount(b, field), y);
+    case MERGE_METHOD:
+        return isnan(x + y) ? NAN : fmax(x, y);
+    case MERGE_STATE:
+        return running ? RUN_RUNNING : fmax(x, y);
+    case MERGE_OUTCOME:
+        return merge_outcome(a, b);
+    case MERGE_FAILURE:
+        return fabs(x) > 0 || isnan(y) ? x : y;
+    case MERGE_END:
+        return running ? NAN : fmax(x, y);
+    case MERGE_RANKS:
+        return merge_ranks(a, b);
+    case MERGE_NODES:
+        return fmax((double)nodes, fmax(x, y));
+    case MERGE_NODE_COUNT:
+        return (double)nodes;
+    case MERGE_IMBALANCE:
+        return ratio(fmax(busiest_node_s(a), busiest_node_s(b)),
+                     (a->cpu_s + b->cpu_s) / (double)nodes);
+    default:
+        return NAN;
     }
-    run->idle_power_w = a->idle_power_w + b->idle_power_w;
+}
 
-    run->gpus = add_known(a->gpus, b->gpus);
-    if (run->gpus > 0)
-        run->gpu_utilization = weighted(a->gpus ? a->gpu_utilization : 0, a->gpus,
-                                        b->gpus ? b->gpu_utilization : 0, b->gpus);
-    run->gpu_peak_memory_bytes = a->gpu_peak_memory_bytes + b->gpu_peak_memory_bytes;
+static char *merge_text(const struct run_field *field, const char *a, const char *b)
+{
+    struct buf clauses = {0};
+    if (field->merge == MERGE_CLAUSES) {
+        note(&clauses, a, "");
+        note(&clauses, b, "");
+    }
+    return field->merge == MERGE_SAME && streq(a, b) ? xstrdup(a) : clauses.data;
+}
 
-    /* Time held back is compared with the runtime, so it is a mean like the shares below. */
-    run->throttled_s = weighted(a->throttled_s, a_nodes, b->throttled_s, b_nodes);
-    run->foreign_cpu_s = a->foreign_cpu_s + b->foreign_cpu_s;
-    run->wait_s = a->wait_s + b->wait_s;
-    run->busy_threads = add_known(a->busy_threads, b->busy_threads);
-    run->idle_cpus = add_known(a->idle_cpus, b->idle_cpus);
-    run->imbalance = weighted(a->imbalance, a_nodes, b->imbalance, b_nodes);
-    run->affinity_stability =
-        weighted(a->affinity_stability, a_nodes, b->affinity_stability, b_nodes);
-    run->stacked_share = weighted(a->stacked_share, a_nodes, b->stacked_share, b_nodes);
-    run->remote_memory_share =
-        weighted(a->remote_memory_share, a_nodes, b->remote_memory_share, b_nodes);
+static void merge_field(struct run *run, const struct run_field *field, const struct run *a,
+                        const struct run *b)
+{
+    if (field->merge == MERGE_FIRST || field->merge == MERGE_BUSIEST) {
+        /* A node that only launched the others would name the job after its shell. */
+        bool b_first = field->merge == MERGE_BUSIEST && busiest_node_s(b) > busiest_node_s(a);
+        const struct run *first = b_first ? b : a, *second = b_first ? a : b;
+        field_copy(run, field_is_known(first, field) ? first : second, field);
+    } else if (field->type == FIELD_TEXT) {
+        RUN_FIELD(run, field, char *) =
+            merge_text(field, RUN_FIELD(a, field, char *), RUN_FIELD(b, field, char *));
+    } else {
+        field_set(run, field, merge_number(field, a, b));
+    }
 }
 
 static struct run_counter counter_of(const struct run *run, const char *name)
@@ -176,12 +207,6 @@ static void add_steps(struct run *run, const struct run *node, json_t *places)
     }
 }
 
-static void note(struct buf *reason, const char *text, const char *suffix)
-{
-    if (text && reason->length + strlen(text) < REASON_LIMIT && !strstr(buf_text(reason), text))
-        buf_printf(reason, "%s%s%s", reason->length ? "; " : "", text, suffix);
-}
-
 /* Says what `node` lacks that `other` has, and so takes away from the sum. */
 static void note_missing(struct buf *reason, const struct run *node, const struct run *other)
 {
@@ -205,8 +230,8 @@ static void note_missing(struct buf *reason, const struct run *node, const struc
 struct run *run_merge(const struct run *a, const struct run *b)
 {
     struct run *run = run_new();
-    merge_description(run, a, b);
-    merge_figures(run, a, b);
+    for (const struct run_field *field = run_fields; field->name; field++)
+        merge_field(run, field, a, b);
     merge_counters(run, a, b);
 
     AUTO_JSON json_t *places = json_object();
@@ -215,10 +240,10 @@ struct run *run_merge(const struct run *a, const struct run *b)
     add_steps(run, b, places);
 
     struct buf reason = {0};
-    note(&reason, a->reason, "");
+    note(&reason, run->reason, "");
     note_missing(&reason, a, b);
     note_missing(&reason, b, a);
-    note(&reason, b->reason, "");
+    free(run->reason);
     run->reason = reason.data;
     return run;
 }
@@ -244,20 +269,7 @@ json_t *run_nodes_to_json(struct run_list *nodes, const struct metrics *metrics)
     if (nodes->count)
         qsort(nodes->runs, nodes->count, sizeof(*nodes->runs), compare_hosts);
     json_t *array = json_array();
-    for (size_t i = 0; i < nodes->count; i++) {
-        const struct run *run = nodes->runs[i];
-        json_t *node = json_object();
-        json_put(node, "host", json_text(run->host));
-        json_put(node, "daemon_id", json_text(run->daemon_id));
-        json_put(node, "state", json_text(run_state_names[run->state]));
-        json_put(node, "exit_code", json_known(run->exit_code));
-        json_put(node, "start", json_time(run->start_us));
-        json_put(node, "end", json_time(run->end_us));
-        json_put(node, "runtime_s", json_figure(run->runtime_s));
-        json_put(node, "cpus", json_text(run->cpus));
-        json_put(node, "cpu_s", json_figure(run->cpu_s));
-        figures_add_run(node, run, metrics);
-        json_array_append_new(array, node);
-    }
+    for (size_t i = 0; i < nodes->count; i++)
+        json_array_append_new(array, run_node_to_json(nodes->runs[i], metrics));
     return array;
 }

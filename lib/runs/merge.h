@@ -16,14 +16,13 @@ bool run_same_job(const struct run *a, const struct run *b);
 /* Whether they have one host and, if both are signed, one daemon. */
 bool run_same_node(const struct run *a, const struct run *b);
 
-/* A new run for both; either may be merged already. Amounts are summed, the runtime is the longer,
- * and steps are joined by name. A figure that one lacks is missing, and `reason` names the host.
- * The result has no host, per-CPU totals or threads. */
+/* A new run for both; either may be merged already. Each field follows the rule in its declaration,
+ * counters are summed, and steps are joined by name. A figure that one lacks is missing, and
+ * `reason` names the host. The result has no host, per-CPU totals or threads. */
 struct run *run_merge(const struct run *a, const struct run *b);
 
 /* The same for a whole list, which is not empty. */
 struct run *run_merge_all(const struct run_list *nodes);
 
-/* The member "per_node" of a merged run, by host: [{host, daemon_id, state, exit_code, start, end,
- * runtime_s, cpus, cpu_s, counters, metrics, energy_j, power_w, reason}]. Sorts the list. */
+/* The member "per_node" of a merged run, by host. Sorts the list. */
 json_t *run_nodes_to_json(struct run_list *nodes, const struct metrics *metrics);

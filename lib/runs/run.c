@@ -1,84 +1,21 @@
 #include "lib/runs/run.h"
 
+#include "lib/runs/field.h"
 #include "lib/util/alloc.h"
 
 const char *const domain_names[] = {"package", "dram", "node", "gpu", ""};
 const char *const run_state_names[] = {"running", "finished", "lost", ""};
+const char *const run_outcome_names[] = {
+    NULL, "completed", "failed", "out_of_memory", "timeout", "cancelled", "requeued", "killed", ""};
 const char *const attribution_names[] = {NULL, "exact", "cpus", "apportioned", ""};
 const char *const energy_method_names[] = {NULL, "measured", "apportioned", ""};
-
-#define MEMBER(member, kind) #member, FIELD_##kind, offsetof(struct run, member)
-#define NAMED(name, member) name, FIELD_FIGURE, offsetof(struct run, member)
-
-const struct run_field run_fields[] = {
-    {MEMBER(key, INTEGER)},
-    {MEMBER(id, TEXT)},
-    {MEMBER(scope, INTEGER)},
-    {MEMBER(number, INTEGER)},
-    {MEMBER(host, TEXT)},
-    {MEMBER(daemon_id, TEXT)},
-    {MEMBER(uid, INTEGER)},
-    {MEMBER(user, TEXT)},
-    {MEMBER(name, TEXT)},
-    {MEMBER(app, TEXT)},
-    {MEMBER(tags, TEXT)},
-    {MEMBER(within, TEXT)},
-    {MEMBER(state, CHOICE), run_state_names},
-    {MEMBER(exit_code, INTEGER)},
-    {MEMBER(start_us, TIME)},
-    {MEMBER(end_us, TIME)},
-    {MEMBER(runtime_s, FIGURE)},
-    {MEMBER(cpus, TEXT)},
-    {MEMBER(cpu_count, INTEGER)},
-    {MEMBER(ranks, INTEGER)},
-    {MEMBER(threads, INTEGER)},
-    {MEMBER(nodes, INTEGER)},
-    {MEMBER(attribution, CHOICE), attribution_names},
-    {MEMBER(reason, TEXT)},
-    {MEMBER(cpu_s, FIGURE)},
-    {MEMBER(measured_s, FIGURE)},
-    {MEMBER(peak_memory_bytes, FIGURE)},
-    {MEMBER(energy_method, CHOICE), energy_method_names},
-    {NAMED("package_j", energy_j[DOMAIN_PACKAGE])},
-    {NAMED("dram_j", energy_j[DOMAIN_DRAM])},
-    {NAMED("node_j", energy_j[DOMAIN_NODE])},
-    {NAMED("gpu_j", energy_j[DOMAIN_GPU])},
-    {NAMED("package_metered_s", metered_s[DOMAIN_PACKAGE])},
-    {NAMED("dram_metered_s", metered_s[DOMAIN_DRAM])},
-    {NAMED("node_metered_s", metered_s[DOMAIN_NODE])},
-    {NAMED("gpu_metered_s", metered_s[DOMAIN_GPU])},
-    {MEMBER(idle_power_w, FIGURE)},
-    {MEMBER(gpus, INTEGER)},
-    {MEMBER(gpu_utilization, FIGURE)},
-    {MEMBER(gpu_peak_memory_bytes, FIGURE)},
-    {MEMBER(throttled_s, FIGURE)},
-    {MEMBER(foreign_cpu_s, FIGURE)},
-    {MEMBER(wait_s, FIGURE)},
-    {MEMBER(busy_threads, INTEGER)},
-    {MEMBER(idle_cpus, INTEGER)},
-    {MEMBER(imbalance, FIGURE)},
-    {MEMBER(affinity_stability, FIGURE)},
-    {MEMBER(stacked_share, FIGURE)},
-    {MEMBER(remote_memory_share, FIGURE)},
-    {MEMBER(home_numa, INTEGER)},
-    {MEMBER(remote_numa, INTEGER)},
-    {MEMBER(usual_runs, INTEGER)},
-    {MEMBER(usual_runtime_s, FIGURE)},
-    {MEMBER(usual_runtime_stddev_s, FIGURE)},
-    {MEMBER(merged_nodes, INTEGER)},
-    {MEMBER(node_imbalance, FIGURE)},
-    {MEMBER(resume, TEXT)},
-    {0},
-};
 
 struct run *run_new(void)
 {
     struct run *run = xcalloc(1, sizeof(*run));
     for (const struct run_field *field = run_fields; field->name; field++)
-        if (field->type == FIELD_INTEGER)
-            RUN_FIELD(run, field, int64_t) = -1;
-        else if (field->type == FIELD_FIGURE)
-            RUN_FIELD(run, field, double) = NAN;
+        if (field->type != FIELD_TEXT)
+            field_set(run, field, NAN);
     return run;
 }
 
@@ -154,6 +91,20 @@ void run_free(struct run *run)
         free(run->counters[i].name);
     free(run->counters);
     free(run);
+}
+
+double energy_widest(const double energy_j[DOMAIN_COUNT])
+{
+    double cpu_j = add_measured(energy_j[DOMAIN_PACKAGE], energy_j[DOMAIN_DRAM]);
+    return fmax(energy_j[DOMAIN_NODE], add_measured(cpu_j, energy_j[DOMAIN_GPU]));
+}
+
+double run_energy_total(const struct run *run)
+{
+    /* One node's stored total falls behind its domains when the run goes on after a restart. */
+    double widest_j = energy_widest(run->energy_j);
+    bool given = isnan(widest_j) || (run->merged_nodes > 0 && !isnan(run->energy_total_j));
+    return given ? run->energy_total_j : widest_j;
 }
 
 int run_find_counter(const struct run *run, const char *name)

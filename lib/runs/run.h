@@ -8,13 +8,28 @@
 enum domain { DOMAIN_PACKAGE, DOMAIN_DRAM, DOMAIN_NODE, DOMAIN_GPU, DOMAIN_COUNT };
 enum run_state { RUN_RUNNING, RUN_FINISHED, RUN_LOST };
 
+/* How a finished run ended. UNKNOWN is shown as null. */
+enum run_outcome {
+    OUTCOME_UNKNOWN,
+    OUTCOME_COMPLETED,
+    OUTCOME_FAILED,
+    OUTCOME_OUT_OF_MEMORY,
+    OUTCOME_TIMEOUT,
+    OUTCOME_CANCELLED,
+    OUTCOME_REQUEUED,
+    OUTCOME_KILLED, /* by the scheduler, for a cause that is not known */
+};
+
 /* Best first; a run keeps the worst that it needed. NONE is shown as null. */
 enum attribution { ATTRIBUTION_NONE, ATTRIBUTION_EXACT, ATTRIBUTION_CPUS, ATTRIBUTION_APPORTIONED };
 enum energy_method { ENERGY_NONE, ENERGY_MEASURED, ENERGY_APPORTIONED };
 
 /* Indexed by the enumerations above, and ended by "". The name of NONE is NULL. */
-extern const char *const domain_names[], *const run_state_names[], *const attribution_names[],
-                                                                       *const energy_method_names[];
+extern const char *const domain_names[];
+extern const char *const run_state_names[];
+extern const char *const run_outcome_names[];
+extern const char *const attribution_names[];
+extern const char *const energy_method_names[];
 
 /* The `scope` of ids that admins and schedulers give. Any other scope is an ordinary user's uid. */
 #define SCOPE_SYSTEM (-1)
@@ -62,63 +77,18 @@ enum run_part {
     RUN_ALL_PARTS = RUN_CPUS | RUN_STEPS | RUN_THREADS,
 };
 
+#define FIELD_TYPE_TEXT char *
+#define FIELD_TYPE_INTEGER int64_t
+#define FIELD_TYPE_TIME int64_t /* microseconds since 1970 */
+#define FIELD_TYPE_FIGURE double
+#define FIELD_TYPE_CHOICE int /* one of the enumerations above */
+
 struct run {
-    int64_t key;    /* unique in one database and never reused; later runs have higher keys */
-    char *id;       /* the job id: opaque text */
-    int64_t scope;  /* the namespace of `id` */
-    int64_t number; /* 1 for the first run of this id in its scope; the store assigns it */
-    char *host;
-    char *daemon_id; /* tells apart the nodes that share a host name; the store assigns it */
-    int64_t uid;
-    char *user, *name, *app;
-    char *tags;   /* a JSON object of strings, with sorted keys */
-    char *within; /* the id of the job inside which this one ran; that job has these figures too */
-    int state;    /* enum run_state */
-    int64_t exit_code;
-    int64_t start_us, end_us;
-    double runtime_s; /* by the monotonic clock; so far, while it runs */
-    char *cpus;       /* the CPUs that it was given, as a list */
-    int64_t cpu_count;
-    int64_t ranks;   /* of the whole job, on all its nodes */
-    int64_t threads; /* for each rank */
-    int64_t nodes;   /* of the whole job */
-    int attribution; /* enum attribution */
-    char *reason;    /* why figures are missing or attribution is not exact */
-    double cpu_s;
-    double measured_s; /* the part of runtime_s during which cpu_s was measured */
-    double peak_memory_bytes;
-
-    int energy_method; /* enum energy_method */
-    double energy_j[DOMAIN_COUNT];
-    double metered_s[DOMAIN_COUNT]; /* the time that energy_j covers: power is their quotient */
-    double idle_power_w;            /* of all packages, as used for apportioning */
-
-    int64_t gpus;
-    double gpu_utilization; /* 0 to 1, the mean over its GPUs and its runtime */
-    double gpu_peak_memory_bytes;
-
-    double throttled_s;   /* held back by its cgroup's CPU quota */
-    double foreign_cpu_s; /* what others ran on the CPUs that it was given */
-    double wait_s;        /* its threads' time ready to run, but waiting for a CPU */
-
-    /* From placement_summarize(). */
-    int64_t busy_threads;
-    int64_t idle_cpus; /* given, but hardly used */
-    double imbalance;
-    double affinity_stability;
-    double stacked_share;           /* of busy threads' time, that spent needlessly sharing a CPU */
-    double remote_memory_share;     /* of its memory, that on nodes where it did not run */
-    int64_t home_numa, remote_numa; /* where it mostly ran; where most remote memory was */
-
-    /* Earlier runs of the same application, owner and configuration; the store fills these in. */
-    int64_t usual_runs;
-    double usual_runtime_s, usual_runtime_stddev_s;
-
-    /* From run_merge(). Unknown for one node's own run. */
-    int64_t merged_nodes;  /* how many nodes the figures cover */
-    double node_imbalance; /* the highest CPU time of a node, over the mean */
-
-    char *resume; /* the daemon's own notes for carrying on after a restart; never shown */
+#define FIELD(type, member, ...) FIELD_TYPE_##type member;
+#define DOMAINS(member, ...) double member[DOMAIN_COUNT];
+#include "lib/runs/run_fields.def"
+#undef FIELD
+#undef DOMAINS
 
     struct run_counter *counters;
     size_t n_counters;
@@ -134,19 +104,6 @@ struct run {
     size_t n_memory;
 };
 
-/* The scalar members above, so that code which copies, stores or prints them is written once. */
-enum field_type { FIELD_TEXT, FIELD_INTEGER, FIELD_TIME, FIELD_FIGURE, FIELD_CHOICE };
-struct run_field {
-    const char *name; /* the member's; "package_j" and "package_metered_s" for the arrays */
-    enum field_type type;
-    size_t offset;
-    const char *const *choices;
-};
-extern const struct run_field run_fields[]; /* ends with a NULL name */
-
-/* The member that `field` describes, as an lvalue of `type`. */
-#define RUN_FIELD(run, field, type) (*(type *)(void *)((char *)(run) + (field)->offset))
-
 /* A running run about which nothing is known. */
 struct run *run_new(void);
 
@@ -158,6 +115,13 @@ void run_drop_parts(struct run *run, unsigned parts);
 void run_free(struct run *run);
 DEFINE_AUTO(struct run *, run_free)
 #define AUTO_RUN AUTO(run_free)
+
+/* The node's energy, which includes the other domains; or their sum, where it was not measured or
+ * is less. */
+double energy_widest(const double energy_j[DOMAIN_COUNT]);
+
+/* The run's widest energy; for a merged run, the sum of each node's own. */
+double run_energy_total(const struct run *run);
 
 /* The index of the counter of exactly that name, or -1. */
 int run_find_counter(const struct run *run, const char *name);

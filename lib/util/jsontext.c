@@ -113,21 +113,3 @@ void jsontext_add_exact(struct buf *out, const json_t *value)
 {
     add_value(out, value, true);
 }
-
-void members_put(const struct members *members, const char *name, json_t *value)
-{
-    AUTO_JSON json_t *owned = value;
-    if (!members_want(members, name))
-        return;
-    if (members->text)
-        add_member(members->text, name, owned, members->exact);
-    else
-        json_object_set_nocheck(members->object, name, owned);
-}
-
-void members_put_all(const struct members *members, json_t *object)
-{
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        members_put(members, json_object_iter_key(at), json_incref(json_object_iter_value(at)));
-    json_decref(object);
-}

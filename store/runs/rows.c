@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "lib/runs/field.h"
 #include "lib/runs/figures.h"
 #include "lib/util/alloc.h"
 #include "lib/util/buf.h"
@@ -20,27 +21,17 @@ static struct {
     int n_fields;
 } statements;
 
-static bool is_indexed(const char *column)
-{
-    static const char *const columns[] = {"key",  "job_id", "scope",  "host",  "uid",
-                                          "user", "app",    "within", "state", "start_us"};
-    for (size_t i = 0; i < ARRAY_LEN(columns); i++)
-        if (streq(column, columns[i]))
-            return true;
-    return false;
-}
-
 static void compose_statements(void)
 {
     AUTO_BUF struct buf columns = {0}, marks = {0}, changes = {0}, same = {0};
     int n = 0;
     for (const struct run_field *field = run_fields; field->name; field++) {
-        const char *column = streq(field->name, "id") ? "job_id" : field->name;
+        const char *column = field_column(field);
         buf_printf(&columns, "%s, ", column);
         n++;
-        if (is_indexed(column))
+        if (field->indexed)
             buf_printf(&same, " AND %s IS ?%d", column, n);
-        else if (!streq(column, "number") && !streq(column, "daemon_id"))
+        else if (!field->from_store)
             buf_printf(&changes, "%s = ?%d, ", column, n);
     }
     for (int i = 0; i < n + EXTRA_COUNT; i++)
@@ -80,11 +71,9 @@ static void bind_run(sqlite3_stmt *statement, const struct run *run)
         else if (field->type == FIELD_CHOICE)
             bind_text(statement, at, field->choices[RUN_FIELD(run, field, int)]);
         else if (field->type == FIELD_FIGURE)
-            sqlite3_bind_double(statement, at, RUN_FIELD(run, field, double)); /* NAN is NULL */
-        else if (field->offset == offsetof(struct run, end_us) && !run->end_us)
-            sqlite3_bind_null(statement, at);
-        else
-            sql_bind_known(statement, at, RUN_FIELD(run, field, int64_t));
+            sqlite3_bind_double(statement, at, field_get(run, field)); /* NAN is NULL */
+        else if (field_is_known(run, field))
+            sqlite3_bind_int64(statement, at, RUN_FIELD(run, field, int64_t));
     }
 
     json_t *values = json_object(), *coverage = json_object();
@@ -140,41 +129,15 @@ static int find_choice(const char *const *choices, const char *name)
     return 0;
 }
 
-/* Steps over a member of an object that bind_run() wrote, and gives its name, with the quotes, in
- * *name and *length. Jansson would take longer over the two objects than the rest of a row does. */
-static bool next_figure(const char **at, const char **name, size_t *length, double *figure)
+static void read_counters(struct run *run, sqlite3_stmt *statement, int extra)
 {
-    const char *end = *name = *at ? strchr(*at, '"') : NULL;
-    if (!end)
-        return false;
-    for (end++; *end && *end != '"'; end++)
-        end += *end == '\\' && end[1];
-    if (!*end || end[1] != ':')
-        return false;
-    *length = (size_t)(end + 1 - *name);
-    char *after;
-    *figure = strtod(end + 2, &after);
-    *figure = after == end + 2 ? NAN : *figure;
-    *at = after;
-    return true;
-}
-
-static char *unquote(const char *name, size_t length)
-{
-    AUTO_JSON json_t *text =
-        memchr(name, '\\', length) ? json_loadb(name, length, JSON_DECODE_ANY, NULL) : NULL;
-    return text ? xstrdup(json_string_value(text)) : xstrndup(name + 1, length - 2);
-}
-
-static void read_counters(struct run *run, const char *values, const char *coverage)
-{
+    AUTO_JSON json_t *values = json_loads(sql_text(statement, extra + COUNTERS), 0, NULL);
+    AUTO_JSON json_t *coverage = json_loads(sql_text(statement, extra + COVERAGE), 0, NULL);
     const char *name;
-    size_t length;
-    for (double value; next_figure(&values, &name, &length, &value);) {
-        struct run_counter *counter = APPEND(run->counters, run->n_counters);
-        *counter = (struct run_counter){unquote(name, length), value, NAN};
-        next_figure(&coverage, &name, &length, &counter->coverage);
-    }
+    json_t *value;
+    json_object_foreach (values, name, value)
+        *APPEND(run->counters, run->n_counters) = (struct run_counter){
+            xstrdup(name), json_get_figure(values, name), json_get_figure(coverage, name)};
 }
 
 static struct run *read_run(sqlite3_stmt *statement)
@@ -194,7 +157,7 @@ static struct run *read_run(sqlite3_stmt *statement)
             RUN_FIELD(run, field, int64_t) = sql_known(statement, at);
     }
 
-    read_counters(run, sql_text(statement, at + COUNTERS), sql_text(statement, at + COVERAGE));
+    read_counters(run, statement, at);
     return run;
 }
 

@@ -52,7 +52,8 @@ static void fill_at_random(struct run *run, uint64_t *seed)
         if (field->type == FIELD_FIGURE && field->offset != offsetof(struct run, runtime_s))
             RUN_FIELD(run, field, double) = known ? (double)random_below(seed, 1 << 30) / 7 : NAN;
         else if (field->type == FIELD_INTEGER && field->offset != offsetof(struct run, key))
-            RUN_FIELD(run, field, int64_t) = known ? (int64_t)random_below(seed, 1000) : -1;
+            RUN_FIELD(run, field, int64_t) =
+                known ? (int64_t)random_below(seed, field->most ? field->most + 1 : 1000) : -1;
         else if (field->type == FIELD_TIME)
             RUN_FIELD(run, field, int64_t) = 1 + (int64_t)random_below(seed, UINT64_C(1) << 52);
     }
@@ -72,8 +73,8 @@ static void records_lose_nothing(UNUSED void **state)
         for (const struct run_field *field = run_fields; field->name; field++)
             if (field->type == FIELD_TEXT)
                 assert_true(streq(RUN_FIELD(run, field, char *), RUN_FIELD(back, field, char *)));
-            else if (field->type != FIELD_CHOICE && !isnan(RUN_FIELD(run, field, double)))
-                assert_memory_equal((char *)run + field->offset, (char *)back + field->offset, 8);
+            else if (field_is_known(run, field))
+                assert_near(field_get(back, field), field_get(run, field), 0);
         assert_near(back->counters[1].value, 3000000000000.5, 0);
         assert_near(back->per_cpu[1].values[1], 7.5, 0);
         assert_int_equal(back->steps[0].start_us % US_PER_S, 1);

@@ -1,0 +1,7 @@
+-- The columns of the figures that lib/runs/run_fields.def has gained. docs/runs.md explains them.
+ALTER TABLE runs ADD COLUMN outcome TEXT;
+ALTER TABLE runs ADD COLUMN claimed INTEGER;
+ALTER TABLE runs ADD COLUMN within_scope INTEGER;
+ALTER TABLE runs ADD COLUMN limits TEXT;
+ALTER TABLE runs ADD COLUMN processes INTEGER;
+ALTER TABLE runs ADD COLUMN energy_total_j REAL;
