@@ -100,7 +100,6 @@ static void answer(struct host *host, struct message *message, const struct desc
     case ASK_EXACT:
         message->result = exact_load(&asked.shape, out->fds, &message->error);
         out->count = message->result == 0 ? EXACT_FD_COUNT : 0;
-        process_trim();
         return;
     case ASK_PROCESS:
         process_read_private(host->proc_fd, asked.process.pid, asked.process.wanted,

@@ -83,7 +83,6 @@ static int reload(struct manager *manager, struct error *error)
     jobs_apply_pause(&manager->jobs);
     discovery_scan(manager->discovery);
     timer_changed(manager->timer);
-    process_trim();
     if (kept.length)
         log_printf("only a restart can change: %s", kept.data);
     return 0;
@@ -267,7 +266,6 @@ static void announce(const struct manager *manager)
     const char *url = http_url(manager->http), *missing = manager->jobs.sampler->missing;
     if (missing)
         log_printf("not counted: %s (coretally doctor says more)", missing);
-    process_trim();
     log_printf("ready on %s%s%s", manager->config->http.socket, url ? " and " : "", url ? url : "");
     sd_notify(0, "READY=1");
 }

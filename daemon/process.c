@@ -1,13 +1,11 @@
 #include "daemon/process.h"
 
 #include <grp.h>
-#include <link.h>
 #include <linux/capability.h>
 #include <malloc.h>
 #include <pwd.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -101,23 +99,4 @@ int process_drop_privilege(const struct identity *identity, struct error *error)
     if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return FAIL(error, errno, "cannot give up capabilities: %m");
     return 0;
-}
-
-static int unmap_code(struct dl_phdr_info *object, UNUSED size_t size, UNUSED void *context)
-{
-    uintptr_t page = sysconf(_SC_PAGESIZE);
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t start = roundup(object->dlpi_addr + segment->p_vaddr, page);
-        uintptr_t end = (object->dlpi_addr + segment->p_vaddr + segment->p_filesz) / page * page;
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && end > start)
-            madvise((void *)start, end - start, MADV_DONTNEED);
-    }
-    return 0;
-}
-
-void process_trim(void)
-{
-    malloc_trim(0);
-    dl_iterate_phdr(unmap_code, NULL);
 }

@@ -1,4 +1,4 @@
-/* The daemon as a process: its limits, its CPUs, its privilege and its memory. */
+/* The daemon as a process: its limits, its CPUs and its privilege. */
 #pragma once
 
 #include "lib/util/error.h"
@@ -21,6 +21,3 @@ int process_make_parent(const char *path, mode_t mode, const struct identity *ow
 
 /* Becomes that user and gives up every capability, for good. Before any thread. */
 int process_drop_privilege(const struct identity *identity, struct error *error);
-
-/* Gives back the heap and the pages of code that only starting up needed. */
-void process_trim(void);

@@ -169,7 +169,8 @@ int event_plan_build(const char *list, const struct event_options *options,
     AUTO(event_plan_free) struct event_plan *built = xcalloc(1, sizeof(*built));
     built->metrics = metrics_builtin();
     int result = fill_plan(built, list, options, error);
-    /* The tables were megabytes of small blocks, which free() alone keeps resident. */
+    /* A vendor's event tables are megabytes of small blocks, which free() alone would keep resident
+     * for the life of the daemon. */
     malloc_trim(0);
     if (result == 0)
         *plan = TAKE(built);

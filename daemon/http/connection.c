@@ -1,7 +1,5 @@
 #include "daemon/http/connection.h"
 
-#include <malloc.h>
-
 #include "daemon/http/routing.h"
 #include "daemon/web/web.h"
 #include "lib/util/alloc.h"
@@ -18,10 +16,6 @@
  * dropped, up to this size. */
 #define DISCARD_LIMIT (32 << 20)
 
-/* After reading a body or making an answer of this size, freed memory is handed back to the kernel.
- */
-#define TRIM_BYTES (16 << 10)
-
 /* A user's answer of this size counts against their limit until it is sent, and is not cached. */
 #define UNREAD_BYTES (128 << 10)
 
@@ -37,7 +31,7 @@ struct client {
     bool unsure; /* of the role, until look_up_group() */
 
     struct exchange exchange;
-    bool begun, routed, yielded, large;
+    bool begun, routed, yielded;
     struct cache_key key;          /* with no URL if the answer is not to be kept */
     struct MHD_Response *response; /* once it is made */
     struct buf body;
@@ -60,9 +54,7 @@ static void end_request(struct client *client)
         client->slot.unread = 0;
         pthread_mutex_unlock(&client->service->lock);
     }
-    if (client->large)
-        malloc_trim(0);
-    client->begun = client->routed = client->yielded = client->large = false;
+    client->begun = client->routed = client->yielded = false;
     client->discarded = 0;
 }
 
@@ -219,7 +211,6 @@ static bool take_body(struct client *client, const char *data, size_t size)
         buf_add(&client->body, data, size);
     else
         client->discarded += size;
-    client->large = client->body.length >= TRIM_BYTES;
     return client->discarded <= DISCARD_LIMIT;
 }
 
@@ -269,7 +260,6 @@ static void make_answer(void *context)
             client->service->changes++;
     }
 
-    client->large |= exchange->reply.body.length >= TRIM_BYTES;
     if (client->key.url && !client->key.caller.reader &&
         exchange->reply.body.length >= UNREAD_BYTES) {
         client->key.url = NULL;
