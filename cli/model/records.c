@@ -1,29 +1,13 @@
 #include "cli/model/records.h"
 
 #include "lib/util/alloc.h"
+#include "lib/util/csv.h"
 #include "lib/util/text.h"
 
 void records_release(struct records *records)
 {
     free(records->fields);
     buf_release(&records->text);
-}
-
-static bool ends_line(const char *text)
-{
-    return *text == '\n' || (*text == '\r' && text[1] != '\n');
-}
-
-/* Copies what follows an opening quote, and gives what follows the closing one; NULL for none. */
-static const char *copy_quoted(struct records *records, const char *text)
-{
-    for (; *text; text++) {
-        if (*text == '"' && *++text != '"')
-            return text;
-        records->next_line += ends_line(text);
-        buf_putc(&records->text, *text);
-    }
-    return NULL;
 }
 
 static void point_at_fields(struct records *records)
@@ -43,30 +27,34 @@ static void point_at_fields(struct records *records)
     }
 }
 
+static size_t count_line_ends(const struct csv_cell *cell)
+{
+    size_t count = 0;
+    for (const char *at = cell->raw; at < cell->raw + cell->length; at++)
+        count += *at == '\n' || (*at == '\r' && at[1] != '\n');
+    return count;
+}
+
 int records_next(struct records *records, struct error *error)
 {
-    const char *text = records->next, stops[] = {records->separator, '\r', '\n', '\0'};
-    if (!*text)
+    const struct csv_dialect dialect = {records->separator, "\"", " "};
+    const char *at = records->next;
+    if (!*at)
         return 0;
     buf_clear(&records->text);
     records->line = records->next_line;
     records->n_fields = 0;
-    for (;; text++) {
-        while (*text == ' ')
-            text++;
-        if (*text == '"' && !(text = copy_quoted(records, text + 1)))
+    for (struct csv_cell cell = {0}; !cell.last;) {
+        cell = csv_read_cell(&at, &dialect, &records->text);
+        buf_putc(&records->text, '\0');
+        records->next_line += count_line_ends(&cell);
+        if (cell.unclosed)
             return FAIL(error, EINVAL, "line %zu: a quote is never closed", records->line);
-        size_t length = strcspn(text, stops);
-        buf_add(&records->text, text, length + 1);
-        records->text.data[records->text.length - 1] = '\0';
-        text += length;
         if (++records->n_fields > RECORD_MAX_FIELDS)
             return FAIL(error, EINVAL, "line %zu: more than %d columns", records->line,
                         RECORD_MAX_FIELDS);
-        if (*text != records->separator)
-            break;
     }
-    records->next = text + (!*text ? 0 : ends_line(text) ? 1 : 2);
+    records->next = at;
     records->next_line++;
     point_at_fields(records);
     return 1;

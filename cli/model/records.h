@@ -1,5 +1,4 @@
-/* Splits delimited text into records and fields, as RFC 4180 does but with any separator and any
- * kind of line end. */
+/* The rows of a user's table, as arrays of trimmed fields with their line numbers. */
 #pragma once
 
 #include "lib/util/buf.h"

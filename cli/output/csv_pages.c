@@ -2,22 +2,12 @@
 
 #include "cli/output/print.h"
 #include "lib/util/alloc.h"
+#include "lib/util/csv.h"
 
-/* A cell with its quotes, which are passed on as they are. */
-struct cell {
-    const char *text;
-    size_t length;
-    bool last; /* of its row */
-};
-
-static struct cell next_cell(const char **at)
+/* Cells are passed on as they are, with their quotes. */
+static struct csv_cell next_cell(const char **at)
 {
-    const char *end = *at;
-    for (bool quoted = false; *end && (quoted || (*end != ',' && *end != '\n')); end++)
-        quoted ^= *end == '"';
-    struct cell cell = {*at, (size_t)(end - *at), *end != ','};
-    *at = end + (*end != '\0');
-    return cell;
+    return csv_read_cell(at, &(struct csv_dialect){',', "\"", ""}, NULL);
 }
 
 /* A page's rows, and the place in the joined table of each of its columns. */
@@ -36,9 +26,9 @@ static void reader_release(struct reader *reader)
 static struct reader read_header(const char *page, json_t *columns)
 {
     struct reader reader = {page};
-    for (struct cell cell = {0}; !cell.last;) {
+    for (struct csv_cell cell = {0}; !cell.last;) {
         cell = next_cell(&reader.at);
-        AUTO_FREE char *name = xstrndup(cell.text, cell.length);
+        AUTO_FREE char *name = xstrndup(cell.raw, cell.length);
         if (!json_object_get(columns, name))
             json_object_set_new_nocheck(columns, name,
                                         json_integer((json_int_t)json_object_size(columns)));
@@ -49,13 +39,13 @@ static struct reader read_header(const char *page, json_t *columns)
 }
 
 /* Puts the next row's cells in their places; false after the last row. */
-static bool read_row(struct reader *reader, struct cell *row)
+static bool read_row(struct reader *reader, struct csv_cell *row)
 {
     if (!*reader->at)
         return false;
-    struct cell cell = {0};
+    struct csv_cell cell = {0};
     for (size_t i = 0; i < reader->n_places || !cell.last; i++) {
-        cell = cell.last ? (struct cell){"", 0, true} : next_cell(&reader->at);
+        cell = cell.last ? (struct csv_cell){"", 0, true} : next_cell(&reader->at);
         if (i < reader->n_places)
             row[reader->places[i]] = cell;
     }
@@ -88,11 +78,11 @@ static void print_page(const char *page, json_t *columns, FILE *out)
 {
     AUTO_READER struct reader reader = read_header(page, columns);
     size_t width = json_object_size(columns);
-    AUTO_FREE struct cell *row = xcalloc(width, sizeof(*row));
+    AUTO_FREE struct csv_cell *row = xcalloc(width, sizeof(*row));
     AUTO_BUF struct buf text = {0};
     while (read_row(&reader, row)) {
         for (size_t i = 0; i < width; i++) {
-            buf_add(&text, row[i].text ? row[i].text : "", row[i].length);
+            buf_add(&text, row[i].raw ? row[i].raw : "", row[i].length);
             buf_putc(&text, i + 1 < width ? ',' : '\n');
         }
     }
@@ -128,11 +118,11 @@ char *csv_pages_last(const struct csv_pages *pages, const char *column)
     if (!place)
         return NULL;
     AUTO_READER struct reader reader = read_header(pages->latest.data, pages->columns);
-    AUTO_FREE struct cell *row = xcalloc(json_object_size(pages->columns), sizeof(*row));
+    AUTO_FREE struct csv_cell *row = xcalloc(json_object_size(pages->columns), sizeof(*row));
     while (read_row(&reader, row))
         continue;
-    struct cell cell = row[json_integer_value(place)];
-    return cell.text ? xstrndup(cell.text, cell.length) : NULL;
+    struct csv_cell cell = row[json_integer_value(place)];
+    return cell.raw ? xstrndup(cell.raw, cell.length) : NULL;
 }
 
 void csv_pages_release(struct csv_pages *pages)

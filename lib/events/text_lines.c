@@ -1,6 +1,7 @@
 #include "lib/events/text_lines.h"
 
 #include "lib/util/alloc.h"
+#include "lib/util/csv.h"
 #include "lib/util/text.h"
 
 int lines_open(struct lines *lines, const char *file, const char *data, size_t size,
@@ -42,28 +43,18 @@ static char find_separator(const char *line)
     return *next == ',' || *next == ';' ? *next : *first;
 }
 
-/* Cuts off the field at *rest and moves on; *rest becomes NULL after the last. */
-static char *cut_field(char **rest, char separator)
-{
-    char *field = *rest + strspn(*rest, separator == '\t' ? " " : " \t");
-    char *from = field, *to = field;
-    if (*from == '"' || *from == '\'') {
-        for (char quote = *from++; *from; *to++ = *from++)
-            if (*from == quote && *++from != quote)
-                break;
-    }
-    while (*from && *from != separator)
-        *to++ = *from++;
-    *rest = *from ? from + 1 : NULL;
-    *to = '\0';
-    return text_trim(field);
-}
-
 int fields_split(char *line, char *fields[FIELD_LIMIT])
 {
+    char separator = find_separator(line);
+    const struct csv_dialect dialect = {separator, "\"'", separator == '\t' ? " " : " \t"};
+    AUTO_BUF struct buf text = {0};
+    const char *at = line;
     int count = 0;
-    for (char separator = find_separator(line); line;) {
-        char *field = cut_field(&line, separator);
+    for (bool last = false; !last; buf_clear(&text)) {
+        /* Without its quotes a field is no longer than before, so it fits in its old place. */
+        char *field = line + (at - line);
+        last = csv_read_cell(&at, &dialect, &text).last;
+        field = text_trim(memcpy(field, buf_text(&text), text.length + 1));
         if (*field && count == FIELD_LIMIT)
             return -E2BIG;
         if (*field)

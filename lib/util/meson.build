@@ -1,4 +1,4 @@
 lib_sources += files(
-  'alloc.c', 'buf.c', 'cpus.c', 'error.c', 'json.c', 'jsontext.c', 'text.c', 'timefmt.c',
-  'topology.c',
+  'alloc.c', 'buf.c', 'cpus.c', 'csv.c', 'error.c', 'json.c', 'jsontext.c', 'text.c',
+  'timefmt.c', 'topology.c',
 )
