@@ -1,6 +1,11 @@
-#include "collectors/cputime.h"
-
+/* Each CPU's busy time. Without BPF it comes from /proc/stat, which moves in steps of 10 ms. */
+#include "collectors/source.h"
 #include "lib/util/alloc.h"
+
+struct cputime {
+    struct buf text;
+    double *last_ns; /* by CPU; NAN where it was offline */
+};
 
 static uint64_t next_number(const char **text)
 {
@@ -14,12 +19,25 @@ static uint64_t next_number(const char **text)
     return number;
 }
 
-void cputime_read(struct cputime *cputime, struct host *host, double *busy_ns)
+static void open_cputime(struct source *source)
 {
+    size_t limit = source->setup->host->cpu_limit;
+    struct cputime *cputime = source->state = xcalloc(1, sizeof(*cputime));
+    cputime->last_ns = missing_figures(limit);
+    source->outputs->busy_ns = missing_figures(limit);
+    source_on(&source->status, source->outputs->exact
+                                   ? "from the scheduler, through BPF"
+                                   : "from cgroups and /proc/stat, in steps of 10 ms");
+}
+
+static void read_cputime(struct source *source, UNUSED int64_t now_ns)
+{
+    if (source->outputs->exact)
+        return;
+    struct cputime *cputime = source->state;
+    struct host *host = source->setup->host;
+    double *busy_ns = source->outputs->busy_ns;
     size_t limit = host->cpu_limit;
-    bool first = !cputime->last_ns;
-    if (first)
-        cputime->last_ns = xcalloc(limit, sizeof(double));
     for (size_t cpu = 0; cpu < limit; cpu++)
         busy_ns[cpu] = NAN;
 
@@ -38,14 +56,19 @@ void cputime_read(struct cputime *cputime, struct host *host, double *busy_ns)
     }
     for (size_t cpu = 0; cpu < limit; cpu++) {
         double total_ns = busy_ns[cpu];
-        busy_ns[cpu] =
-            !first && total_ns >= cputime->last_ns[cpu] ? total_ns - cputime->last_ns[cpu] : NAN;
+        busy_ns[cpu] = total_ns >= cputime->last_ns[cpu] ? total_ns - cputime->last_ns[cpu] : NAN;
         cputime->last_ns[cpu] = total_ns;
     }
 }
 
-void cputime_release(struct cputime *cputime)
+static void close_cputime(struct source *source)
 {
+    struct cputime *cputime = source->state;
     buf_release(&cputime->text);
-    free(TAKE(cputime->last_ns));
+    free(cputime->last_ns);
+    free(cputime);
+    free(source->outputs->busy_ns);
 }
+
+const struct source_driver cputime_source = {"cpu-time", open_cputime, read_cputime, close_cputime,
+                                             PACE_SAMPLE};

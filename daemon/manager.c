@@ -256,7 +256,7 @@ static int start(struct manager *manager, struct error *error)
     timer_changed(manager->timer);
     manager->backend = backend_new(
         &(struct backend_parts){manager->host, manager->mailbox, manager->writer, manager->helper,
-                                manager->timer, jobs, manager->discovery, manager->devices});
+                                manager->timer, jobs, manager->discovery});
     struct http_api api = routes_api(manager->backend, manager->writer);
     return http_start(manager->http, &api, error);
 }

@@ -1,1 +1,1 @@
-collectors_sources += files('nvml.c')
+collectors_sources += files('nvml.c', 'nvml_source.c')

@@ -22,6 +22,14 @@ struct gpu_reading {
     size_t n_processes;
 };
 
+/* The latest readings of all GPUs. */
+struct gpus {
+    struct gpu_reading *readings;
+    size_t count;
+    int64_t read_ns; /* 0 before the first */
+    double span_s;   /* since the read before; NAN after the first */
+};
+
 struct nvml;
 
 /* Fails, with the reason, where there is no library, driver or device. */

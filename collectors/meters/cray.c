@@ -3,27 +3,39 @@
 
 #define ACCELERATOR_LIMIT 16
 
-static bool open_file(struct meters *meters, const char *name, int domain, int index)
+static bool open_file(struct source *source, const char *name, int domain, int index)
 {
     char path[64];
     snprintf(path, sizeof(path), "cray/pm_counters/%s", name);
-    return meters_add_file(meters, &cray_source, domain, index, path, 1) == 0;
+    return meters_add_file(source, domain, index, path, 1) == 0;
 }
 
-static void open_cray(struct meters *meters, struct source_status *status)
+/* Cray's meter of the node is better than any other, but this source comes last for the sake of
+ * RAPL's finer package figures. */
+static void drop_other_node_meters(struct source *source)
 {
-    if (!open_file(meters, "energy", DOMAIN_NODE, -1))
-        source_off(status, NULL, "there is no cray/pm_counters under sysfs");
-    if (meters_lack(meters, DOMAIN_PACKAGE, &cray_source))
-        open_file(meters, "cpu_energy", DOMAIN_PACKAGE, -1);
-    if (meters_lack(meters, DOMAIN_DRAM, &cray_source))
-        open_file(meters, "memory_energy", DOMAIN_DRAM, -1);
+    struct meters *meters = source->outputs->meters;
+    for (size_t i = meters->count; i-- > 0;)
+        if (meters->all[i].domain == DOMAIN_NODE && meters->all[i].source != source)
+            meters_remove(meters, &meters->all[i]);
+}
+
+static void open_cray(struct source *source)
+{
+    if (open_file(source, "energy", DOMAIN_NODE, -1))
+        drop_other_node_meters(source);
+    else
+        source_off(&source->status, NULL, "there is no cray/pm_counters under sysfs");
+    if (meters_lack(source, DOMAIN_PACKAGE))
+        open_file(source, "cpu_energy", DOMAIN_PACKAGE, -1);
+    if (meters_lack(source, DOMAIN_DRAM))
+        open_file(source, "memory_energy", DOMAIN_DRAM, -1);
     for (int i = 0; i < ACCELERATOR_LIMIT; i++) {
         char name[32];
         snprintf(name, sizeof(name), "accel%d_energy", i);
-        if (!open_file(meters, name, DOMAIN_GPU, i))
+        if (!open_file(source, name, DOMAIN_GPU, i))
             break;
     }
 }
 
-const struct meter_source cray_source = {"cray", open_cray, meter_read_file, meter_close_file};
+const struct source_driver cray_source = ENERGY_COUNTER_DRIVER("cray", open_cray);

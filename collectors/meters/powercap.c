@@ -17,44 +17,44 @@ static int package_of(const struct host *host, const char *zone, char *name, siz
 }
 
 /* The dies of an AMD package show one counter: read between two reads of it, it lies between. */
-static bool mirrors_another(struct meters *meters, const struct meter *meter)
+static bool mirrors_another(const struct meters *meters, const struct meter *meter)
 {
     for (const struct meter *other = meters->all; other < meter; other++) {
         uint64_t before, own, after;
         if (other->domain == meter->domain && other->package == meter->package &&
-            meter_read_file(meters->host, other, &before) == 0 &&
-            meter_read_file(meters->host, meter, &own) == 0 &&
-            meter_read_file(meters->host, other, &after) == 0 && before <= own && own <= after)
+            meter_read(other, &before) == 0 && meter_read(meter, &own) == 0 &&
+            meter_read(other, &after) == 0 && before <= own && own <= after)
             return true;
     }
     return false;
 }
 
-static int open_zone(struct meters *meters, const char *zone, int domain, int package)
+static int open_zone(struct source *source, const char *zone, int domain, int package)
 {
-    struct host *host = meters->host;
+    struct meters *meters = source->outputs->meters;
+    struct host *host = source->setup->host;
     char path[PATH_MAX];
-    if (!meters_lack(meters, domain, &powercap_source))
+    if (!meters_lack(source, domain))
         return -EALREADY;
     snprintf(path, sizeof(path), ZONES "/%s/energy_uj", zone);
-    int result = meters_add_file(meters, &powercap_source, domain, package, path, 1e-6);
+    int result = meters_add_file(source, domain, package, path, 1e-6);
     if (result < 0)
         return result;
     struct meter *meter = &meters->all[meters->count - 1];
     double range = file_number(host->meter_fd, ZONES "/%s/max_energy_range_uj", zone);
     meter->counter.range = range > 0 && range < 0x1p63 ? (uint64_t)range : 0;
     if (mirrors_another(meters, meter))
-        meter_close(host, &meters->all[--meters->count]);
+        meters_remove(meters, meter);
     return 0;
 }
 
 /* `core` and `uncore` lie inside their package, so only DRAM is wanted. Trees list a subzone
  * beside its zone, inside it, or both. */
-static void open_dram(struct meters *meters, const struct listing *zones, const char *zone,
+static void open_dram(struct source *source, const struct listing *zones, const char *zone,
                       int package)
 {
     AUTO_LISTING struct listing inner = {0};
-    file_list(meters->host->meter_fd, &inner, ZONES "/%s", zone);
+    file_list(source->setup->host->meter_fd, &inner, ZONES "/%s", zone);
     for (size_t i = 0; i < zones->count + inner.count; i++) {
         bool beside = i < zones->count;
         const char *child = beside ? zones->names[i] : inner.names[i - zones->count];
@@ -63,9 +63,9 @@ static void open_dram(struct meters *meters, const struct listing *zones, const 
         if (!index || *index != ':')
             continue;
         snprintf(path, sizeof(path), "%s%s%s", beside ? "" : zone, beside ? "" : "/", child);
-        package_of(meters->host, path, name, sizeof(name));
+        package_of(source->setup->host, path, name, sizeof(name));
         if (streq(name, "dram")) {
-            open_zone(meters, path, DOMAIN_DRAM, package);
+            open_zone(source, path, DOMAIN_DRAM, package);
             return;
         }
     }
@@ -86,33 +86,32 @@ static void list_zones(const struct host *host, struct listing *zones)
     }
 }
 
-static void open_powercap(struct meters *meters, struct source_status *status)
+static void open_powercap(struct source *source)
 {
     AUTO_LISTING struct listing zones = {0};
     int worst = -ENOENT;
-    list_zones(meters->host, &zones);
+    list_zones(source->setup->host, &zones);
     for (size_t i = 0; i < zones.count; i++) {
         /* This leaves out intel-rapl-mmio, which repeats a package. */
         const char *zone = zones.names[i], *index = text_after(basename(zone), "intel-rapl:");
         char name[64];
         if (!index || strchr(index, ':'))
             continue;
-        int package = package_of(meters->host, zone, name, sizeof(name));
+        int package = package_of(source->setup->host, zone, name, sizeof(name));
         if (package >= 0) {
-            worst = open_zone(meters, zone, DOMAIN_PACKAGE, package);
-            open_dram(meters, &zones, zone, package);
-        } else if (streq(name, "psys") && meters_lack(meters, DOMAIN_NODE, NULL)) {
-            open_zone(meters, zone, DOMAIN_NODE, -1);
+            worst = open_zone(source, zone, DOMAIN_PACKAGE, package);
+            open_dram(source, &zones, zone, package);
+        } else if (streq(name, "psys") && !meters_have(source, DOMAIN_NODE)) {
+            open_zone(source, zone, DOMAIN_NODE, -1);
         }
     }
     if (worst == -EACCES || worst == -EPERM)
-        source_off(status, remedy_privilege, "only root may read energy_uj");
+        source_off(&source->status, remedy_privilege, "only root may read energy_uj");
     else if (worst < 0 && worst != -EALREADY)
-        source_off(status,
+        source_off(&source->status,
                    "On Intel and AMD hardware, load the module: modprobe intel_rapl_msr. In a "
                    "container, mount the host's /sys and give it as --sysfs.",
                    "there is no RAPL zone in " ZONES " under sysfs");
 }
 
-const struct meter_source powercap_source = {"powercap", open_powercap, meter_read_file,
-                                             meter_close_file};
+const struct source_driver powercap_source = ENERGY_COUNTER_DRIVER("powercap", open_powercap);

@@ -16,18 +16,33 @@ static const struct rapl_event {
     {"power_core", "energy-core", DOMAIN_CORE},
 };
 
-static bool is_repeat(const struct meters *meters, int domain, int index)
+static int read_rapl(struct host *host, int fd, uint64_t *raw)
 {
-    bool per_die = domain <= DOMAIN_DRAM && !meters_on_amd(meters);
-    for (const struct meter *meter = meters->all; meter < meters->all + meters->count; meter++)
+    struct group_values values = {0};
+    int result = host->perf_read(host, fd, &values);
+    *raw = values.values[0];
+    return result;
+}
+
+static void close_rapl(struct host *host, int fd)
+{
+    host->perf_close(host, fd);
+}
+
+static bool is_repeat(const struct source *source, int domain, int index)
+{
+    bool per_die = domain <= DOMAIN_DRAM && !meters_on_amd(source);
+    METERS_FOREACH (meter, source->outputs->meters)
         if (!per_die && meter->domain == domain && MAX(meter->package, meter->core) == index)
             return true;
     return false;
 }
 
-static int open_event(struct meters *meters, const struct rapl_event *event)
+static int open_event(struct source *source, const struct rapl_event *event)
 {
-    struct host *host = meters->host;
+    static const struct meter_access access = {read_rapl, close_rapl};
+    struct meters *meters = source->outputs->meters;
+    struct host *host = source->setup->host;
     char text[4096];
     struct cpus mask = {0};
     double type = file_number(host->meter_fd, PMU "type", event->pmu);
@@ -41,31 +56,32 @@ static int open_event(struct meters *meters, const struct rapl_event *event)
 
     size_t first = meters->count;
     CPUS_FOREACH (cpu, &mask) {
-        const struct cpu_place *place = topology_find(meters->topology, cpu);
+        const struct cpu_place *place = topology_find(source->setup->topology, cpu);
         if (!place)
             continue;
         int index = event->domain == DOMAIN_CORE   ? place->core
                     : event->domain == DOMAIN_NODE ? -1
                                                    : place->package;
-        if (is_repeat(meters, event->domain, index))
+        if (is_repeat(source, event->domain, index))
             continue;
         struct perf_request request = {(uint32_t)type, strtoull(config, NULL, 0), .cpu = cpu};
         int fd = host->perf_open(host, &request, -1);
         if (fd < 0) {
             /* Some of the packages would pass for all. */
             while (meters->count > first)
-                host->perf_close(host, meters->all[--meters->count].fd);
+                meters_remove(meters, &meters->all[meters->count - 1]);
             return fd;
         }
         host->perf_enable(host, fd, true);
-        meters_add(meters, &rapl_perf_source, event->domain, index, fd, scale);
+        meters_add(source, &access, event->domain, index, fd, scale);
     }
     return 0;
 }
 
-static void open_rapl(struct meters *meters, struct source_status *status)
+static void open_rapl(struct source *source)
 {
-    if (isnan(file_number(meters->host->meter_fd, PMU "type", "power")))
+    struct source_status *status = &source->status;
+    if (isnan(file_number(source->setup->host->meter_fd, PMU "type", "power")))
         source_off(status,
                    "On Intel and AMD hardware, load the module: modprobe rapl. Virtual machines "
                    "seldom have RAPL.",
@@ -73,25 +89,12 @@ static void open_rapl(struct meters *meters, struct source_status *status)
     else
         source_off(status, NULL, "the power PMU has no events");
     for (size_t i = 0; i < ARRAY_LEN(rapl_events); i++) {
-        if (!meters_lack(meters, rapl_events[i].domain, &rapl_perf_source))
+        if (!meters_lack(source, rapl_events[i].domain))
             continue;
-        int result = open_event(meters, &rapl_events[i]);
+        int result = open_event(source, &rapl_events[i]);
         if (result < 0 && result != -ENOENT)
             source_off(status, group_refusal(result).remedy, "%s", group_refusal(result).reason);
     }
 }
 
-static int read_rapl(struct host *host, const struct meter *meter, uint64_t *raw)
-{
-    struct group_values values = {0};
-    int result = host->perf_read(host, meter->fd, &values);
-    *raw = values.values[0];
-    return result;
-}
-
-static void close_rapl(struct host *host, int fd)
-{
-    host->perf_close(host, fd);
-}
-
-const struct meter_source rapl_perf_source = {"rapl-perf", open_rapl, read_rapl, close_rapl};
+const struct source_driver rapl_perf_source = ENERGY_COUNTER_DRIVER("rapl-perf", open_rapl);

@@ -45,7 +45,7 @@ int64_t backend_now_us(const struct backend *backend)
     return backend->parts.host->wall_us(backend->parts.host);
 }
 
-static json_t *make_status(const struct backend *backend)
+static struct status_view *make_status(const struct backend *backend)
 {
     const struct backend_parts *parts = &backend->parts;
     const struct jobs *jobs = parts->jobs;
@@ -55,9 +55,8 @@ static json_t *make_status(const struct backend *backend)
         running += !jobs->open[i]->ended_ns;
     int64_t until_us = backend_now_us(backend) +
                        (jobs->pause_until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
-    return status_to_json(&(struct status_inputs){
+    return status_view_new(&(struct status_inputs){
         .sampler = jobs->sampler,
-        .devices = parts->devices,
         .cgroups = discovery_status(parts->discovery),
         .writer = parts->writer,
         .host_name = jobs->host_name,
@@ -96,7 +95,7 @@ static void fetch_on_loop(void *context)
         fetch->result = metrics_ref(backend->parts.jobs->sampler->plan->metrics);
         break;
     case NODE:
-        fetch->result = node_view_new(backend->parts.jobs->sampler, backend->parts.devices);
+        fetch->result = node_view_new(backend->parts.jobs->sampler);
         break;
     }
 }
@@ -108,7 +107,7 @@ static void *fetch(struct backend *backend, int what)
     return request.result;
 }
 
-json_t *backend_status(struct backend *backend)
+struct status_view *backend_status(struct backend *backend)
 {
     return fetch(backend, STATUS);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/api/node_view.h"
+#include "daemon/api/status_view.h"
 #include "daemon/caller.h"
 #include "lib/events/metrics.h"
 #include "lib/util/json.h"
@@ -19,7 +20,6 @@ struct backend_parts {
     struct timer *timer;
     struct jobs *jobs;
     struct discovery *discovery;
-    struct devices *devices;
 };
 
 /* On the event loop's thread, once the daemon has started. */
@@ -32,12 +32,8 @@ uint64_t backend_generation(const struct backend *backend);
 /* The wall clock. Does not wait for the loop. */
 int64_t backend_now_us(const struct backend *backend);
 
-/* The body of /v1/status, which everyone may see: {version, host, started, interval_s, samples,
- * cpus, jobs_running, attribution, paused, paused_until, sources: [{name, available, reason,
- * remedy, detail}], cost: {cpu_s, cpu_us_per_sample, memory_bytes}, losses: {missed_ticks,
- * dropped_samples, dropped_runs, ...}, storage: {failing, reason, set_aside, database_bytes,
- * sample_bytes, queued_bytes, oldest_full_resolution, oldest_minute}}. */
-json_t *backend_status(struct backend *backend);
+/* Everyone may see it. */
+struct status_view *backend_status(struct backend *backend);
 
 /* The body of /v1/events: {events: [{name, formula, description, events, available, reason,
  * coverage}], rotating}. */

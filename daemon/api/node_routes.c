@@ -2,6 +2,7 @@
 #include "daemon/api/handlers.h"
 #include "daemon/api/prometheus.h"
 #include "lib/analysis/bandwidth.h"
+#include "lib/runs/figures.h"
 #include "lib/util/alloc.h"
 #include "lib/util/embedded.h"
 #include "lib/util/timefmt.h"
@@ -16,7 +17,8 @@ extern const struct embedded openapi_files[];
 
 static int get_status(struct request *request, UNUSED struct error *error)
 {
-    json_t *status = backend_status(request->context);
+    AUTO(status_view_free) struct status_view *view = backend_status(request->context);
+    json_t *status = status_view_to_json(view);
     json_object_set_new(
         status, "caller",
         json_pack("{sbsb}", "reader", request->caller.reader, "admin", request->caller.admin));
@@ -58,94 +60,82 @@ static int get_topology(struct request *request, struct error *error)
     return reply_json(request, body, "cpus");
 }
 
-static json_t *by_name(const char *const *names, const double *values, size_t count,
-                       json_t *(*convert)(double))
+/* Adds the interval's busy time, counters and metrics, of one CPU or of all. */
+static void add_figures(json_t *object, const struct node_view *view,
+                        const struct node_figures *figures)
 {
-    json_t *object = json_object();
-    for (size_t i = 0; i < count; i++)
-        json_object_set_new(object, names[i], convert(values[i]));
-    return object;
+    bool whole = figures == &view->node;
+    struct metric_inputs inputs = {.counters = figures->counters,
+                                   .n_counters = figures->n_counters,
+                                   .runtime_s = view->interval_s,
+                                   .cpu_s = figures->busy_s,
+                                   .cpu_count = whole ? (double)view->n_cpus : 1};
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        inputs.energy_j[domain] = whole ? view->power_w[domain] * view->interval_s : NAN;
+    json_put(object, "busy_s", json_figure(figures->busy_s));
+    json_put(object, "counters", figures_counters(view->metrics, &inputs, 1));
+    json_put(object, "metrics", figures_metrics(view->metrics, &inputs, 1));
 }
 
-/* Adds "counters" and "metrics" for one interval, of one CPU or of all. */
-static void add_figures(json_t *object, const struct metrics *metrics, char **events,
-                        const double *values, struct metric_inputs inputs)
-{
-    AUTO_FREE struct run_counter *counters = xcalloc(inputs.n_counters, sizeof(*counters));
-    for (size_t i = 0; i < inputs.n_counters; i++)
-        counters[i] = (struct run_counter){events[i], values[i], 1};
-    inputs.counters = counters;
-
-    json_t *counts = by_name((const char *const *)events, values, inputs.n_counters, json_count);
-    json_t *figures = json_object();
-    for (size_t i = 0; i < metrics_count(metrics); i++) {
-        if (!metrics_apply(metrics, i, &inputs))
-            continue;
-        double value = metrics_eval(metrics, i, &inputs);
-        json_object_set_new(metrics_kind(metrics, i) == METRIC_COUNTER ? counts : figures,
-                            metrics_name(metrics, i), json_figure(value));
-    }
-    json_object_set_new(object, "counters", counts);
-    json_object_set_new(object, "metrics", figures);
-}
-
-static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *cpu,
-                           const struct metrics *metrics)
+static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *cpu)
 {
     json_t *object = place_to_json(&cpu->place), *jobs = json_array();
     for (size_t i = 0; i < cpu->n_jobs; i++)
         json_array_append_new(jobs, json_text(cpu->jobs[i]));
-    json_object_set_new(object, "jobs", jobs);
-    json_object_set_new(object, "busy_s", json_figure(cpu->busy_s));
-    add_figures(object, metrics, view->events, cpu->values,
-                (struct metric_inputs){.n_counters = view->n_cpu_events,
-                                       .runtime_s = view->interval_s,
-                                       .cpu_s = cpu->busy_s,
-                                       .cpu_count = 1,
-                                       .energy_j = {NAN, NAN, NAN, NAN}});
-    json_object_set_new(object, "power_w", json_figure(cpu->power_w));
-    json_object_set_new(object, "power_method", json_text(energy_method_names[cpu->power_method]));
+    json_put(object, "jobs", jobs);
+    add_figures(object, view, &cpu->figures);
+    json_put(object, "power_w", json_figure(cpu->power_w));
+    json_put(object, "power_method", json_text(energy_method_names[cpu->power_method]));
     return object;
+}
+
+static json_t *meter_to_json(const struct node_meter *meter)
+{
+    return json_pack("{s:s, s:s, s:o, s:s, s:o}", "name", meter->name, "domain",
+                     domain_names[meter->domain], "package", json_known(meter->package), "source",
+                     meter->source, "power_w", json_figure(meter->power_w));
+}
+
+static json_t *gpu_to_json(const struct node_gpu *gpu, size_t index)
+{
+    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "gpu", (int)index, "name", json_text(gpu->name),
+                     "power_w", json_figure(gpu->power_w), "utilization",
+                     json_figure(gpu->utilization), "memory_bytes", json_count(gpu->memory_bytes));
 }
 
 static int get_node(struct request *request, UNUSED struct error *error)
 {
     AUTO(node_view_free) struct node_view *view = backend_node(request->context);
-    AUTO(metrics_unref) struct metrics *metrics = backend_metrics(request->context);
-    struct metric_inputs whole = {.n_counters = view->n_events,
-                                  .runtime_s = view->interval_s,
-                                  .cpu_s = NAN,
-                                  .cpu_count = view->n_cpus};
-    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-        whole.energy_j[domain] = view->power_w[domain] * view->interval_s;
-    json_t *cpus = json_array();
-    for (size_t i = 0; i < view->n_cpus; i++) {
-        json_array_append_new(cpus, cpu_to_json(view, &view->cpus[i], metrics));
-        whole.cpu_s = add_measured(whole.cpu_s, view->cpus[i].busy_s);
-    }
+    json_t *coverage = json_object(), *meters = json_array(), *gpus = json_array(),
+           *cpus = json_array();
+    for (size_t i = 0; i < view->node.n_counters; i++)
+        json_object_set_new(coverage, view->node.counters[i].name,
+                            json_figure(view->node.counters[i].coverage));
+    for (size_t i = 0; i < view->n_meters; i++)
+        json_array_append_new(meters, meter_to_json(&view->meters[i]));
+    for (size_t i = 0; i < view->n_gpus; i++)
+        json_array_append_new(gpus, gpu_to_json(&view->gpus[i], i));
+    for (size_t i = 0; i < view->n_cpus; i++)
+        json_array_append_new(cpus, cpu_to_json(view, &view->cpus[i]));
 
-    json_t *body = json_pack("{sososo}", "time", json_time(view->time_us), "interval_s",
-                             json_figure(view->interval_s), "busy_s", json_figure(whole.cpu_s));
-    add_figures(body, metrics, view->events, view->values, whole);
-    json_object_set_new(
-        body, "coverage",
-        by_name((const char *const *)view->events, view->coverage, view->n_events, json_figure));
-    json_object_set_new(body, "power_w",
-                        by_name(domain_names, view->power_w, DOMAIN_COUNT, json_figure));
-    json_object_set_new(body, "unattributed_w",
-                        by_name(domain_names, view->unattributed_w, DOMAIN_COUNT, json_figure));
-    json_object_set_new(body, "meters", view->meters ? json_incref(view->meters) : json_array());
-    json_object_set_new(body, "gpus", view->gpus ? json_incref(view->gpus) : json_array());
-    json_object_set_new(body, "cpus", cpus);
+    json_t *body = json_pack("{soso}", "time", json_time(view->time_us), "interval_s",
+                             json_figure(view->interval_s));
+    add_figures(body, view, &view->node);
+    json_put(body, "coverage", coverage);
+    json_put(body, "power_w", figures_domains(view->power_w));
+    json_put(body, "unattributed_w", figures_domains(view->unattributed_w));
+    json_put(body, "meters", meters);
+    json_put(body, "gpus", gpus);
+    json_put(body, "cpus", cpus);
     return reply_json(request, body, "cpus");
 }
 
 static int reply_pause_state(struct request *request)
 {
-    AUTO_JSON json_t *status = backend_status(request->context);
+    AUTO(status_view_free) struct status_view *status = backend_status(request->context);
     return reply_json(request,
-                      json_pack("{sO?sO?}", "paused", json_object_get(status, "paused"),
-                                "paused_until", json_object_get(status, "paused_until")),
+                      json_pack("{sbso}", "paused", status->paused, "paused_until",
+                                json_time(status->paused_until_us)),
                       NULL);
 }
 
@@ -279,7 +269,7 @@ static int get_metrics(struct request *request, struct error *error)
         return result;
     const struct caller *caller = &request->caller;
     AUTO_BUF struct buf text = {0};
-    AUTO_JSON json_t *status = backend_status(request->context);
+    AUTO(status_view_free) struct status_view *status = backend_status(request->context);
     prometheus_add_status(&text, status, caller->reader);
     if (caller->reader) {
         AUTO(node_view_free) struct node_view *view = backend_node(request->context);

@@ -1,8 +1,7 @@
 #include "daemon/api/node_view.h"
 
-#include "daemon/sampling/devices.h"
+#include "collectors/gpu/nvml.h"
 #include "daemon/sampling/sampler.h"
-#include "lib/accounting/account_to_run.h"
 #include "lib/util/alloc.h"
 
 static void add_jobs(struct node_cpu *row, const struct ledger *ledger)
@@ -12,28 +11,39 @@ static void add_jobs(struct node_cpu *row, const struct ledger *ledger)
             *APPEND(row->jobs, row->n_jobs) = xstrdup(each->account->job_id);
 }
 
+static struct node_figures figures_new(size_t count)
+{
+    return (struct node_figures){NAN, xcalloc(count, sizeof(struct run_counter)),
+                                 missing_figures(count), count};
+}
+
 static void add_cpu(struct node_view *view, const struct sampler *sampler,
                     const struct cpu_place *place)
 {
+    const struct ledger *ledger = sampler->ledger;
     const struct latest_cell *cells = latest_cell(&sampler->latest, place->cpu, 0);
+    size_t events = ledger->layout.n_cpu_events;
     struct node_cpu *row = APPEND(view->cpus, view->n_cpus);
     *row = (struct node_cpu){.place = *place,
-                             .busy_s = cells[COLUMN_CPU_NS].value / NS_PER_S,
+                             .figures = figures_new(events),
                              .total_busy_s = cells[COLUMN_CPU_NS].total / NS_PER_S,
-                             .values = missing_figures(view->n_cpu_events),
-                             .totals = missing_figures(view->n_cpu_events),
                              .power_w = NAN};
-    for (size_t event = 0; event < view->n_cpu_events; event++) {
-        row->values[event] = cells[COLUMN_EVENTS + event].value;
-        row->totals[event] = cells[COLUMN_EVENTS + event].total;
+    row->figures.busy_s = cells[COLUMN_CPU_NS].value / NS_PER_S;
+    view->node.busy_s = add_measured(view->node.busy_s, row->figures.busy_s);
+    for (size_t event = 0; event < events; event++) {
+        row->figures.counters[event] = (struct run_counter){
+            view->node.counters[event].name, cells[COLUMN_EVENTS + event].value,
+            fmax(ledger->counts[place->cpu * events + event].coverage, 0)};
+        row->figures.since_start[event] = cells[COLUMN_EVENTS + event].total;
     }
-    add_jobs(row, sampler->ledger);
+    add_jobs(row, ledger);
 }
 
 static struct energy_weights weights_of(const struct node_cpu *row, const struct layout *layout)
 {
-    return (struct energy_weights){1, fmax(row->busy_s, 0),
-                                   layout->cycles < 0 ? NAN : row->values[layout->cycles], NAN};
+    return (struct energy_weights){
+        1, fmax(row->figures.busy_s, 0),
+        layout->cycles < 0 ? NAN : row->figures.counters[layout->cycles].value, NAN};
 }
 
 static bool is_under(const struct node_cpu *row, const struct meter *meter)
@@ -80,51 +90,56 @@ static void add_cpu_power(struct node_view *view, const struct sampler *sampler)
         }
 }
 
-static json_t *list_meters(const struct energy *energy)
+static void add_meters(struct node_view *view, const struct energy *energy)
 {
-    json_t *meters = json_array();
     for (size_t i = 0; i < energy->meters->count; i++) {
         const struct meter *meter = &energy->meters->all[i];
         if (meter->domain != DOMAIN_CORE)
-            json_array_append_new(meters,
-                                  json_pack("{s:s, s:s, s:o, s:s, s:o}", "name", meter->name,
-                                            "domain", domain_names[meter->domain], "package",
-                                            json_count(meter->package < 0 ? NAN : meter->package),
-                                            "source", meter->source->name, "power_w",
-                                            json_figure(energy->sums[i].power_w)));
+            *APPEND(view->meters, view->n_meters) =
+                (struct node_meter){xstrdup(meter->name), meter->source->driver->name,
+                                    meter->domain, meter->package, energy->sums[i].power_w};
     }
-    return meters;
 }
 
-static void add_events(struct node_view *view, struct sampler *sampler)
+/* Their own readings take the place of any meter's. */
+static void add_gpus(struct node_view *view, const struct gpus *gpus)
 {
-    view->events = xcalloc(view->n_events, sizeof(char *));
-    view->values = missing_figures(view->n_events);
-    view->totals = missing_figures(view->n_events);
-    view->coverage = missing_figures(view->n_events);
-    for (size_t event = 0; event < view->n_events; event++) {
-        view->events[event] = xstrdup(sampler->columns[COLUMN_EVENTS + event]);
-        view->coverage[event] = ledger_coverage(sampler->ledger, event);
+    if (gpus->count)
+        view->power_w[DOMAIN_GPU] = gpus->read_ns ? 0 : NAN;
+    for (size_t i = 0; gpus->read_ns && i < gpus->count; i++) {
+        const struct gpu_reading *gpu = &gpus->readings[i];
+        double watts = gpu->energy_j / gpus->span_s;
+        view->power_w[DOMAIN_GPU] += watts;
+        *APPEND(view->gpus, view->n_gpus) =
+            (struct node_gpu){xstrdup(gpu->name), watts, gpu->utilization, gpu->memory_bytes};
+    }
+}
+
+static void add_events(struct node_figures *node, struct sampler *sampler)
+{
+    for (size_t event = 0; event < node->n_counters; event++) {
+        struct run_counter *counter = &node->counters[event];
+        *counter = (struct run_counter){xstrdup(sampler->columns[COLUMN_EVENTS + event]), NAN,
+                                        ledger_coverage(sampler->ledger, event)};
         for (int cpu = TRACK_NODE; cpu < sampler->ledger->cpu_limit; cpu++) {
             const struct latest_cell *cell =
                 latest_cell(&sampler->latest, cpu, COLUMN_EVENTS + event);
-            view->values[event] = add_measured(view->values[event], cell->value);
-            view->totals[event] = add_measured(view->totals[event], cell->total);
+            counter->value = add_measured(counter->value, cell->value);
+            node->since_start[event] = add_measured(node->since_start[event], cell->total);
         }
     }
 }
 
-struct node_view *node_view_new(struct sampler *sampler, const struct devices *devices)
+struct node_view *node_view_new(struct sampler *sampler)
 {
     const struct ledger *ledger = sampler->ledger;
     const struct topology *topology = sampler->topology;
     struct node_view *view = xcalloc(1, sizeof(*view));
     *view = (struct node_view){.time_us = sampler->latest.time_us,
                                .interval_s = sampler->latest.span_s,
-                               .n_events = ledger->layout.n_events,
-                               .n_cpu_events = ledger->layout.n_cpu_events,
-                               .meters = list_meters(&sampler->energy)};
-    add_events(view, sampler);
+                               .metrics = metrics_ref(sampler->plan->metrics),
+                               .node = figures_new(ledger->layout.n_events)};
+    add_events(&view->node, sampler);
     for (size_t i = 0; i < topology->n_cpus; i++)
         if (cpus_has(&topology->online, topology->cpus[i].cpu) &&
             topology->cpus[i].cpu < ledger->cpu_limit)
@@ -136,28 +151,35 @@ struct node_view *node_view_new(struct sampler *sampler, const struct devices *d
         view->total_j[domain] = ledger->total_j[domain];
         view->unattributed_j[domain] = ledger->unattributed_j[domain];
     }
-    double gpu_w;
-    view->gpus = devices_gpus(devices, &gpu_w);
-    if (sampler->energy.gpus_metered)
-        view->power_w[DOMAIN_GPU] = gpu_w;
+    add_meters(view, &sampler->energy);
+    add_gpus(view, sampler->sources->outputs.gpus);
     return view;
+}
+
+static void figures_release(struct node_figures *figures)
+{
+    free(figures->counters);
+    free(figures->since_start);
 }
 
 void node_view_free(struct node_view *view)
 {
     if (!view)
         return;
-    for (struct node_cpu *row = view->cpus; row < view->cpus + view->n_cpus; row++) {
-        listing_release(&(struct listing){row->jobs, row->n_jobs});
-        free(row->values);
-        free(row->totals);
+    for (size_t i = 0; i < view->n_cpus; i++) {
+        listing_release(&(struct listing){view->cpus[i].jobs, view->cpus[i].n_jobs});
+        figures_release(&view->cpus[i].figures);
     }
-    listing_release(&(struct listing){view->events, view->n_events});
+    for (size_t i = 0; i < view->node.n_counters; i++)
+        free(view->node.counters[i].name);
+    for (size_t i = 0; i < view->n_meters; i++)
+        free(view->meters[i].name);
+    for (size_t i = 0; i < view->n_gpus; i++)
+        free(view->gpus[i].name);
+    figures_release(&view->node);
+    metrics_unref(view->metrics);
     free(view->cpus);
-    free(view->values);
-    free(view->totals);
-    free(view->coverage);
-    json_decref(view->meters);
-    json_decref(view->gpus);
+    free(view->meters);
+    free(view->gpus);
     free(view);
 }

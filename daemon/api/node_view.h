@@ -1,21 +1,40 @@
 /* The node in its last interval, with a power for every CPU. */
 #pragma once
 
-#include "lib/runs/run.h"
-#include "lib/util/json.h"
+#include "lib/events/metrics.h"
 #include "lib/util/topology.h"
 
-struct devices;
 struct sampler;
+
+/* What one CPU or the whole node counted. */
+struct node_figures {
+    double busy_s;
+    struct run_counter *counters; /* the names are the view's */
+    double *since_start;          /* one for each counter */
+    size_t n_counters;
+};
 
 struct node_cpu {
     struct cpu_place place;
     char **jobs; /* the ids of those charged with some of it */
     size_t n_jobs;
-    double busy_s, total_busy_s;
-    double *values, *totals; /* one for each of the first n_cpu_events */
+    struct node_figures figures;
+    double total_busy_s;
     double power_w;
     int power_method; /* enum energy_method */
+};
+
+struct node_meter {
+    char *name;
+    const char *source;
+    enum domain domain;
+    int package; /* or -1 */
+    double power_w;
+};
+
+struct node_gpu {
+    char *name;
+    double power_w, utilization, memory_bytes;
 };
 
 /* The latest whole interval, and beside it totals since the daemon started. Before the first tick
@@ -23,19 +42,20 @@ struct node_cpu {
 struct node_view {
     int64_t time_us;
     double interval_s;
-    char **events;
-    size_t n_events, n_cpu_events;
-    double *values, *totals, *coverage; /* of the whole node, one for each event */
-    struct node_cpu *cpus;              /* the online ones */
+    struct metrics *metrics; /* those that go with these counters */
+    struct node_figures node;
+    struct node_cpu *cpus; /* the online ones */
     size_t n_cpus;
     double power_w[DOMAIN_COUNT];
     double unattributed_w[DOMAIN_COUNT];
     double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT];
-    json_t *meters; /* [{name, domain, package, source, power_w}] */
-    json_t *gpus;   /* [{gpu, name, power_w, utilization, memory_bytes}] */
+    struct node_meter *meters;
+    size_t n_meters;
+    struct node_gpu *gpus;
+    size_t n_gpus;
 };
 
 /* For the event loop's thread. The view is a copy, which any thread may use. */
-struct node_view *node_view_new(struct sampler *sampler, const struct devices *devices);
+struct node_view *node_view_new(struct sampler *sampler);
 void node_view_free(struct node_view *view);
 DEFINE_AUTO(struct node_view *, node_view_free)

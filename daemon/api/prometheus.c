@@ -3,55 +3,42 @@
 #include "daemon/api/prometheus_text.h"
 #include "lib/util/alloc.h"
 
-/* The member's number, or 0 or 1 for a boolean. `object` may be NULL. */
-static double figure_or_flag(const json_t *object, const char *key)
+void prometheus_add_status(struct buf *out, const struct status_view *status, bool reader)
 {
-    const json_t *member = json_object_get(object, key);
-    return json_is_boolean(member) ? json_is_true(member) : json_get_figure(object, key);
-}
-
-static const struct {
-    const char *section, *key, *name, *help;
-} status_figures[] = {
-    {NULL, "interval_s", "interval_seconds", "The time between samples."},
-    {NULL, "samples", "samples_total", "Samples taken since the daemon started."},
-    {NULL, "cpus", "cpus", "CPUs online."},
-    {NULL, "jobs_running", "jobs_running", "Jobs running on the node."},
-    {NULL, "paused", "paused", "1 while the hardware counters are given back."},
-    {"cost", "cpu_s", "daemon_cpu_seconds_total", "CPU time that the daemon has used."},
-    {"cost", "memory_bytes", "daemon_memory_bytes", "The daemon's resident memory."},
-    {"storage", "failing", "storage_failing", "1 while the database cannot be written."},
-    {"storage", "database_bytes", "storage_database_bytes", "The size of the database."},
-    {"storage", "sample_bytes", "storage_sample_bytes", "The part of it that holds samples."},
-    {"storage", "queued_bytes", "storage_queued_bytes", "Data waiting to be written."},
-};
-
-void prometheus_add_status(struct buf *out, const json_t *status, bool reader)
-{
-    family_add_sample(
-        &(struct family){out, "reader", "1 if this caller sees the node and every job."}, "", "",
-        reader);
+    const struct writer_status *storage = &status->storage;
+    const struct {
+        const char *name, *help;
+        double value;
+    } figures[] = {
+        {"reader", "1 if this caller sees the node and every job.", reader},
+        {"interval_seconds", "The time between samples.", status->interval_s},
+        {"samples_total", "Samples taken since the daemon started.", (double)status->samples},
+        {"cpus", "CPUs online.", status->cpus},
+        {"jobs_running", "Jobs running on the node.", status->jobs_running},
+        {"paused", "1 while the hardware counters are given back.", status->paused},
+        {"daemon_cpu_seconds_total", "CPU time that the daemon has used.", status->cpu_s},
+        {"daemon_memory_bytes", "The daemon's resident memory.", status->memory_bytes},
+        {"storage_failing", "1 while the database cannot be written.", storage->failing},
+        {"storage_database_bytes", "The size of the database.", (double)storage->database_bytes},
+        {"storage_sample_bytes", "The part of it that holds samples.",
+         (double)storage->sample_bytes},
+        {"storage_queued_bytes", "Data waiting to be written.", (double)storage->queued_bytes},
+    };
     family_add_labelled(&(struct family){out, "build_info", "The daemon's version."}, "", "version",
-                        json_get_text(status, "version"), 1);
-    for (size_t i = 0; i < ARRAY_LEN(status_figures); i++) {
-        const char *section = status_figures[i].section;
-        family_add_sample(&(struct family){out, status_figures[i].name, status_figures[i].help}, "",
-                          "",
-                          figure_or_flag(section ? json_object_get(status, section) : status,
-                                         status_figures[i].key));
-    }
+                        CORETALLY_VERSION, 1);
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++)
+        family_add_sample(&(struct family){out, figures[i].name, figures[i].help}, "", "",
+                          figures[i].value);
 
     struct family losses = {out, "losses_total", "What the daemon could not measure or keep."};
-    json_t *counts = json_object_get(status, "losses"), *item;
-    const char *kind;
-    json_object_foreach (counts, kind, item)
-        family_add_labelled(&losses, "", "kind", kind, json_get_figure(counts, kind));
+    for (size_t i = 0; i < status->n_losses; i++)
+        family_add_labelled(&losses, "", "kind", status->losses[i].kind,
+                            (double)status->losses[i].count);
 
     struct family sources = {out, "source_available", "1 where a source of figures works."};
-    size_t i;
-    json_array_foreach (json_object_get(status, "sources"), i, item)
-        family_add_labelled(&sources, "", "source", json_get_text(item, "name"),
-                            figure_or_flag(item, "available"));
+    for (size_t i = 0; i < status->sources.count; i++)
+        family_add_labelled(&sources, "", "source", status->sources.items[i].name,
+                            status->sources.items[i].available);
 }
 
 static void free_texts(char **texts, size_t count)
@@ -77,37 +64,44 @@ static void add_cpus(struct buf *out, const struct node_view *view, char *const 
         family_add_sample(&busy, labels[i], "", view->cpus[i].total_busy_s);
     struct family counts = {out, "cpu_events_total", "Events counted on each CPU."};
     for (size_t i = 0; i < view->n_cpus; i++)
-        for (size_t event = 0; event < view->n_cpu_events; event++)
+        for (size_t event = 0; event < view->cpus[i].figures.n_counters; event++)
             family_add_sample(&counts, labels[i], events[event],
-                              round(view->cpus[i].totals[event]));
+                              round(view->cpus[i].figures.since_start[event]));
     struct family power = {out, "cpu_power_watts", "Each CPU's power in the latest interval."};
     for (size_t i = 0; i < view->n_cpus; i++)
         family_add_sample(&power, labels[i], "", view->cpus[i].power_w);
     free_texts(labels, view->n_cpus);
 }
 
-static void add_gpus(struct family *family, const json_t *gpus, const char *key)
+static void add_gpus(struct buf *out, const struct node_view *view)
 {
-    size_t i;
-    json_t *gpu;
-    json_array_foreach (gpus, i, gpu) {
-        AUTO_FREE char *labels = xasprintf(",gpu=\"%.0f\"", json_get_figure(gpu, "gpu"));
-        family_add_sample(family, labels, "", json_get_figure(gpu, key));
+    char **labels = xcalloc(view->n_gpus, sizeof(*labels));
+    struct family power = {out, "gpu_power_watts", "Each GPU's power."};
+    for (size_t i = 0; i < view->n_gpus; i++) {
+        labels[i] = xasprintf(",gpu=\"%zu\"", i);
+        family_add_sample(&power, labels[i], "", view->gpus[i].power_w);
     }
+    struct family busy = {out, "gpu_utilization_ratio", "The share of time a GPU was busy."};
+    for (size_t i = 0; i < view->n_gpus; i++)
+        family_add_sample(&busy, labels[i], "", view->gpus[i].utilization);
+    struct family memory = {out, "gpu_memory_bytes", "Memory in use on each GPU."};
+    for (size_t i = 0; i < view->n_gpus; i++)
+        family_add_sample(&memory, labels[i], "", view->gpus[i].memory_bytes);
+    free_texts(labels, view->n_gpus);
 }
 
 void prometheus_add_node(struct buf *out, const struct node_view *view)
 {
-    char **events = xcalloc(view->n_events, sizeof(*events));
+    char **events = xcalloc(view->node.n_counters, sizeof(*events));
     struct family counts = {out, "node_events_total", "Events counted on the whole node."};
-    for (size_t i = 0; i < view->n_events; i++) {
-        events[i] = labels_new("event", view->events[i]);
-        family_add_sample(&counts, events[i], "", round(view->totals[i]));
+    for (size_t i = 0; i < view->node.n_counters; i++) {
+        events[i] = labels_new("event", view->node.counters[i].name);
+        family_add_sample(&counts, events[i], "", round(view->node.since_start[i]));
     }
     struct family coverage = {out, "node_event_coverage_ratio",
                               "The share of the latest interval in which an event was counted."};
-    for (size_t i = 0; i < view->n_events; i++)
-        family_add_sample(&coverage, events[i], "", view->coverage[i]);
+    for (size_t i = 0; i < view->node.n_counters; i++)
+        family_add_sample(&coverage, events[i], "", view->node.counters[i].coverage);
 
     family_add_domains(
         &(struct family){out, "node_energy_joules_total", "Energy by the node's meters."}, "",
@@ -119,10 +113,6 @@ void prometheus_add_node(struct buf *out, const struct node_view *view)
     family_add_domains(&(struct family){out, "node_power_watts", "Power in the latest interval."},
                        "", view->power_w);
     add_cpus(out, view, events);
-    add_gpus(&(struct family){out, "gpu_power_watts", "Each GPU's power."}, view->gpus, "power_w");
-    add_gpus(&(struct family){out, "gpu_utilization_ratio", "The share of time a GPU was busy."},
-             view->gpus, "utilization");
-    add_gpus(&(struct family){out, "gpu_memory_bytes", "Memory in use on each GPU."}, view->gpus,
-             "memory_bytes");
-    free_texts(events, view->n_events);
+    add_gpus(out, view);
+    free_texts(events, view->node.n_counters);
 }

@@ -12,8 +12,7 @@
 /* Past this many runs, the scheduler's come before users' own, and running before ended. */
 #define PROMETHEUS_RUN_LIMIT 1000
 
-/* From the body of /v1/status. */
-void prometheus_add_status(struct buf *out, const json_t *status, bool reader);
+void prometheus_add_status(struct buf *out, const struct status_view *status, bool reader);
 
 void prometheus_add_node(struct buf *out, const struct node_view *view);
 

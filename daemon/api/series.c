@@ -112,8 +112,8 @@ static void await_last_tick(struct backend *backend, const struct run_list *runs
         end_us = MAX(end_us, runs->runs[i]->end_us);
     if (!end_us)
         return;
-    AUTO_JSON json_t *status = backend_status(backend);
-    int64_t interval_us = llround(json_get_figure(status, "interval_s") * US_PER_S);
+    AUTO(status_view_free) struct status_view *status = backend_status(backend);
+    int64_t interval_us = llround(status->interval_s * US_PER_S);
     for (int waited_us = 0; waited_us < TICK_WAIT_US;) {
         uint64_t generation = backend_generation(backend);
         AUTO(node_view_free) struct node_view *node = backend_node(backend);

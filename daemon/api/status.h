@@ -1,12 +1,11 @@
-/* The bodies of /v1/status and /v1/events. For the event loop's thread. */
+/* Gathers the status, and the body of /v1/events. For the event loop's thread. */
 #pragma once
 
-#include "daemon/sampling/devices.h"
+#include "daemon/api/status_view.h"
 #include "daemon/sampling/sampler.h"
 
 struct status_inputs {
     const struct sampler *sampler;
-    const struct devices *devices;
     const struct source_status *cgroups;
     struct writer *writer;
     const char *host_name;
@@ -21,5 +20,5 @@ struct status_inputs {
 /* The CPU time that the daemon and its helper have used. */
 double status_cpu_s(int helper_pid);
 
-json_t *status_to_json(const struct status_inputs *inputs);
+struct status_view *status_view_new(const struct status_inputs *inputs);
 json_t *status_events_to_json(struct sampler *sampler);

@@ -1,4 +1,5 @@
-/* The sources that can block, GPUs and slow power meters, read on a thread of their own. */
+/* Reads the sources that may block, each on a thread of its own, so that one that hangs in its
+ * driver holds up no other. */
 #pragma once
 
 #include "collectors/gpu/nvml.h"
@@ -18,11 +19,6 @@ struct devices *devices_open(struct mailbox *mailbox, struct sampler *sampler,
 void devices_close(struct devices *devices);
 bool devices_idle(const struct devices *devices);
 
-/* Starts a read, unless one is under way or the last was less than a second ago. Its results go to
- * that sampler, so call this whenever the sampler is replaced. */
+/* Starts the reads that are due. Their results go to that sampler, so call this whenever the
+ * sampler is replaced. */
 void devices_poll(struct devices *devices, struct sampler *sampler);
-
-const struct source_status *devices_status(const struct devices *devices);
-
-/* The last readings, as [{gpu, name, power_w, utilization, memory_bytes}], and their power. */
-json_t *devices_gpus(const struct devices *devices, double *power_w);

@@ -1,5 +1,6 @@
 #include "daemon/sampling/energy.h"
 
+#include "collectors/gpu/nvml.h"
 #include "lib/util/alloc.h"
 
 /* A package counts as idle when it was busy for less than this share of a long enough time. */
@@ -31,25 +32,21 @@ char *idle_power_format(const struct idle_power *idle)
     return json_dumps(marks, JSON_STYLE);
 }
 
-void energy_open(struct energy *energy, struct host *host, const struct topology *topology,
-                 struct idle_power *idle)
+void energy_open(struct energy *energy, struct sources *sources, struct idle_power *idle)
 {
-    struct meters *meters = meters_open(host, topology);
-    *energy = (struct energy){.meters = meters, .idle = idle};
+    struct meters *meters = sources->outputs.meters;
+    *energy = (struct energy){.sources = sources,
+                              .meters = meters,
+                              .idle = idle,
+                              .gpus_metered = sources->outputs.gpus->count > 0};
     energy->sums = xcalloc(meters->count, sizeof(*energy->sums));
     energy->pools = xcalloc(meters->count, sizeof(*energy->pools));
-    for (size_t i = 0; i < meters->count; i++) {
+    for (size_t i = 0; i < meters->count; i++)
         energy->sums[i].power_w = NAN;
-        if (meters->all[i].source->slow) {
-            meters->all[i].power_w = meter_read_slow(host, &meters->all[i]);
-            meters->all[i].power_ns = host->monotonic_ns(host);
-        }
-    }
 }
 
 void energy_close(struct energy *energy)
 {
-    meters_close(energy->meters);
     free(energy->sums);
     free(energy->pools);
 }
@@ -57,7 +54,8 @@ void energy_close(struct energy *energy)
 void energy_read(struct energy *energy, struct ledger *ledger, int64_t now_ns)
 {
     const struct meters *meters = energy->meters;
-    meters_read(energy->meters, now_ns, now_ns - energy->read_ns);
+    sources_read(energy->sources, PACE_ENERGY, now_ns);
+    meters_integrate_power(energy->meters, now_ns, now_ns - energy->read_ns);
     energy->read_ns = now_ns;
     energy->late = false;
     if (!ledger) {

@@ -1,7 +1,8 @@
 /* From the meters' readings to the ledger's pools, and what the node last drew. */
 #pragma once
 
-#include "collectors/meters/meters.h"
+#include "collectors/meters/meter.h"
+#include "collectors/sources.h"
 #include "lib/accounting/ledger.h"
 #include "lib/util/json.h"
 
@@ -19,6 +20,7 @@ void idle_power_parse(struct idle_power *idle, const char *document);
 char *idle_power_format(const struct idle_power *idle);
 
 struct energy {
+    struct sources *sources;
     struct meters *meters;
     struct idle_power *idle;
     bool gpus_metered; /* by NVML, which knows the jobs, so GPU meters are only recorded */
@@ -32,8 +34,7 @@ struct energy {
     struct pool *pools;
 };
 
-void energy_open(struct energy *energy, struct host *host, const struct topology *topology,
-                 struct idle_power *idle);
+void energy_open(struct energy *energy, struct sources *sources, struct idle_power *idle);
 void energy_close(struct energy *energy);
 
 /* Reads the meters, and records each in the ledger's last columns. NULL only takes a baseline. */

@@ -1,7 +1,6 @@
 #include "daemon/sampling/sampler.h"
 
 #include "collectors/events/planner.h"
-#include "collectors/perf/schedule.h"
 #include "collectors/topology.h"
 #include "daemon/helper.h"
 #include "lib/util/alloc.h"
@@ -20,70 +19,44 @@ int sampler_plan(const struct config *config, const struct host *host, struct ev
     return 0;
 }
 
-static void open_exact(struct sampler *sampler, const struct config *config)
+static void open_sources(struct sampler *sampler, const struct config *config)
 {
-    struct source_status *status = &sampler->exact_status;
-    const struct event_plan *plan = sampler->plan;
-    struct exact_shape shape =
-        exact_shape_for(sampler->host->cpu_limit, plan->n_natives, schedule_bound(plan));
-    struct error error;
-    int fds[EXACT_FD_COUNT];
-    status->name = "bpf";
-    if (config->attribution != METHOD_EXACT || !sampler->host->real) {
-        source_off(status, "Set attribution = exact.", "BPF is switched off");
-        return;
-    }
-    int result = helper_load_exact(sampler->host->helper, &shape, fds, &error);
-    bool denied = result == -EPERM;
-    if (result == 0)
-        result = exact_open(&shape, fds, &sampler->exact, &error);
-    if (result == 0)
-        source_on(status, "exact attribution, on shared CPUs too");
-    else if (denied)
-        source_off(status, remedy_privilege, "loading the BPF program needs privilege");
-    else
-        source_off(status, "Use Linux 5.19 or later, built with BTF.", "%s", error.text);
+    bool bpf = config->attribution == METHOD_EXACT && sampler->host->real;
+    sampler->sources = sources_open(&(struct source_setup){
+        sampler->host, sampler->topology, sampler->plan, bpf ? helper_load_exact : NULL});
+    const struct source_outputs *outputs = &sampler->sources->outputs;
+    sampler->exact = outputs->exact;
+    sampler->exact_status = *outputs->exact_status;
+    sampler->perf = outputs->perf;
+    sampler->busy_ns = outputs->busy_ns;
 }
 
-static void open_counters(struct sampler *sampler)
+/* The first of the events counted per CPU that has that role and can be counted; or -1. */
+static int find_event(const struct sampler *sampler, enum counter_role role)
 {
-    sampler->perf = perf_new(sampler->host, sampler->plan, sampler->exact);
-    int result = perf_start(sampler->perf, &sampler->topology->online);
-    if (result == 0)
-        return;
-    source_off(&sampler->exact_status, NULL, "the BPF program cannot read these counters: %s",
-               strerror(-result));
-    perf_free(sampler->perf);
-    exact_close(TAKE(sampler->exact));
-    open_counters(sampler);
+    for (size_t i = 0; i < sampler->plan->n_cpu_columns; i++)
+        if (counter_role(sampler->plan->columns[i].name) == role &&
+            !perf_refusal(sampler->perf, i).reason)
+            return (int)i;
+    return -1;
 }
 
 static void open_ledger(struct sampler *sampler)
 {
+    static const char *const own_columns[COLUMN_EVENTS] = FIRST_COLUMNS;
     static uint64_t layouts;
-    const struct event_plan *plan = sampler->plan;
-    const struct meters *meters = sampler->energy.meters;
-    struct layout layout = {.n_events = plan->n_columns,
-                            .n_cpu_events = plan->n_cpu_columns,
-                            .cycles = -1,
-                            .misses = -1,
+    struct layout layout = {.cycles = find_event(sampler, ROLE_CPU_CYCLES),
+                            .misses = find_event(sampler, ROLE_CACHE_MISSES),
                             .serial = ++layouts};
-    *APPEND(sampler->columns, layout.n_columns) = xstrdup("cpu_ns");
-    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-        *APPEND(sampler->columns, layout.n_columns) = xasprintf("%s_uj", domain_names[domain]);
-    for (size_t i = 0; i < plan->n_columns; i++) {
-        *APPEND(sampler->columns, layout.n_columns) = xstrdup(plan->columns[i].name);
-        enum counter_role role = i < plan->n_cpu_columns && !perf_refusal(sampler->perf, i).reason
-                                     ? counter_role(plan->columns[i].name)
-                                     : ROLE_NONE;
-        if (role == ROLE_CPU_CYCLES && layout.cycles < 0)
-            layout.cycles = (int)i;
-        if (role == ROLE_CACHE_MISSES && layout.misses < 0)
-            layout.misses = (int)i;
-    }
-    for (size_t i = 0; i < meters->count; i++)
-        *APPEND(sampler->columns, layout.n_columns) = xasprintf("meter:%s_uj", meters->all[i].name);
-    layout.columns = (const char *const *)sampler->columns;
+    size_t counts[SOURCE_COLUMN_KINDS];
+    for (size_t i = 0; i < COLUMN_EVENTS; i++)
+        *APPEND(sampler->columns, layout.n_columns) = own_columns[i];
+    for (int kind = 0; kind < SOURCE_COLUMN_KINDS; kind++)
+        counts[kind] =
+            sources_add_columns(sampler->sources, kind, &sampler->columns, &layout.n_columns);
+    layout.columns = sampler->columns;
+    layout.n_cpu_events = counts[SOURCE_CPU_EVENT];
+    layout.n_events = counts[SOURCE_CPU_EVENT] + counts[SOURCE_NODE_EVENT];
     sampler->ledger = ledger_new(&layout, sampler->host->cpu_limit);
     sampler->ledger->coarse_time = !sampler->exact;
     latest_open(&sampler->latest, sampler->ledger);
@@ -132,12 +105,10 @@ int sampler_open(const struct config *config, struct host *host, struct idle_pow
         return result;
     }
     sampler->entries = xcalloc(host->cpu_limit, sizeof(*sampler->entries));
-    sampler->busy_ns = xcalloc(host->cpu_limit, sizeof(*sampler->busy_ns));
     sampler->counts = xcalloc(sampler->plan->n_columns, sizeof(*sampler->counts));
     host->read_online(host, &sampler->topology->online);
-    energy_open(&sampler->energy, host, sampler->topology, idle);
-    open_exact(sampler, config);
-    open_counters(sampler);
+    open_sources(sampler, config);
+    energy_open(&sampler->energy, sampler->sources, idle);
     open_ledger(sampler);
     note_packages(sampler);
     explain_missing(sampler);
@@ -149,20 +120,15 @@ void sampler_close(struct sampler *sampler)
 {
     if (!sampler)
         return;
-    for (size_t i = 0; sampler->ledger && i < sampler->ledger->layout.n_columns; i++)
-        free(sampler->columns[i]);
     free(sampler->columns);
     latest_close(&sampler->latest);
     ledger_free(sampler->ledger);
     energy_close(&sampler->energy);
-    cputime_release(&sampler->cputime);
-    perf_free(sampler->perf);
-    exact_close(sampler->exact);
+    sources_close(sampler->sources);
     topology_free(sampler->topology);
     event_plan_free(sampler->plan);
     free(sampler->missing);
     free(sampler->entries);
-    free(sampler->busy_ns);
     free(sampler->counts);
     free(sampler);
 }
@@ -216,8 +182,7 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
     int64_t now_ns = host->monotonic_ns(host);
     ledger_begin(sampler->ledger, (double)(now_ns - sampler->now_ns));
     sampler->now_ns = now_ns;
-    if (!sampler->exact)
-        cputime_read(&sampler->cputime, host, sampler->busy_ns);
+    sources_read(sampler->sources, PACE_SAMPLE, now_ns);
     bool starved = true;
     CPUS_FOREACH (cpu, &sampler->topology->online)
         if (cpu < host->cpu_limit)

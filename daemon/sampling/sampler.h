@@ -2,8 +2,8 @@
  * sampler_finish() the caller charges them. For the event loop's thread. */
 #pragma once
 
-#include "collectors/cputime.h"
 #include "collectors/perf/perf.h"
+#include "collectors/sources.h"
 #include "daemon/config.h"
 #include "daemon/sampling/energy.h"
 #include "daemon/sampling/latest.h"
@@ -18,14 +18,14 @@ struct sampler {
     struct host *host;
     struct event_plan *plan;
     struct topology *topology;
+    struct sources *sources;
     struct exact *exact; /* NULL where there is no BPF */
     struct source_status exact_status;
     struct perf *perf;
-    struct cputime cputime;
     struct energy energy;
     struct ledger *ledger;
     struct latest latest;
-    char **columns;
+    const char **columns;
     char *missing; /* why some figures cannot be measured here, for runs; or NULL */
 
     int64_t now_ns, tick_ns; /* of the last sample, and of the last tick */

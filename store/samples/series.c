@@ -199,8 +199,7 @@ static int load(sqlite3 *db, const struct run *run, int64_t step_us, struct seri
     AUTO_STEPS struct steps steps = {run->start_us, run->end_us, run->start_us, step_us};
     if (step_us % MINUTE_US == 0)
         steps.origin_us -= run->start_us % MINUTE_US;
-    static const char *const first[COLUMN_EVENTS] = {"cpu_ns", "package_uj", "dram_uj", "node_uj",
-                                                     "gpu_uj"};
+    static const char *const first[COLUMN_EVENTS] = FIRST_COLUMNS;
     for (size_t i = 0; i < COLUMN_EVENTS + run->n_counters; i++)
         names_find(&steps.columns,
                    i < COLUMN_EVENTS ? first[i] : run->counters[i - COLUMN_EVENTS].name);

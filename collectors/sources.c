@@ -1,0 +1,126 @@
+#include "collectors/sources.h"
+
+#include "collectors/meters/meter.h"
+#include "lib/util/alloc.h"
+
+/* Sources open in this order and close in the reverse. Each energy domain goes to the first that
+ * has meters for it: RAPL's psys is a poor stand-in for a real meter of the node, so hwmon comes
+ * before it. */
+#define EACH_SOURCE(ROW)                                                                           \
+    ROW(bpf_source)                                                                                \
+    ROW(perf_source)                                                                               \
+    ROW(cputime_source)                                                                            \
+    ROW(hwmon_source)                                                                              \
+    ROW(rapl_perf_source)                                                                          \
+    ROW(powercap_source)                                                                           \
+    ROW(amd_msr_source)                                                                            \
+    ROW(cray_source)                                                                               \
+    ROW(nvml_source)
+
+#define DECLARE(driver) extern const struct source_driver driver;
+#define ADDRESS(driver) &(driver),
+EACH_SOURCE(DECLARE)
+static const struct source_driver *const drivers[] = {EACH_SOURCE(ADDRESS)};
+
+static void open_source(struct source *source)
+{
+    const char *const *totals = source->driver->totals;
+    for (; totals && totals[source->n_totals]; source->n_totals++)
+        source_add_column(source, SOURCE_TOTAL, totals[source->n_totals]);
+    source->amounts = missing_figures(source->n_totals);
+    source->status.name = source->driver->name;
+    source->driver->open(source);
+}
+
+struct sources *sources_open(const struct source_setup *setup)
+{
+    struct sources *sources = xcalloc(1, sizeof(*sources));
+    *sources = (struct sources){.setup = *setup, .count = ARRAY_LEN(drivers)};
+    sources->outputs.meters = meters_new();
+    sources->all = xcalloc(sources->count, sizeof(*sources->all));
+    sources->reading = xcalloc(sources->count, sizeof(*sources->reading));
+    for (size_t row = 0; row < sources->count; row++) {
+        sources->all[row] = (struct source){drivers[row], &sources->setup, &sources->outputs};
+        open_source(&sources->all[row]);
+    }
+    sources->setup.topology = NULL;
+    return sources;
+}
+
+static void close_source(struct source *source)
+{
+    if (source->driver->close)
+        source->driver->close(source);
+    while (source->n_columns)
+        free(source->columns[--source->n_columns].name);
+    free(source->columns);
+    free(source->amounts);
+}
+
+static void free_unless_reading(struct sources *sources)
+{
+    for (size_t row = 0; row < sources->count; row++)
+        if (sources->reading[row])
+            return;
+    meters_free(sources->outputs.meters);
+    free(sources->reading);
+    free(sources->all);
+    free(sources);
+}
+
+void sources_close(struct sources *sources)
+{
+    if (!sources)
+        return;
+    sources->closed = true;
+    for (size_t row = sources->count; row-- > 0;)
+        if (!sources->reading[row])
+            close_source(&sources->all[row]);
+    free_unless_reading(sources);
+}
+
+size_t sources_add_columns(const struct sources *sources, enum source_column_kind kind,
+                           const char ***names, size_t *count)
+{
+    size_t before = *count;
+    for (const struct source *each = sources->all; each < sources->all + sources->count; each++)
+        for (size_t i = 0; i < each->n_columns; i++)
+            if (each->columns[i].kind == kind)
+                *APPEND(*names, *count) = each->columns[i].name;
+    return *count - before;
+}
+
+void sources_report(const struct sources *sources, struct source_statuses *statuses)
+{
+    for (const struct source *each = sources->all; each < sources->all + sources->count; each++)
+        if (each->driver->report)
+            each->driver->report(each, statuses);
+        else
+            source_statuses_add(statuses, &each->status);
+}
+
+void sources_read(struct sources *sources, enum source_pace pace, int64_t now_ns)
+{
+    for (struct source *each = sources->all; each < sources->all + sources->count; each++)
+        if (each->driver->pace == pace && each->driver->read)
+            each->driver->read(each, now_ns);
+}
+
+void sources_begin_read(struct sources *sources, size_t row)
+{
+    sources->reading[row] = true;
+}
+
+bool sources_end_read(struct sources *sources, size_t row)
+{
+    struct source *source = &sources->all[row];
+    sources->reading[row] = false;
+    if (sources->closed) {
+        close_source(source);
+        free_unless_reading(sources);
+        return false;
+    }
+    if (source->driver->publish)
+        source->driver->publish(source);
+    return true;
+}

@@ -1,0 +1,54 @@
+#include "daemon/api/status_view.h"
+
+void status_view_free(struct status_view *view)
+{
+    free(view->host_name);
+    free(view->sources.items);
+    free(view->losses);
+    free(view);
+}
+
+static json_t *sources_to_json(const struct source_statuses *statuses)
+{
+    json_t *sources = json_array();
+    for (size_t i = 0; i < statuses->count; i++) {
+        const struct source_status *status = &statuses->items[i];
+        json_array_append_new(sources,
+                              json_pack("{s:s, s:b, s:o, s:o, s:o}", "name", status->name,
+                                        "available", status->available, "reason",
+                                        json_text(status->available ? NULL : status->text),
+                                        "remedy", json_text(status->remedy), "detail",
+                                        json_text(status->available ? status->text : NULL)));
+    }
+    return sources;
+}
+
+static json_t *storage_to_json(const struct writer_status *store)
+{
+    return json_pack(
+        "{s:b, s:o, s:o, s:I, s:I, s:I, s:o, s:o}", "failing", store->failing, "reason",
+        json_text(store->failing ? store->reason : NULL), "set_aside",
+        json_text(store->set_aside[0] ? store->set_aside : NULL), "database_bytes",
+        (json_int_t)store->database_bytes, "sample_bytes", (json_int_t)store->sample_bytes,
+        "queued_bytes", (json_int_t)store->queued_bytes, "oldest_full_resolution",
+        json_time(store->oldest_full_us), "oldest_minute", json_time(store->oldest_minute_us));
+}
+
+json_t *status_view_to_json(const struct status_view *view)
+{
+    json_t *losses = json_object();
+    for (size_t i = 0; i < view->n_losses; i++)
+        json_object_set_new(losses, view->losses[i].kind,
+                            json_integer((json_int_t)view->losses[i].count));
+    json_t *cost = json_pack("{s:o, s:o, s:o}", "cpu_s", json_figure(view->cpu_s),
+                             "cpu_us_per_sample", json_figure(view->cpu_us_per_sample),
+                             "memory_bytes", json_count(view->memory_bytes));
+    return json_pack("{s:s, s:o, s:o, s:f, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o}",
+                     "version", CORETALLY_VERSION, "host", json_text(view->host_name), "started",
+                     json_time(view->started_us), "interval_s", view->interval_s, "samples",
+                     (json_int_t)view->samples, "cpus", view->cpus, "jobs_running",
+                     view->jobs_running, "attribution", view->exact ? "exact" : "cpus", "paused",
+                     view->paused, "paused_until", json_time(view->paused_until_us), "sources",
+                     sources_to_json(&view->sources), "cost", cost, "losses", losses, "storage",
+                     storage_to_json(&view->storage));
+}
