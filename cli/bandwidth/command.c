@@ -165,7 +165,7 @@ static int check_no_jobs(const char *socket, struct error *error)
     return result;
 }
 
-/* Having no daemon, or no right to change its matrix, is no failure of the measurement. */
+/* The measurement has succeeded even if there is no daemon, or we may not store its matrix. */
 static int store(const char *socket, const struct bandwidth *matrix, bool force)
 {
     struct error error;

@@ -8,7 +8,7 @@
 #include "cli/commands/args.h"
 #include "lib/util/alloc.h"
 
-/* Enough to fill any link, and little for a GPU to spare. */
+/* Large enough to saturate any link, and small beside a GPU's memory. */
 #define GPU_BYTES ((size_t)256 << 20)
 
 struct bench {

@@ -23,7 +23,7 @@ struct numa {
     size_t count;
 };
 
-/* Threads that work in step, each bound to one CPU. */
+/* Threads that copy at the same time, each bound to one CPU. */
 struct team {
     hwloc_topology_t topology;
     void (*work)(struct team *team, size_t member);
@@ -46,7 +46,8 @@ struct member {
 int numa_open(struct numa **opened, struct error *error)
 {
     AUTO(numa_close) struct numa *numa = xcalloc(1, sizeof(*numa));
-    /* Without the flag, a site's HWLOC_XMLFILE would turn binding off without a word. */
+    /* Without this flag, hwloc would silently stop binding threads where a site sets
+     * HWLOC_XMLFILE. */
     if (hwloc_topology_init(&numa->topology) < 0 ||
         hwloc_topology_set_flags(numa->topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM) < 0 ||
         hwloc_topology_load(numa->topology) < 0)
@@ -79,7 +80,8 @@ size_t numa_count(const struct numa *numa)
 
 struct memory_node numa_describe(const struct numa *numa, size_t node)
 {
-    /* hwloc lends a node without CPUs those nearby; the kernel numbers their own node first. */
+    /* hwloc gives a node without CPUs (such as HBM) the CPUs of the node beside it. Linux gives the
+     * node that really has them the lower number, so they count for that one. */
     hwloc_obj_t object = numa->nodes[node].object;
     hwloc_bitmap_t own = hwloc_bitmap_dup(object->cpuset);
     for (size_t i = 0; i < numa->count; i++)
@@ -200,7 +202,8 @@ static double time_team(struct team *team, hwloc_const_cpuset_t cpus, size_t lim
         return NAN;
     AUTO_FREE struct member *members = xcalloc(team->size, sizeof(*members));
 
-    /* The gate holds them until the barrier knows how many could be started. */
+    /* The threads wait at this lock until the barrier is set up for the number that could be
+     * started. */
     pthread_mutex_init(&team->gate, NULL);
     pthread_mutex_lock(&team->gate);
     unsigned started = 0;

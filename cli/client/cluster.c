@@ -90,7 +90,8 @@ static void finish(const struct round *round, CURL *curl, CURLcode code)
     int result = transfer_result(transfer, code, &error);
     if (result == 0)
         result = transfer_parse(&transfer->answer, &answer, &error);
-    /* These leave out the name and the time, so that nodes with one fault can share a line. */
+    /* These messages omit the node's name and the time, so that nodes with the same fault can be
+     * reported on one line. */
     if (code == CURLE_OPERATION_TIMEDOUT)
         error_format(&error, "no answer within %g s", round->options->timeout_ms / 1e3);
     else if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST)

@@ -14,7 +14,7 @@
 struct expansion {
     struct hostlist *list;
     json_t *seen;
-    size_t made; /* with repeats, which cost time too */
+    size_t made; /* repeats included, since they take time too */
     char name[NAME_LIMIT + 1];
     struct error *error;
 };

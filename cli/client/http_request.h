@@ -19,7 +19,7 @@ struct transfer {
 void transfer_open(struct transfer *transfer, const char *url, long timeout_ms);
 void transfer_close(struct transfer *transfer);
 
-/* What came of it, given libcurl's result, with the error codes of cli/client/client.h. */
+/* Turns libcurl's result and the HTTP status into the error codes of cli/client/client.h. */
 int transfer_result(struct transfer *transfer, CURLcode code, struct error *error);
 
 /* An answer as a JSON object, a new reference. */

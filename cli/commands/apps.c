@@ -30,7 +30,7 @@ static void show_apps(json_t *answer)
     table_print(&table, stdout);
 }
 
-/* Members that are no spreads themselves, such as "metrics", hold more of them. */
+/* A member such as "metrics" is not a spread itself, but an object of spreads. */
 static void add_spreads(struct table *table, json_t *spreads, const char *group)
 {
     static const char *const columns[] = {"mean", "stddev", "min", "max"};

@@ -10,7 +10,7 @@
 /* getopt_long() reports a flag as its index plus this, clear of every letter. */
 enum { FIRST_FLAG = 256 };
 
-/* These outlive a call because they may come on either side of the subcommand. */
+/* Global, because these flags may come before or after the subcommand. */
 static const char *socket_flag;
 static bool json_flag, help_flag;
 static const char *command;
@@ -162,7 +162,7 @@ bool args_parse(int argc, char **argv, const struct usage *usage, struct args *a
                                    (int)strcspn(usage->synopsis, "\n"), usage->synopsis);
     else if (args->n_operands > usage->most)
         args->status = usage_error("unexpected argument \"%s\"", args->operands[usage->most]);
-    else if (usage->least && !*args->operands[0]) /* as an unset shell variable leaves it */
+    else if (usage->least && !*args->operands[0]) /* as from an unset shell variable */
         args->status = usage_error("the first argument is empty");
     return !args->status;
 }

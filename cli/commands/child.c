@@ -22,7 +22,7 @@ void child_prepare(struct child *child)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-/* What the terminal sent before the fork has reached only this process. */
+/* A signal that the terminal sent before the fork did not reach the child. */
 static void pass_on_early_keys(pid_t pid)
 {
     sigset_t pending;

@@ -7,7 +7,7 @@
 
 struct child {
     sigset_t held, inherited_mask;
-    bool not_started; /* it could not be executed; that has been said */
+    bool not_started; /* it could not be executed, and the error was printed */
     bool interrupted; /* it died of an interrupt from the terminal */
 };
 

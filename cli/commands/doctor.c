@@ -6,7 +6,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
-/* A machine without a source is in order; a PROBLEM needs an admin. */
+/* A source that the machine lacks is not a fault. PROBLEM is for what an admin must fix. */
 static const char OK[] = "ok", MISSING[] = "missing", PROBLEM[] = "problem";
 
 static void add_check(json_t *checks, const char *name, const char *state, const char *detail,

@@ -75,7 +75,7 @@ static const struct formula *formula_here(struct catalog *catalog, const struct 
     return formula ? formula : metrics_formula(metrics, index, 0);
 }
 
-/* With the codes of its events, or why one has none. */
+/* A metric with the code of each event that it uses, or the reason why that has none. */
 static json_t *show_metric(struct catalog *catalog, const char *name, const struct formula *formula)
 {
     json_t *report = metric_json(name, formula);
@@ -233,7 +233,7 @@ static json_t *eval_metric(struct catalog *catalog, const struct metrics *metric
         AUTO_FREE char *name = xasprintf("%s_j", domain_names[domain]);
         inputs->energy_j[domain] = given_value(inputs, name);
     }
-    /* The sums of domains may be given whole. */
+    /* The user may give a sum over energy domains in place of its parts. */
     double *package_j = &inputs->energy_j[DOMAIN_PACKAGE];
     *package_j = isnan(*package_j) ? given_value(inputs, "cpu_energy_j") : *package_j;
     *package_j = isnan(*package_j) ? given_value(inputs, "energy_j") : *package_j;

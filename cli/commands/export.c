@@ -50,7 +50,7 @@ static int export_lines(struct export *export, struct error *error)
     return 0;
 }
 
-/* Opens and locks the state file, so that two exports never take turns with one cursor. */
+/* Opens and locks the state file, so that two exports cannot use the same cursor at once. */
 static int open_state(const char *path, int64_t *cursor, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
@@ -103,7 +103,8 @@ static int run_export(struct export *export, const char *output, const char *sta
     AUTO_CLOSE int state_fd = state ? open_state(state, &export->cursor, error) : -1;
     if (state && state_fd < 0)
         return state_fd;
-    /* Asked first, so that an earlier file is not emptied for nothing. */
+    /* Ask the daemon before opening the output, so that a failure does not truncate an existing
+     * file. */
     AUTO_JSON json_t *status = NULL;
     AUTO_FCLOSE FILE *file = NULL;
     int result = client_get(export->socket, "/v1/status", &status, error);
@@ -119,7 +120,7 @@ static int run_export(struct export *export, const char *output, const char *sta
     result = csv ? export_csv(export, error) : export_lines(export, error);
     if (result == 0 && (file || state))
         result = make_durable(export->out, file ? output : "standard output", error);
-    /* Half a line would spoil the runs that the next export adds. */
+    /* A partial line would corrupt the first run that the next export appends. */
     if (result < 0 && start >= 0 && ftruncate(fileno(file), start) < 0)
         error_format(error, "%s; %s may end in half a line", error->text, output);
     return result == 0 && state ? save_state(state_fd, state, export->cursor, error) : result;

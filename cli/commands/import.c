@@ -106,7 +106,8 @@ static int refuse(struct import *import, const char *path, const struct error *e
     return 0;
 }
 
-/* This and the next two fail for the daemon's sake alone, and refuse a file that is at fault. */
+/* This function and the next two return an error only if the daemon fails. A bad file is reported
+ * through refuse(), and the import goes on. */
 static int send_checked(struct import *import, const char *path, struct input *input,
                         struct error *error)
 {
@@ -118,7 +119,8 @@ static int send_checked(struct import *import, const char *path, struct input *i
     return result;
 }
 
-/* The daemon takes all of a batch or none, so its files need reading here only if it took none. */
+/* The daemon stores all of a batch or none. Only after a refusal are its files checked here, to
+ * find the bad one. */
 static int send_batch(struct import *import, struct error *error)
 {
     const char *text = buf_text(&import->batch);
@@ -146,7 +148,8 @@ static int import_file(struct import *import, const char *path, struct error *er
     int result = import->batch.length + size > BATCH_BYTES ? send_batch(import, error) : 0;
     if (result < 0)
         return result;
-    /* A request would end at a NUL, and the check names its line. */
+    /* A NUL would cut the request short, so such a file goes through the check, which names the
+     * line. */
     if (size > BATCH_BYTES || memchr(text, '\0', size))
         return send_checked(import, path, &input, error);
     *APPEND(import->pieces, import->n_pieces) = (struct piece){path, import->batch.length, size};

@@ -37,7 +37,8 @@ static void take_reply(void *context, size_t node, int result, json_t *answer, c
 
 static bool belongs_with(const struct run *run, const struct run *latest)
 {
-    /* Whoever names the nodes vouches for an id that is a user's own. */
+    /* An import never merges ids that users chose. Here the caller has named the nodes, so such ids
+     * are merged too. */
     struct run early = *latest, other = *run;
     early.start_us -= SKEW_US;
     early.scope = other.scope = SCOPE_SYSTEM;

@@ -16,7 +16,8 @@ static int print_csv(const struct args *args, const struct query *query, struct 
 
 int query_judge(const json_t *answer)
 {
-    /* One run that is in the daemon's memory is whole without the database. */
+    /* The warning says that the database is unreadable. That leaves a list incomplete, but not a
+     * single run. */
     const char *warning = json_get_text(answer, "warning");
     if (!warning || json_object_get(answer, "id"))
         return 0;
@@ -46,7 +47,7 @@ int query_run(const struct args *args, const struct query *query)
 
 void query_add_time(struct buf *path, const char *name, const char *text)
 {
-    /* Only a date without a zone is still a time with one added. */
+    /* The text still parses with a "Z" appended only if it is a date without a zone. */
     AUTO_FREE char *as_utc = xasprintf("%sZ", text ? text : "");
     int64_t time_us;
     if (time_parse(as_utc, 0, &time_us, NULL) < 0) {

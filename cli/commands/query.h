@@ -17,7 +17,8 @@ struct query {
 /* Prints the answer, and gives the exit status. */
 int query_run(const struct args *args, const struct query *query);
 
-/* The exit status for an answer that has been shown; complains if it is only part of the truth. */
+/* The exit status for an answer that has been shown. Complains if the answer lacks the stored
+ * runs. */
 int query_judge(const json_t *answer);
 
 /* Adds a time as the user typed it, if any. Without a zone it is local, like the times shown. */

@@ -35,7 +35,7 @@ static int pin(const char *list, struct error *error)
     cpu_set_t mask[CPU_LIMIT / CPU_SETSIZE] = {0};
     CPUS_FOREACH (cpu, &wanted)
         CPU_SET_S(cpu, sizeof(mask), mask);
-    /* The kernel drops the CPUs that we may not use without a word, unless none is left. */
+    /* The kernel silently drops the CPUs that we may not use, and fails only if none is left. */
     bool taken = sched_setaffinity(0, sizeof(mask), mask) == 0 &&
                  sched_getaffinity(0, sizeof(mask), mask) == 0;
     CPUS_FOREACH (cpu, &wanted)

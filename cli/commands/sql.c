@@ -30,7 +30,8 @@ static const char *cell_text(sqlite3_stmt *row, int column, struct buf *scratch)
     return buf_text(scratch);
 }
 
-/* Each of the three takes the result of the first step, and returns that of the last. */
+/* Each of the three printers below takes the result of the first sqlite3_step(), and returns that
+ * of the last. */
 
 static int show_table(sqlite3_stmt *rows, int step)
 {

@@ -94,8 +94,8 @@ static void give_up(UNUSED int number)
     _exit(strict ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-/* On a busy node the time may have gone in waiting for a CPU. Now that the hook has one, it needs
- * only a moment to save the event. */
+/* On a busy node the hook may have spent its time waiting for a CPU. It is running now, so it gets
+ * a moment more to spool the event. */
 static void grant_grace(UNUSED int number)
 {
     signal(SIGALRM, give_up);
@@ -215,7 +215,7 @@ static int deliver(const struct job_event *event, const struct options *options,
 {
     AUTO_BUF struct buf answer = {0};
     int status = event_send(event, options->socket, ANSWER_TIMEOUT_MS, &answer, error);
-    /* Run by the job's user, the hook may not claim all that the environment says. */
+    /* When the job's user runs the hook, the daemon refuses the fields that only admins may set. */
     if (status == 403 && !json_equal(event->body, options->fields)) {
         struct job_event plain = {event->kind, event->id, event->time_us, options->fields};
         buf_clear(&answer);

@@ -7,7 +7,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
-/* The spool is usually in memory, and the daemon may be off for months. */
+/* The spool is bounded because it is usually on tmpfs, and the daemon may be off for months. */
 #define SPOOL_LIMIT 20000
 
 DEFINE_AUTO(DIR *, closedir)
@@ -28,7 +28,8 @@ static bool is_full(DIR *spool)
 int event_spool(const struct job_event *event, const char *socket_path, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s.spool", socket_path);
-    /* The daemon's user owns the folder above, and must not be able to send root elsewhere. */
+    /* The daemon's user owns the parent folder, and must not be able to redirect root's write with
+     * a symbolic link. */
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     AUTO(closedir) DIR *spool = folder < 0 ? NULL : fdopendir(folder);
     if (!spool)

@@ -11,7 +11,7 @@
 /* Keeps a system with dependent columns solvable, and is lost in the rounding of any other. */
 #define LEAST_RIDGE 1e-13
 
-/* A column with less than this of its own is a combination of the others. */
+/* A column counts as a combination of the others if less than this of it is independent of them. */
 #define LEAST_PIVOT 1e-9
 
 /* An error this small, on a target of length 1, is rounding. */

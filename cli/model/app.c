@@ -19,7 +19,8 @@ static const char *const other_columns[] = {"id",           "run",       "start"
                                             "exit_code",    "frequency", "cpu_s",
                                             "papi_tot_cyc", "runtime_s", "measured_share"};
 
-/* A clock would predict the runtime perfectly, and hide the effect of everything else. */
+/* A counter that is really a clock would predict the runtime perfectly, and hide the effect of all
+ * the others. */
 static bool is_clock(const char *name)
 {
     static const char *const parts[] = {"cpu-clock",    "task-clock",

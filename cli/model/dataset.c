@@ -5,7 +5,8 @@
 #include "cli/model/statistics.h"
 #include "lib/util/alloc.h"
 
-/* A column goes if its gaps would cost more than this share of the rows. */
+/* A column is dropped if keeping it would lose more than this share of the rows to its empty
+ * cells. */
 #define MOST_ROWS_LOST 0.5
 
 #define TYPICAL_SAMPLE 2000
@@ -64,7 +65,8 @@ void note_gaps(struct input_table *table, const struct column *column, const cha
                  table->n_rows, input_table_line(table, first, "first in").text, outcome);
 }
 
-/* Takes columns from the fullest down, and for each gives up either its gaps' rows or itself. */
+/* Goes through the columns, fullest first. For each it drops either the rows where that column is
+ * empty, or the column. */
 static void settle_gaps(struct input_table *table, struct rows *rows, bool *kept)
 {
     size_t least = MAX((size_t)(rows->count * (1 - MOST_ROWS_LOST)), SEARCH_MIN_ROWS);

@@ -1,4 +1,4 @@
-/* A table made fit for regression: complete rows, and no column that says nothing new. */
+/* A table prepared for regression: only complete rows, and no constant or duplicate column. */
 #pragma once
 
 #include "cli/model/input_table.h"

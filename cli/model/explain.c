@@ -6,7 +6,8 @@
 
 #define SAMPLE_ROWS 2000
 
-/* From this correlation a counter follows another in a what-if; from the next, they rank as one. */
+/* Rank correlations between two counters. From FOLLOWS up, a what-if that changes one changes the
+ * other. From ALIKE up, the ranking lists them as one. */
 #define FOLLOWS 0.5
 #define ALIKE 0.95
 
@@ -65,11 +66,12 @@ void explain_ranges(const struct problem *problem, const struct rows *rows, stru
 struct importance {
     double share;       /* of the predicted value */
     double coefficient; /* the sum of its terms' */
-    double effect;      /* on the prediction, of a tenth more of this counter alone */
+    double effect;      /* on the prediction, of raising this counter alone by 10% */
     json_t *entry;      /* borrowed from the ranking, once it is there */
 };
 
-/* Terms that cancel each other count by their sizes, so that shares stay within the whole. */
+/* Shares come from the terms' absolute values, so that terms of opposite sign cannot give a share
+ * above 100%. */
 static void add_row(const struct model_set *set, const struct model *model, const double *row,
                     double weight, struct importance *counters)
 {

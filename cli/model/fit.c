@@ -119,7 +119,8 @@ static json_t *fit_cycles(const struct input_table *table, struct dataset *datas
         streq(problem.form, "mummi"))
         return NULL;
     bool usable[MODEL_MAX_INPUTS];
-    /* The scheduler's events come with the passing of time, and would pass for its cause. */
+    /* Context switches and migrations grow with the runtime, and a fit would mistake them for its
+     * cause. */
     for (int i = 0; i < (int)set->n_inputs; i++)
         usable[i] = dataset->usable[i] && i != cycles &&
                     !streq(set->inputs[i].name, "context-switches") &&

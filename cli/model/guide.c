@@ -42,7 +42,7 @@ double guide_blend(const struct problem *problem, const struct rows *sample, dou
 void guide_add(const struct problem *problem, const struct rows *sample, const struct rows *rows,
                struct model *model)
 {
-    /* It reads only what the model does, so that a prediction needs no further column. */
+    /* The guide uses only the model's own inputs, so that a prediction needs no further column. */
     bool usable[MODEL_MAX_INPUTS];
     for (int i = 0; i < (int)problem->set->n_inputs; i++)
         usable[i] = problem->usable[i] && model_uses(problem->set, model, i);

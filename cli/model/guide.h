@@ -1,5 +1,5 @@
-/* The rate form, none of whose costs is negative, is seldom the best but is never far wrong on
- * work of another kind. These functions use it to steady a model of another form. */
+/* The rate form has no negative coefficient. It is seldom the most accurate, but it extrapolates
+ * safely to other workloads, so these functions use it to stabilize a model of another form. */
 #pragma once
 
 #include "cli/model/forms.h"

@@ -6,7 +6,7 @@
 
 #define NO_FIELD SIZE_MAX
 
-/* Where a wanted column is. A second field of the same name is its twin. */
+/* The position of a wanted column. `twin` is that of a second column with the same name. */
 struct place {
     size_t field, twin;
 };

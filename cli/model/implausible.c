@@ -3,7 +3,8 @@
 /* A negative count that was printed as an unsigned one is at least this. */
 #define WRAPPED 0x1p63
 
-/* No processor's clock spans this, and two units are nearly always further apart. */
+/* No CPU's highest and lowest frequency differ by this factor, so a wider range means mixed
+ * units. */
 #define WIDEST_SPAN 50
 
 static bool has_events(const struct input_table *table, size_t row)

@@ -33,7 +33,7 @@ static const struct unit {
     {ENDS_WITH(MICRO SECONDS), KIND_RUNTIME, 1e-6},
     {ENDS_WITH("(m|milli)" SECONDS), KIND_RUNTIME, 1e-3},
     {ENDS_WITH(SECONDS), KIND_RUNTIME, 1},
-    /* In time_min it is more often a minimum. */
+    /* "min" means minutes only alone or as a unit: in time_min it is more often a minimum. */
     {"(^|[[(/])min[])]?$|" ENDS_WITH("minutes"), KIND_RUNTIME, 60},
     {ENDS_WITH("h|hours"), KIND_RUNTIME, 3600},
 };

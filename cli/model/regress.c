@@ -14,7 +14,8 @@
 /* A count this many times its ninth decile may be a wrapped counter. */
 #define SUSPECT_COUNT 30
 
-/* Past this many times the median error a row is an outlier, and soon has no say. */
+/* A row whose error exceeds the median by this factor is an outlier, and its weight falls
+ * quickly. */
 #define OUTLIER 10
 
 static const struct solver variants[N_VARIANTS] = {
@@ -156,7 +157,8 @@ static void sum_products(const struct training *training, const struct model *de
     gram_finish(gram);
 }
 
-/* A form with no room for every counter takes those that tell most in the simplest form. */
+/* If the term limit does not allow every counter, those that explain most in the simplest form are
+ * kept. */
 static void order_counters(struct training *training, const struct form *simplest)
 {
     AUTO_MODEL struct model design;
@@ -210,7 +212,7 @@ static void solve(const struct gram *gram, const struct model *design, struct so
 static struct solver solver_for(const struct form *form, int variant)
 {
     struct solver solver = variants[variant];
-    /* Work cannot take less than no time, so a sum of costs has no negative constant either. */
+    /* A time is never negative, so a sum of non-negative costs gets no negative constant either. */
     solver.free_intercept = !solver.non_negative || form->basis != BASIS_COUNTS;
     /* Powers of one quantity are nearly dependent, and free signs on them extrapolate wildly. */
     if (variant == SPARSE_FREE && form->frequency.count > 1)
@@ -235,7 +237,8 @@ static void reweigh(const struct training *training, const struct model *model, 
     for (size_t i = 0; i < count; i++)
         errors[i] = weights[spread_row(rows, i, count)];
     double median = fmax(quantile(errors, count, 0.5), 1e-9);
-    /* Among few rows the errors are small only because the fit has used them up. */
+    /* With few rows for each term, the residuals understate the real errors, so their floor is
+     * raised. */
     double least = median * (0.5 + 10.0 * model->n_terms / rows->count);
     for (size_t i = 0; i < rows->count; i++) {
         double error = fmax(weights[i], least);
@@ -290,7 +293,8 @@ static void regress_plainly(const struct training *training, const struct model 
     for (int i = 0; i < MUMMI_LEVELS; i++) {
         if (wanted != i && wanted != EVERY_VARIANT)
             continue;
-        /* Counters that fall as the target rises get no coefficient, so a looser level follows. */
+        /* A counter that falls as the target rises gets no coefficient. If none is left, the next
+         * looser selection is tried. */
         for (int level = i; level < MUMMI_LEVELS && !has_counter(&models[i]); level++) {
             model_release(&models[i]);
             solve(&gram, design, solver, allowed + level * design->n_terms, &models[i]);

@@ -7,7 +7,7 @@
 
 #define FOLDS 5
 
-/* Few rows can spare fewer, and more folds cost them little. */
+/* A small table gets more folds: each then holds out fewer rows, and the extra fits are cheap. */
 #define FEW_ROWS 40
 #define FOLDS_OF_FEW 10
 #define FOLDS_OF_MANY 3
@@ -26,7 +26,8 @@
 /* A smaller weight of the rate form is not worth its terms. */
 #define LEAST_WEIGHT 0.1
 
-/* No meter is this exact: such a model is the law by which the target was worked out. */
+/* No meter is this accurate. A smaller error means that the target was computed by this very
+ * formula. */
 #define LAW 1e-3
 
 /* Errors below this are rounding, and equal. */
@@ -34,7 +35,7 @@
 
 struct folds {
     size_t count;
-    size_t units; /* the groups or rows that were dealt out */
+    size_t units; /* the number of groups, or rows, in all folds */
     bool by_group;
     size_t *of_row;
 };
@@ -65,7 +66,7 @@ void rows_sample(const struct rows *rows, size_t most, struct rows *sample)
             sample->at[sample->count++] = rows->at[i];
 }
 
-/* Deals the groups out in turn. Rows are shuffled instead, since tables often repeat a pattern. */
+/* Assigns groups to folds in turn. Rows are shuffled first, since tables often repeat a pattern. */
 static void make_folds(const struct problem *problem, const struct rows *rows, size_t wanted,
                        struct folds *folds)
 {
@@ -127,14 +128,15 @@ static void score_form(const struct training *training, const struct form *form,
     }
 }
 
-/* A narrow win on few workloads is mostly luck, and then the mean of both forms does better. The
- * odds are those of the two losses, with the evidence growing as the root of the units tested. */
+/* The weight of the rate form in a mean with the best form. A narrow win on few workloads is mostly
+ * chance, and the mean then does better. The weight follows the ratio of the two losses, more
+ * sharply with the square root of the number of groups or rows tested. */
 static double weigh_rate(const struct problem *problem, const struct score *scores,
                          struct choice best, size_t units)
 {
     const struct form *rate = form_named("rate", problem->kind);
     bool sparse = best.variant == SPARSE_NON_NEGATIVE || best.variant == SPARSE_FREE;
-    /* A few significant terms are a law that the user should see as it is. */
+    /* A sparse model is easy to read, so it is shown unmixed. */
     if (problem->form || !best.form || best.form == rate || (sparse && !best.form->published))
         return 0;
     double odds = pow(ratio(scores[(best.form - forms) * N_VARIANTS + best.variant].loss,
@@ -163,7 +165,8 @@ static struct choice choose(const struct problem *problem, const struct rows *ro
     }
     free(folds.of_row);
 
-    /* The best of many tries flatters itself, the more so the more terms it has. */
+    /* The lowest of many cross-validation errors is optimistic, more so with more terms, so terms
+     * are penalized. */
     struct choice best = {0};
     double lowest = INFINITY, count = (double)rows->count;
     for (size_t i = 0; i < n_forms * N_VARIANTS; i++) {

@@ -22,5 +22,5 @@ struct outcome {
 
 void search(const struct problem *problem, const struct rows *rows, struct outcome *outcome);
 
-/* At most `most` of the rows, drawn at random but always alike, in their order. */
+/* At most `most` of the rows, drawn with a fixed seed, in their original order. */
 void rows_sample(const struct rows *rows, size_t most, struct rows *sample);

@@ -30,7 +30,8 @@ static json_t *gather_answers(const char *socket, json_t *run)
     json_t *answers =
         json_pack("{so sO so so}", "time", json_time(time(NULL) * US_PER_S), "run", run, "status",
                   ask(socket, "/v1/status"), "events", ask(socket, "/v1/events"));
-    /* A report gets passed on, so it keeps of the status only what explains missing figures. */
+    /* Reports get shared, so this keeps only the part of the status that explains missing
+     * figures. */
     const json_t *status = json_object_get(answers, "status");
     json_object_set_new(answers, "status",
                         json_pack("{sO? sO?}", "host", json_object_get(status, "host"), "sources",

@@ -180,7 +180,7 @@ static void print_metrics(FILE *out, json_t *totals)
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(totals, "metrics"), name, value) {
-        /* That one stands beside the CPU time. */
+        /* cpu_utilization is already shown beside the CPU time. */
         if (json_is_number(value) && !streq(name, "cpu_utilization")) {
             table_cell(&table, name);
             table_cell(&table, show_number(json_number_value(value)).text);
@@ -189,7 +189,8 @@ static void print_metrics(FILE *out, json_t *totals)
     print_section(out, &table);
 }
 
-/* What is null, and the daemon's reason, which usually names some of it. */
+/* The names of the figures that are null, and the daemon's reason, which usually mentions some of
+ * them. */
 struct missing {
     struct buf names;
     const char *reason;

@@ -72,7 +72,7 @@ void table_drop_if_missing(struct table *table, const char *heading)
 
 static void print_row(const struct table *table, size_t first, const size_t *widths, FILE *out)
 {
-    size_t owed = 0; /* spaces wait for text to follow them, so that no line ends in any */
+    size_t owed = 0; /* written only once text follows, so that no line ends in spaces */
     fputs(table->indent ? table->indent : "", out);
     for (size_t i = 0; i < table->n_columns && first + i < table->n_cells; i++) {
         const char *cell = table->cells[first + i];
