@@ -33,8 +33,8 @@ bool admission_enter(struct admission *admission, struct slot *slot, const struc
  * one. */
 bool admission_enter_overflow(struct admission *admission, struct slot *slot);
 
-/* Notes an answer of `size` bytes on a user's slot, unless that user has left too much unread on
- * their others. One answer alone may be of any size. */
+/* Records an unsent answer of `size` bytes on a user's slot. False if that user has left too much
+ * unread on their other connections. One answer alone may be of any size. */
 bool admission_hold(const struct admission *admission, struct slot *slot, size_t size);
 
 /* Does nothing for a zeroed slot or one that was refused. */

@@ -73,7 +73,7 @@ static struct client *admit(struct service *service, struct MHD_Connection *conn
     pthread_mutex_unlock(&service->lock);
     if (admitted)
         return client;
-    /* So libmicrohttpd drops it at once. */
+    /* This makes libmicrohttpd drop the connection at once. */
     shutdown(client->fd, SHUT_RDWR);
     free(client);
     return NULL;
@@ -97,7 +97,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     }
 }
 
-/* The only sight of the URL before libmicrohttpd decodes it, which loses slashes and NULs. */
+/* Keeps the raw URL. libmicrohttpd's decoded one cannot tell %2F from a slash, and ends at %00. */
 static void *on_url(UNUSED void *context, const char *url, struct MHD_Connection *connection)
 {
     struct client *client = client_of(connection);
@@ -235,7 +235,8 @@ static struct MHD_Response *make_response(struct reply *reply)
     return response;
 }
 
-/* Or a user could fill the memory by asking on every connection and reading on none. */
+/* Without this limit, a user could fill the daemon's memory by asking on many connections and
+ * reading none. */
 static void limit_unread(struct client *client)
 {
     struct exchange *exchange = &client->exchange;
@@ -287,9 +288,9 @@ static enum MHD_Result start_request_thread(struct client *client,
                                                                                            : MHD_NO;
 }
 
-/* For a request that has come whole. libmicrohttpd stops reading only once the callback has
- * returned without an answer. Suspended before that, it would drop a client that has ended its
- * half. */
+/* Runs `work` on a thread once the whole request has arrived. The callback must first return once
+ * without an answer, which makes libmicrohttpd stop reading. If suspended earlier, it would drop a
+ * client that has shut down its sending side. */
 static enum MHD_Result continue_on_thread(struct client *client, struct MHD_Connection *connection,
                                           void (*work)(void *client))
 {
@@ -338,7 +339,7 @@ static enum MHD_Result on_request(UNUSED void *context, struct MHD_Connection *c
         client->begun = true;
         if (!client->refused)
             refresh_role(client, connection);
-        /* Only the role says whether a large body may come. */
+        /* The caller's role decides whether a large body is allowed, so it must be known first. */
         if (client->unsure)
             return has_small_body(connection)
                        ? MHD_YES

@@ -29,7 +29,7 @@ int listen_resolve(const char *text, struct addrinfo **address, struct error *er
         host++;
         port[-2] = '\0';
     }
-    /* Clients that are told "localhost" all try this one, but not all try ::1. */
+    /* Every client tries 127.0.0.1 for "localhost", but not every one tries ::1. */
     const char *name = !*host ? "0.0.0.0" : strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int failure = getaddrinfo(name, port, &hints, address);

@@ -65,8 +65,8 @@ static int64_t tcp_owner(const union address *ours, const union address *theirs)
         sender.nl_pid != 0 || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
         return -1;
 
-    /* A socket that its process has closed reads as uid 0, and where there is none the kernel
-     * offers whichever one listens on that port. */
+    /* Two answers must not be trusted: a closed socket reads as uid 0, and if the peer's socket is
+     * gone the kernel returns the one that listens on that port. */
     if (answer.body.idiag_state != TCP_ESTABLISHED || !answer.body.idiag_inode)
         return -1;
     return answer.body.idiag_uid;

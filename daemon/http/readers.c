@@ -6,7 +6,8 @@
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
-/* A caller gets a connection while fewer than this many are lent. */
+/* A caller of each kind gets a connection only while fewer than this many are in use in all, which
+ * leaves some free for the more privileged. */
 enum { LENT_FOR_USERS = 3, LENT_FOR_READERS = 6, LENT_FOR_HOOKS = 10 };
 #define LENT_TO_ONE 2 /* user or reader */
 #define STEPS_BETWEEN_CHECKS 500

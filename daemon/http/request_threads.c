@@ -14,8 +14,8 @@ struct request_threads {
     bool stopped;
 };
 
-struct request_thread {
-    struct request_threads *request_threads;
+struct call {
+    struct request_threads *threads;
     struct MHD_Connection *connection;
     void (*work)(void *context);
     void *context;
@@ -23,64 +23,64 @@ struct request_thread {
 
 struct request_threads *request_threads_new(void)
 {
-    struct request_threads *request_threads = xcalloc(1, sizeof(*request_threads));
-    pthread_attr_init(&request_threads->attributes);
-    pthread_attr_setdetachstate(&request_threads->attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&request_threads->attributes, STACK_BYTES);
-    pthread_mutex_init(&request_threads->lock, NULL);
-    pthread_cond_init(&request_threads->done, NULL);
-    return request_threads;
+    struct request_threads *threads = xcalloc(1, sizeof(*threads));
+    pthread_attr_init(&threads->attributes);
+    pthread_attr_setdetachstate(&threads->attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&threads->attributes, STACK_BYTES);
+    pthread_mutex_init(&threads->lock, NULL);
+    pthread_cond_init(&threads->done, NULL);
+    return threads;
 }
 
-void request_threads_free(struct request_threads *request_threads)
+void request_threads_free(struct request_threads *threads)
 {
-    if (!request_threads)
+    if (!threads)
         return;
-    pthread_attr_destroy(&request_threads->attributes);
-    pthread_mutex_destroy(&request_threads->lock);
-    pthread_cond_destroy(&request_threads->done);
-    free(request_threads);
+    pthread_attr_destroy(&threads->attributes);
+    pthread_mutex_destroy(&threads->lock);
+    pthread_cond_destroy(&threads->done);
+    free(threads);
 }
 
 static void *run(void *context)
 {
-    struct request_thread request_thread = *(struct request_thread *)context;
+    struct call call = *(struct call *)context;
     free(context);
-    request_thread.work(request_thread.context);
+    call.work(call.context);
 
-    /* The lock also keeps this from coming before the suspension. */
-    pthread_mutex_lock(&request_thread.request_threads->lock);
-    MHD_resume_connection(request_thread.connection);
-    request_thread.request_threads->running--;
-    pthread_cond_signal(&request_thread.request_threads->done);
-    pthread_mutex_unlock(&request_thread.request_threads->lock);
+    /* The lock also ensures that the connection has been suspended before it is resumed. */
+    pthread_mutex_lock(&call.threads->lock);
+    MHD_resume_connection(call.connection);
+    call.threads->running--;
+    pthread_cond_signal(&call.threads->done);
+    pthread_mutex_unlock(&call.threads->lock);
     return NULL;
 }
 
-bool request_threads_run(struct request_threads *request_threads, struct MHD_Connection *connection,
+bool request_threads_run(struct request_threads *threads, struct MHD_Connection *connection,
                          void (*work)(void *context), void *context)
 {
-    struct request_thread *request_thread = xcalloc(1, sizeof(*request_thread));
-    *request_thread = (struct request_thread){request_threads, connection, work, context};
+    struct call *call = xcalloc(1, sizeof(*call));
+    *call = (struct call){threads, connection, work, context};
     pthread_t thread;
-    pthread_mutex_lock(&request_threads->lock);
-    bool started = !request_threads->stopped &&
-                   pthread_create(&thread, &request_threads->attributes, run, request_thread) == 0;
+    pthread_mutex_lock(&threads->lock);
+    bool started =
+        !threads->stopped && pthread_create(&thread, &threads->attributes, run, call) == 0;
     if (started) {
-        request_threads->running++;
+        threads->running++;
         MHD_suspend_connection(connection);
     } else {
-        free(request_thread);
+        free(call);
     }
-    pthread_mutex_unlock(&request_threads->lock);
+    pthread_mutex_unlock(&threads->lock);
     return started;
 }
 
-void request_threads_stop(struct request_threads *request_threads)
+void request_threads_stop(struct request_threads *threads)
 {
-    pthread_mutex_lock(&request_threads->lock);
-    request_threads->stopped = true;
-    while (request_threads->running)
-        pthread_cond_wait(&request_threads->done, &request_threads->lock);
-    pthread_mutex_unlock(&request_threads->lock);
+    pthread_mutex_lock(&threads->lock);
+    threads->stopped = true;
+    while (threads->running)
+        pthread_cond_wait(&threads->done, &threads->lock);
+    pthread_mutex_unlock(&threads->lock);
 }

@@ -9,12 +9,12 @@
 struct request_threads;
 
 struct request_threads *request_threads_new(void);
-void request_threads_free(struct request_threads *request_threads);
+void request_threads_free(struct request_threads *threads);
 
 /* For a request's callback, which is called again, as it was, once `work` has returned. False, with
  * nothing done, after request_threads_stop() or without room for a thread. */
-bool request_threads_run(struct request_threads *request_threads, struct MHD_Connection *connection,
+bool request_threads_run(struct request_threads *threads, struct MHD_Connection *connection,
                          void (*work)(void *context), void *context);
 
 /* Refuses more, and waits until no connection is suspended. */
-void request_threads_stop(struct request_threads *request_threads);
+void request_threads_stop(struct request_threads *threads);

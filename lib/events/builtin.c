@@ -4,8 +4,8 @@
 
 #define PER_1000(misses) "1000 * " misses " / instructions"
 
-/* Zen 2 and Neoverse cannot tell all sources apart, and count a total. The sums are for the rest.
- */
+/* Zen 2 and Neoverse cannot count every source of cache lines, so they count lines-total. On other
+ * CPUs the total is the sum of the sources. */
 #define LINES_COMMON "lines-own-cache + lines-near-cache + lines-far-cache + lines-local-dram"
 #define LINE_SHARE(source)                                                                         \
     {                                                                                              \

@@ -257,7 +257,8 @@ static bool bind_form(const struct form *form, const struct metric_inputs *input
 {
     if (bind_suffixed(form, inputs, "", counters))
         return true;
-    /* Counts of user mode alone compare with each other, but not with time or energy. */
+    /* User-mode counts may be divided by each other, but not by time or energy, which include the
+     * kernel's share. */
     for (size_t i = 0; form->counters_only && i < inputs->n_counters; i++)
         if (strchr(inputs->counters[i].name, ':'))
             return bind_suffixed(form, inputs, ":u", counters);

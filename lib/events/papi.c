@@ -215,7 +215,7 @@ static void read_unknown(struct reader *reader, const char *keyword)
 {
     struct nearest nearest = {keyword};
     nearest_offer(&nearest, "CPU");
-    /* What follows a broken CPU line must not be taken for part of the block above. */
+    /* The definitions after a broken CPU line must not be added to the previous CPU's block. */
     bool heading = nearest.count && nearest.best[0].distance <= 1;
     if (heading && !reader->in_heading) {
         reader->skipping = reader->in_heading = true;

@@ -36,7 +36,7 @@ static json_t *member(json_t *object, const char *wanted)
     return NULL;
 }
 
-/* NULL also for what the vendors write in place of nothing. */
+/* NULL also for the placeholders that vendors write for an empty value. */
 static const char *member_text(json_t *object, const char *key)
 {
     const char *text = json_string_value(member(object, key));

@@ -17,8 +17,9 @@ static inline int shard_of(int cpu)
     return MAX(cpu, 0) / SHARD_CPUS;
 }
 
-/* The name of the last column of every block. A run's TRACK_NODE has a value there at each tick of
- * its life, charged or not: how many microseconds of the tick lie outside the run. */
+/* The name of the last column of every block. It marks the ticks of a run's life: the run's
+ * TRACK_NODE has a value there at each of them, even if it was charged nothing. The value is the
+ * number of microseconds of the tick that lie outside the run. */
 #define COLUMN_ALIVE ""
 
 /* The sum of some values, and the time behind it. */

@@ -1,4 +1,4 @@
-/* A table of tracks, found by run and CPU. A zeroed one is empty. */
+/* An index of the series of each run and CPU. A zeroed one is empty. */
 #pragma once
 
 #include "lib/util/base.h"
@@ -12,7 +12,7 @@ struct series_entry {
 };
 
 struct series_index {
-    struct series_entry *entries; /* in the order of their coming */
+    struct series_entry *entries; /* in the order of insertion */
     size_t count;
     uint32_t *slots;
     size_t n_slots;

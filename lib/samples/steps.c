@@ -6,7 +6,8 @@ struct interval {
     int64_t from_us, end_us;
 };
 
-/* What follows the run's end by a little is moved to its last microsecond. */
+/* The part of an interval inside the run. An interval just after its end, which can hold deferred
+ * energy, is moved to the run's last microsecond. */
 static struct interval within_run(const struct steps *steps, int64_t end_us, int64_t span_us)
 {
     int64_t from_us = end_us - span_us;
@@ -43,7 +44,8 @@ static struct step_cell *cell_of(struct step *step, size_t column)
 
 void step_add(struct step *step, size_t column, const struct tally *tally)
 {
-    /* A track is scaled by its own rate where it has one, and else by that of the others. */
+    /* A multiplexed track is scaled by its own rate if it was counted at all, and otherwise by the
+     * rate of the step's other tracks. */
     struct tally scaled = *tally;
     if (tally->values && tally->resting_us)
         scaled = (struct tally){tally_total(tally), tally->values,

@@ -1,4 +1,5 @@
-/* Samples in memory, packed as quickly as they come, and their conversion to blocks. */
+/* Samples queued in memory, in a form that is cheap to append to, and their conversion to
+ * blocks. */
 #pragma once
 
 #include "lib/samples/block.h"
@@ -10,8 +11,8 @@ struct ticks {
     uint64_t layout; /* of the last sample */
 };
 
-/* The runs that are going on, so that each tick can say how much of it was theirs. A zeroed one is
- * empty. */
+/* The start and end of each current run, from which a tick's overlap with the run is worked out. A
+ * zeroed one is empty. */
 struct run_spans {
     struct run_span *items;
     size_t count;

@@ -4,7 +4,7 @@
 #include "lib/samples/block.h"
 #include "lib/samples/series_index.h"
 
-/* Column names, numbered in the order of their coming. A zeroed list is empty. */
+/* Column names, numbered in the order of insertion. A zeroed list is empty. */
 struct names {
     char **items;
     size_t count;

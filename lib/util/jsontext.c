@@ -6,7 +6,7 @@ static int add_bytes(const char *data, size_t size, void *out)
     return 0;
 }
 
-/* Jansson still writes whatever needs thought: escapes, exponents and the last two digits. */
+/* Jansson writes the hard cases: escapes, exponents, and reals that need more than 15 digits. */
 static void add_by_jansson(struct buf *out, const json_t *value, bool exact)
 {
     json_dump_callback(value, add_bytes, out,

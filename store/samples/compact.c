@@ -133,7 +133,8 @@ int compact_step(const struct samples *samples, sqlite3 *db, int64_t cap_bytes, 
     size_t whole = count ? merge_blocks(inputs->items, count, &joined) : 0;
     int64_t id = inputs->ids[count && whole == count ? count - 1 : whole];
     if (!count || whole < count) {
-        /* It is kept as it is, for its readers to report, and holds nothing up. */
+        /* A damaged block is moved unchanged, so that queries still report it and compaction can go
+         * on. */
         result =
             db_integers(db, "INSERT INTO blocks SELECT * FROM staged WHERE id = ?1", &id, 1, error);
         if (result >= 0)

@@ -16,7 +16,7 @@ struct rollup {
     struct names events;
     int64_t minute;
     int64_t last_row[2], bytes;
-    struct totals runs; /* sums over CPUs, under TRACK_NODE; under CPU 0, how many */
+    struct totals runs; /* sums over CPUs at TRACK_NODE; the number of CPUs at CPU 0 */
 };
 
 static int load_events(struct rollup *rollup)
@@ -30,7 +30,7 @@ static int load_events(struct rollup *rollup)
     return step == SQLITE_DONE ? 0 : db_failure(rollup->db, rollup->error);
 }
 
-/* Runs the script that a query writes. */
+/* Runs the SQL text that a query returns. */
 static int run_generated(sqlite3 *db, const char *query, struct error *error)
 {
     sqlite3_stmt *select = NULL;

@@ -73,7 +73,7 @@ int retention_step(struct samples *samples, sqlite3 *db, const struct retention 
     if (result == 0)
         result = drop_minutes(db, minutes_us, INT64_MAX, error);
 
-    /* Leaves room for what comes before the next upkeep. */
+    /* Stay below the cap by enough for the samples that arrive before the next upkeep. */
     int64_t room = retention->max_bytes - MIN(retention->max_bytes / 8, 8 << 20);
     int64_t excess = samples->block_bytes + samples->minute_bytes - room;
     if (result != 0 || excess <= 0)

@@ -23,7 +23,7 @@ static int load(struct samples *samples, sqlite3 *db, struct error *error)
     samples->closed_us = row[0];
     samples->clock_us = MAX(row[0], block_clock(MAX(row[1], row[2])));
     samples->loaded = true;
-    /* After a crash the open minute is in blocks alone. */
+    /* After a crash, the open minute has blocks but no rows in `minutes` yet. */
     return minutes_write(samples, db, false, error);
 }
 
@@ -35,7 +35,8 @@ int64_t samples_insert(sqlite3 *db, bool staged, int64_t id, const struct block_
                               : "INSERT INTO blocks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)");
     if (!insert)
         return db_failure(db, error);
-    /* With the links of its overflow pages, and its share of a leaf that is never quite full. */
+    /* A block's size on disk, with the links of its overflow pages and its share of a partly filled
+     * leaf page. */
     int64_t size = (int64_t)(block->header.length + block->data.length);
     int64_t bytes = size + size / 1000 + MIN(size / 3, 1500) + 100;
     const int64_t numbers[] = {id, block->first_us, block->last_us, (int64_t)block->n_ticks, bytes};

@@ -11,7 +11,7 @@
 #define USUAL_VALUES 5e6
 #define MOST_VALUES 5e7
 
-/* What is left of a run, in each form. */
+/* How much of a run is still stored, as minutes and at full resolution. */
 struct extent {
     int64_t closed_us, last_row; /* the end of the last complete minute */
     int64_t minutes_us, minutes; /* how much of the run the complete minutes have */
@@ -146,7 +146,8 @@ static int add_minutes(sqlite3 *db, const struct run *run, int64_t last_row, str
     return step == SQLITE_DONE ? 0 : db_failure(db, error);
 }
 
-/* A run that was charged on no CPU for a whole step used none of what is counted on CPUs. */
+/* If a run was charged on no CPU during a whole step, its per-CPU counts there are 0, not
+ * missing. */
 static void fill_idle(const struct steps *steps, size_t column, double *amounts)
 {
     bool on_cpus = false;

@@ -49,7 +49,8 @@ int where_plan(UNUSED sqlite3_vtab *table, sqlite3_index_info *plan)
     return plan->idxStr ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-/* A duration such as 2h would come out below zero. Four digits are a year rather than seconds. */
+/* Refuses durations such as 2h, which come out negative with -1 as the present. Four digits are a
+ * year, not seconds. */
 static bool parse_instant(const char *text, int64_t *time_us)
 {
     char new_year[] = "YYYY-01-01";
@@ -81,7 +82,8 @@ int where_read(struct where *where, const char *plan, int count, sqlite3_value *
                struct error *error)
 {
     where_release(where);
-    /* Runs start at 0 to leave nested tracks out, so that the rows add up. */
+    /* Nested runs have negative keys. The range of keys starts at 0 to leave them out, so that the
+     * rows add up. */
     *where = (struct where){INT64_MIN, INT64_MAX, TRACK_NODE, INT64_MAX, 0, INT64_MAX};
     /* `time` shows whole milliseconds, and is compared as it shows. */
     int64_t first_ms = -(INT64_MAX / US_PER_MS), last_ms = INT64_MAX / US_PER_MS - 1, time_us;
@@ -149,7 +151,7 @@ static bool is_our_spelling(const char *text, int size)
     return size == sizeof(OUR_TIME) - 1 && text[10] == 'T' && text[size - 1] == 'Z';
 }
 
-/* What is no time comes after every time. */
+/* Text that is not a time sorts after every time. */
 static int64_t instant(const char *text, int size)
 {
     char copy[64];

@@ -16,7 +16,7 @@ struct where {
 /* xBestIndex */
 int where_plan(sqlite3_vtab *table, sqlite3_index_info *plan);
 
-/* From the arguments of xFilter. Fails for a time that is none. */
+/* From the arguments of xFilter. Fails if a value for `time` cannot be read as one. */
 int where_read(struct where *where, const char *plan, int count, sqlite3_value **values,
                struct error *error);
 
