@@ -1,21 +1,89 @@
-"""A database from the first release gives the same answers for good. Never remake the fixture."""
+"""A database from the first release gives the same answers for good. Never remake the fixtures.
+
+release_0_1_0.sql has finished, lost, running, nested, user-scope, imported and merged runs, with
+steps, threads and samples, a model and a bandwidth matrix. Each line of release_0_1_0.jsonl is a
+question and that release's own answer: every GET route that reads the database, and the documented
+SQL tables and views. The running run is from an earlier boot, so a daemon finds it lost.
+"""
+import csv
+import io
 import json
+import re
 import subprocess
 
+import pytest
 from pytest import approx
 
-from harness import ROOT, Daemon, coretally
+from harness import ROOT, Daemon, coretally, wait_for
+
+# Deliberate changes of meaning, each also in CHANGELOG.md: {regular expression: why}. An expression
+# must match the whole of "QUESTION: PATH", such as "/v1/jobs/900: per_node.0.cpu_s".
+CHANGED = {
+}
 
 
-def test_a_version_1_database_reads_the_same(folder):
+def daemon_on(folder, fixture):
     daemon = Daemon(folder, "--interval", "1h", script={})
     daemon.database.parent.mkdir()
     subprocess.run(["sqlite3", "-bail", daemon.database], check=True,
-                   input=(ROOT / "tests/system/database_v1.sql").read_bytes())
+                   input=(ROOT / "tests/system" / fixture).read_bytes())
+    return daemon
+
+
+def ask(daemon, question):
+    """The answer to a GET route or a query, with lines and tables as lists of objects."""
+    if not question.startswith("/"):
+        return json.loads(coretally("sql", "--json", "--database", daemon.database,
+                                    question).stdout)
+    answer = daemon.request("GET", question)
+    assert answer.status == 200, f"{question}: {answer.text}"
+    if "format=csv" in question:
+        return list(csv.DictReader(io.StringIO(answer.text)))
+    if question.startswith("/v1/export"):
+        return [json.loads(line) for line in answer.text.splitlines()]
+    return answer.json
+
+
+def differences(old, new, path=()):
+    """(path, old, new) for each member of `old` that is gone or has another value. An object may
+    gain members, and a float may differ by rounding."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old:
+            yield from differences(old[name], new.get(name, "(absent)"), (*path, name))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new)):
+            yield from differences(*pair, (*path, str(index)))
+    elif new != (approx(old, rel=1e-9) if isinstance(old, float) else old):
+        yield ".".join(path), old, new
+
+
+@pytest.mark.parametrize("new, paths", [
+    ({"a": [1.5, {"b": None, "more": 1}], "more": 2}, []),
+    ({"a": [1.6, {"b": 0}]}, ["a.0", "a.1.b"]),
+    ({"a": [1.5, {}]}, ["a.1.b"]), ({"a": [1.5]}, ["a"])])
+def test_what_counts_as_a_difference(new, paths):
+    assert [path for path, _, _ in differences({"a": [1.5, {"b": None}]}, new)] == paths
+
+
+def test_a_database_of_release_0_1_0_gives_that_releases_answers(folder):
+    lines = (ROOT / "tests/system/release_0_1_0.jsonl").read_text().splitlines()
+    daemon = daemon_on(folder, "release_0_1_0.sql").start()
+    try:
+        wait_for(lambda: daemon.sql("SELECT state FROM runs WHERE job_id = '4714'") == [("lost",)])
+        found = [(f"{question}: {path}", old, new) for question, answer in map(json.loads, lines)
+                 for path, old, new in differences(answer, ask(daemon, question))]
+    finally:
+        daemon.stop()
+    wrong = [f"{where}: was {old!r:.200}, is {new!r:.200}" for where, old, new in found
+             if not any(re.fullmatch(pattern, where) for pattern in CHANGED)]
+    assert not wrong, "\n".join(wrong)
+
+
+def test_a_version_1_database_reads_the_same(folder):
+    daemon = daemon_on(folder, "database_v1.sql")
 
     def rows(query):
-        done = coretally("sql", "--json", "--database", daemon.database, query)
-        return [tuple(row.values()) for row in json.loads(done.stdout)]
+        return [tuple(row.values()) for row in ask(daemon, query)]
 
     daemon.start()
     try:
