@@ -31,6 +31,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is losing data: {{ $labels.kind }}."
+      - alert: CoretallyOmitsJobs
+        expr: coretally_jobs_omitted > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has too many jobs to show, so sums over jobs are short."
 
       - alert: CoretallyJobLeavesCpusIdle
         expr: job_id:coretally_cpu_utilization:rate5m{scope="system"} < 0.25

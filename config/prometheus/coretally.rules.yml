@@ -3,46 +3,109 @@
 groups:
   - name: coretally-jobs
     rules:
-      # Ids come back, and a run stays in /metrics for minutes after its end. This keeps the latest
-      # run of each id on each node, unless it ended a minute before the id started elsewhere.
+      # A run leaves /metrics minutes after its end, while its job may go on elsewhere for days.
+      # So each of these rules reads its own output, and keeps a run's last value for as long as
+      # any node shows the job. The hour bridges failed scrapes and restarts of the engine.
+      - record: run:coretally_runtime_seconds:last
+        expr: |
+          max by (instance, run_key, job_id, user, scope) (coretally_job_runtime_seconds_total)
+          or on (instance, run_key) (
+            topk by (instance, run_key) (1, max by (instance, run_key, job_id, user, scope) (
+              last_over_time(run:coretally_runtime_seconds:last[1h])))
+            and on (job_id, user, scope) coretally_job_running
+            unless on (instance, job_id, user, scope) coretally_job_running)
+      - record: run:coretally_start_time_seconds:last
+        expr: |
+          (max by (instance, run_key, job_id, user, scope) (coretally_job_start_time_seconds)
+            or max by (instance, run_key, job_id, user, scope) (
+              last_over_time(run:coretally_start_time_seconds:last[1h])))
+          and on (instance, run_key, job_id, user, scope) run:coretally_runtime_seconds:last
+      - record: run:coretally_cpu_seconds:last
+        expr: |
+          (max by (instance, run_key, job_id, user, scope) (coretally_job_cpu_seconds_total)
+            or max by (instance, run_key, job_id, user, scope) (
+              last_over_time(run:coretally_cpu_seconds:last[1h])))
+          and on (instance, run_key, job_id, user, scope) run:coretally_runtime_seconds:last
+      - record: run:coretally_events:last
+        expr: |
+          (max by (instance, run_key, job_id, user, scope, event) (coretally_job_events_total)
+            or max by (instance, run_key, job_id, user, scope, event) (
+              last_over_time(run:coretally_events:last[1h])))
+          and on (instance, run_key, job_id, user, scope) run:coretally_runtime_seconds:last
+      - record: run:coretally_energy_joules:last
+        expr: |
+          (max by (instance, run_key, job_id, user, scope, domain) (coretally_job_energy_joules_total)
+            or max by (instance, run_key, job_id, user, scope, domain) (
+              last_over_time(run:coretally_energy_joules:last[1h])))
+          and on (instance, run_key, job_id, user, scope) run:coretally_runtime_seconds:last
+
+      # Ids come back, as when a job is requeued. A later run of an id on a node replaces the earlier.
+      - record: run:coretally_latest:start_time_seconds
+        expr: topk by (instance, job_id, user, scope) (1, run:coretally_start_time_seconds:last)
+      # The job started with the earliest of the runs that were still going when the newest began.
+      # Runs that had ended by then belong to an earlier job of that id. A run counts as lasting at
+      # least a minute, since the nodes of a short job may start and end one after another.
+      - record: job_id:coretally_start_time_seconds:min
+        expr: |
+          min by (job_id, user, scope) (run:coretally_latest:start_time_seconds
+            unless on (instance, run_key) (
+              (run:coretally_latest:start_time_seconds + clamp_min(run:coretally_runtime_seconds:last, 60))
+                < on (job_id, user, scope) group_left ()
+                  max by (job_id, user, scope) (run:coretally_latest:start_time_seconds)
+              unless on (instance, run_key) coretally_job_running == 1))
       - record: run:coretally_current:start_time_seconds
         expr: |
-          topk by (instance, job_id, user, scope) (1, coretally_job_start_time_seconds)
+          run:coretally_latest:start_time_seconds
           unless on (instance, run_key) (
-            (coretally_job_start_time_seconds + coretally_job_runtime_seconds_total + 60)
-              < on (job_id, user, scope) group_left ()
-                max by (job_id, user, scope) (coretally_job_start_time_seconds)
-            and coretally_job_running == 0)
+            (run:coretally_latest:start_time_seconds + clamp_min(run:coretally_runtime_seconds:last, 60))
+              < on (job_id, user, scope) group_left () job_id:coretally_start_time_seconds:min)
 
       - record: job_id:coretally_nodes:count
         expr: count by (job_id, user, scope) (run:coretally_current:start_time_seconds)
       - record: job_id:coretally_runtime_seconds:max
         expr: |
-          max by (job_id, user, scope) (coretally_job_runtime_seconds_total
+          max by (job_id, user, scope) (run:coretally_runtime_seconds:last
             and on (instance, run_key) run:coretally_current:start_time_seconds)
       - record: job_id:coretally_cpu_seconds:sum
         expr: |
-          sum by (job_id, user, scope) (coretally_job_cpu_seconds_total
+          sum by (job_id, user, scope) (run:coretally_cpu_seconds:last
             and on (instance, run_key) run:coretally_current:start_time_seconds)
       - record: job_id:coretally_events:sum
         expr: |
-          sum by (job_id, user, scope, event) (coretally_job_events_total
+          sum by (job_id, user, scope, event) (run:coretally_events:last
             and on (instance, run_key) run:coretally_current:start_time_seconds)
       - record: job_id:coretally_energy_joules:sum
         expr: |
-          sum by (job_id, user, scope, domain) (coretally_job_energy_joules_total
+          sum by (job_id, user, scope, domain) (run:coretally_energy_joules:last
             and on (instance, run_key) run:coretally_current:start_time_seconds)
 
+      # The share of the job's nodes that those sums include: a node may lack a meter or an event.
+      - record: job_id:coretally_events_coverage:ratio
+        expr: |
+          count by (job_id, user, scope, event) (run:coretally_events:last
+            and on (instance, run_key) run:coretally_current:start_time_seconds)
+          / ignoring (event) group_left () job_id:coretally_nodes:count
+      - record: job_id:coretally_energy_coverage:ratio
+        expr: |
+          count by (job_id, user, scope, domain) (run:coretally_energy_joules:last
+            and on (instance, run_key) run:coretally_current:start_time_seconds)
+          / ignoring (domain) group_left () job_id:coretally_nodes:count
+
+      # Over the runs that counted both events.
       - record: job_id:coretally_ipc:ratio
         expr: |
-          job_id:coretally_events:sum{event="instructions"}
-            / ignoring (event) (job_id:coretally_events:sum{event="cycles"} > 0)
+          sum by (job_id, user, scope) (run:coretally_events:last{event="instructions"}
+            and ignoring (event) run:coretally_events:last{event="cycles"}
+            and on (instance, run_key) run:coretally_current:start_time_seconds)
+          / (sum by (job_id, user, scope) (run:coretally_events:last{event="cycles"}
+            and ignoring (event) run:coretally_events:last{event="instructions"}
+            and on (instance, run_key) run:coretally_current:start_time_seconds) > 0)
       # The busiest node's CPU time over the mean, as in a run's node_imbalance.
       - record: job_id:coretally_node_imbalance:ratio
         expr: |
-          max by (job_id, user, scope) (coretally_job_cpu_seconds_total
+          max by (job_id, user, scope) (run:coretally_cpu_seconds:last
             and on (instance, run_key) run:coretally_current:start_time_seconds)
-          / (avg by (job_id, user, scope) (coretally_job_cpu_seconds_total
+          / (avg by (job_id, user, scope) (run:coretally_cpu_seconds:last
             and on (instance, run_key) run:coretally_current:start_time_seconds) > 0)
 
       # Rates are taken against the run's own clock, so they are right for a run that is younger
@@ -57,6 +120,11 @@ groups:
           rate(coretally_job_energy_joules_total[5m])
             / ignoring (domain) group_left () (rate(coretally_job_runtime_seconds_total[5m]) > 0)
           and ignoring (domain) coretally_job_running == 1
+      - record: run:coretally_events:rate5m
+        expr: |
+          rate(coretally_job_events_total[5m])
+            / ignoring (event) group_left () (rate(coretally_job_runtime_seconds_total[5m]) > 0)
+          and ignoring (event) coretally_job_running == 1
 
       - record: job_id:coretally_busy_cpus:rate5m
         expr: sum by (job_id, user, scope) (run:coretally_busy_cpus:rate5m)
@@ -77,15 +145,13 @@ groups:
       - record: app:coretally_power_watts:rate5m
         expr: sum by (app, domain) (run:coretally_power_watts:rate5m{within=""})
       - record: app:coretally_events:rate5m
-        expr: |
-          sum by (app, event) (
-            rate(coretally_job_events_total{within=""}[5m])
-              / ignoring (event) group_left () (rate(coretally_job_runtime_seconds_total[5m]) > 0)
-            and ignoring (event) coretally_job_running == 1)
+        expr: sum by (app, event) (run:coretally_events:rate5m{within=""})
       - record: app:coretally_ipc:rate5m
         expr: |
-          app:coretally_events:rate5m{event="instructions"}
-            / ignoring (event) (app:coretally_events:rate5m{event="cycles"} > 0)
+          sum by (app) (run:coretally_events:rate5m{event="instructions", within=""}
+            and ignoring (event) run:coretally_events:rate5m{event="cycles"})
+          / (sum by (app) (run:coretally_events:rate5m{event="cycles", within=""}
+            and ignoring (event) run:coretally_events:rate5m{event="instructions"}) > 0)
 
   # The whole totals of the runs seen in the last hour. A run whose app changed has a series under
   # each name; the highest is the latest.

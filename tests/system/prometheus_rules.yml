@@ -226,7 +226,17 @@ tests:
         values: 0+1x20
       - series: 'coretally_losses_total{instance="well",kind="dropped_runs"}'
         values: 3x20
+      - series: 'coretally_jobs_omitted{instance="ill"}'
+        values: 3x20
+      - series: 'coretally_jobs_omitted{instance="well"}'
+        values: 0x20
     alert_rule_test:
+      - alertname: CoretallyOmitsJobs
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "ill has too many jobs to show, so sums over jobs are short."
       - alertname: CoretallyDown
         eval_time: 20m
         exp_alerts:

@@ -97,6 +97,77 @@ def test_the_rules():
     promtool("test", "rules", ROOT / "tests/system/prometheus_rules.yml")
 
 
+def run_series(node, start, minutes, key=1, cpus=1, user="ann", without=(), hidden=()):
+    """What a daemon shows, a scrape a minute, of a run that keeps `cpus` busy from minute `start`.
+    It stays for five minutes after its end. The scrapes in `hidden` fail."""
+    labels = f'instance="{node}",job_id="7",run_key="{key}",app="lmp",user="{user}",scope="system"'
+    figures = {"running": lambda s: int(s < 60 * minutes), "start_time_seconds": lambda s: 60 * start,
+               "runtime_seconds_total": lambda s: s, "cpu_seconds_total": lambda s: cpus * s,
+               'events_total,event="cycles"': lambda s: 10 * cpus * s,
+               'events_total,event="instructions"': lambda s: 20 * cpus * s,
+               'energy_joules_total,domain="package"': lambda s: 50 * s}
+    return [{"series": "coretally_job_%s{%s}" % (name.split(",")[0],
+                                                 ",".join([labels, *name.split(",")[1:]])),
+             "values": " ".join(["_"] * start + [
+                 "stale" if start + age in hidden else str(figure(60 * min(age, minutes)))
+                 for age in range(minutes + 5)] + ["stale"])}
+            for name, figure in figures.items() if not any(word in name for word in without)]
+
+
+def panel_query(title):
+    panel, = [panel for panel in json.loads((SHIPPED / "dashboard.json").read_text())["panels"]
+              if panel["title"] == title]
+    return panel["targets"][0]["expr"].replace("$job_id", "7")
+
+
+def test_totals_end_on_the_whole_job(folder):
+    cases = {
+        "series expire a scrape apart": (
+            run_series("a", 0, 5) + run_series("b", 1, 5),
+            {"cpu_seconds:sum": 600, "nodes:count": 2, "energy_joules:sum": 30000,
+             "node_imbalance:ratio": 1, "energy_coverage:ratio": 1}),
+        "the batch node runs 10 minutes longer": (
+            run_series("a", 0, 15) + run_series("b", 0, 5),
+            {"cpu_seconds:sum": 1200, "nodes:count": 2, 'events:sum{event="cycles"}': 12000,
+             "node_imbalance:ratio": 1.5, "runtime_seconds:max": 900}),
+        "it runs hours longer": (run_series("a", 0, 150) + run_series("b", 0, 5),
+                                 {"cpu_seconds:sum": 9300}),
+        "steps use one node after another": (
+            run_series("a", 0, 30) + run_series("b", 1, 5) + run_series("c", 20, 5),
+            {"cpu_seconds:sum": 2400, "nodes:count": 3}),
+        "scrapes fail, and a node goes down for good": (
+            run_series("a", 0, 40, hidden=range(12, 30))
+            + run_series("b", 0, 40, hidden=range(6, 50)), {"cpu_seconds:sum": 2700}),
+        "it is requeued at once on other nodes": (
+            run_series("a", 0, 10) + run_series("b", 0, 10) + run_series("a", 11, 20, key=2)
+            + run_series("c", 11, 5), {"cpu_seconds:sum": 1500, "nodes:count": 2}),
+        "a run's owner becomes known": (
+            run_series("a", 0, 20) + run_series("b", 0, 5, user="root", hidden=range(2, 10))
+            + run_series("b", 0, 5, hidden=range(2)), {'cpu_seconds:sum{user="ann"}': 1500}),
+        "a node lacks a meter and an event": (
+            run_series("a", 0, 5) + run_series("b", 0, 5, without=["energy", "instructions"]),
+            {"ipc:ratio": 2, "energy_coverage:ratio": 0.5,
+             'events_coverage:ratio{event="instructions"}': 0.5})}
+
+    def check(expression, minute, value):
+        return {"expr": f"sum({expression})", "eval_time": f"{minute}m",
+                "exp_samples": [{"labels": "{}", "value": value}]}
+    tests = [{"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [
+        check(f"last_over_time(job_id:coretally_{rule}[1d])",
+              max(len(each["values"].split()) for each in series) + 2, value)
+        for rule, value in finals.items()]} for name, (series, finals) in cases.items()]
+    tests[1]["promql_expr_test"] += [check(panel_query("CPU time so far"), 19, 1200),
+                                     check("app:coretally_cpu_seconds:sum1h", 20, 1200)]
+    tests[-1]["promql_expr_test"] += [
+        check("app:coretally_ipc:rate5m", 4, 2),
+        {"expr": f"sum by (domain) ({panel_query('Energy so far')})", "eval_time": "8m",
+         "exp_samples": [{"labels": '{domain="package, on some nodes only"}', "value": 15000}]}]
+    (folder / "test.yml").write_text(yaml.safe_dump({
+        "rule_files": [str(SHIPPED / "coretally.rules.yml")], "evaluation_interval": "1m",
+        "group_eval_order": ["coretally-jobs", "coretally-totals"], "tests": tests}))
+    promtool("test", "rules", folder / "test.yml")
+
+
 def test_the_engines_add_a_job_up_across_nodes(start_daemon, folder):
     daemons = [start_metered(start_daemon, folder) for _ in range(3)]
     configure(folder, daemons)
