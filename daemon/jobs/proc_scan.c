@@ -84,6 +84,8 @@ static void read_affinity(struct proc_scan *proc_scan, const struct cpus *online
             !task_affinity(proc_scan->threads[i].tid, &allowed))
             continue;
         cpus_unite(&proc_scan->affinity, &allowed);
+        placement_add_affinity(&proc_scan->affinity_load, &allowed,
+                               ratio(proc_scan->threads[i].cpu_ns, most_ns));
         proc_scan->pinned &= !cpus_within(online, &allowed);
     }
     cpus_intersect(&proc_scan->affinity, online);

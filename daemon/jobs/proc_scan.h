@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/helper.h"
+#include "lib/analysis/placement.h"
 
 struct scanned_thread {
     int pid, tid, cpu;
@@ -26,7 +27,8 @@ struct proc_scan {
     size_t n_threads;
     int busy_processes, most_threads;
     struct cpus affinity; /* of the threads that do the work; empty if there are none */
-    bool pinned;          /* whether each of those is kept off some CPU */
+    struct affinity_load affinity_load;
+    bool pinned; /* whether each of those is kept off some CPU */
     double peak_bytes, busiest_ns;
     struct process_private facts; /* the busiest process's, with the memory of all */
 };

@@ -156,6 +156,8 @@ static void take_scan(struct job *job, struct scan *scan)
     take_environment(job, proc_scan);
     job_read_cgroups(job, &scan->online);
     take_affinity(job, proc_scan);
+    if (job_is_located(job))
+        placement_note_affinity(job->run, &proc_scan->affinity_load);
     take_memory(job->run, proc_scan);
     if (job_is_located(job))
         job->run->peak_memory_bytes = fmax(job->run->peak_memory_bytes, proc_scan->peak_bytes);

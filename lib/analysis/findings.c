@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/analysis/placement.h"
 #include "lib/runs/figures.h"
 
 /* Comparisons with NAN are false, so each rule asks whether its fault is present, and an
@@ -16,6 +17,7 @@ struct facts {
     double active;      /* the mean number of threads running */
     double wanted;      /* the mean number running or waiting for a CPU */
     double utilization; /* of the CPUs given */
+    double foreign;     /* the share of those CPUs that others used */
 };
 
 struct finding {
@@ -46,6 +48,7 @@ static struct facts gather(const struct run *run)
     facts.active = ratio(run->cpu_s, facts.time_s);
     facts.wanted = ratio(run->cpu_s + fmax(run->wait_s, 0), facts.time_s);
     facts.utilization = facts.active / facts.given;
+    facts.foreign = run->foreign_cpu_s / (facts.given * facts.time_s);
     return facts;
 }
 
@@ -56,7 +59,12 @@ static bool is_throttled(const struct facts *facts)
 
 static bool is_stacked(const struct facts *facts)
 {
-    return facts->run->stacked_share >= 0.25 && !is_throttled(facts);
+    const struct run *run = facts->run;
+    /* Spreading the threads would not help where others fill the CPUs. Stored runs may count a CPU
+     * as idle although others were using it. */
+    double free_cpus = facts->given * (1 - facts->utilization - facts->foreign);
+    bool crowded = facts->foreign >= 0.8 || (run->idle_cpus > 0 && free_cpus < 0.5);
+    return run->stacked_share >= STACKED_SHARE && !crowded && !is_throttled(facts);
 }
 
 static bool stacked_threads(const struct facts *facts, struct finding *finding)
@@ -71,7 +79,7 @@ static bool stacked_threads(const struct facts *facts, struct finding *finding)
         buf_printf(&finding->message, ", while %" PRId64 " of its %.0f CPUs stood idle",
                    run->idle_cpus, facts->given);
     else
-        buf_puts(&finding->message, ", and left others unused");
+        buf_puts(&finding->message, ", although it could have used others");
     buf_putc(&finding->message, '.');
     buf_puts(&finding->advice,
              "Give each thread its own core: set OMP_PLACES=cores and OMP_PROC_BIND=spread, and "
@@ -92,7 +100,8 @@ static bool idle_cpus(const struct facts *facts, struct finding *finding)
                     ? run->idle_cpus >= 0.25 * facts->given && facts->utilization < 0.8
                     : facts->given >= 2 && facts->utilization < 0.4;
     /* In these cases asking for fewer CPUs is the wrong remedy. */
-    if (!idle || is_stacked(facts) || is_throttled(facts) || run->gpu_utilization >= 0.5)
+    if (!idle || facts->wanted >= 0.8 * facts->given || is_stacked(facts) || is_throttled(facts) ||
+        run->gpu_utilization >= 0.5)
         return false;
     buf_printf(&finding->message, "It was given %.0f CPU%s and kept %.1f busy on average (%.0f%%).",
                facts->given, plural(facts->given), facts->active, 100 * facts->utilization);
@@ -122,7 +131,7 @@ static bool migrating_threads(const struct facts *facts, struct finding *finding
                         ? run->affinity_stability < 0.4
                         : run->affinity_stability < 0.75 &&
                               migrations >= MAX(8.0 * run->busy_threads, 3 * run->cpu_s);
-    /* Nor is a script at fault that waits for child after child, and seldom wakes elsewhere. */
+    /* A script that waits for one child after another switches often, and seldom changes CPU. */
     bool sleeps = migrations < 0.01 * metrics_operand("context-switches", &facts->inputs);
     if (run->busy_threads < 1 || !restless || sleeps)
         return false;
@@ -227,7 +236,7 @@ static bool remote_memory(const struct facts *facts, struct finding *finding)
     return true;
 }
 
-/* NAN too for a counter that saw too little of the run to speak for it. */
+/* NAN if the event was not counted, or was counted for under a tenth of the run. */
 static double count_role(const struct run *run, enum counter_role role)
 {
     for (size_t i = 0; i < run->n_counters; i++)
@@ -242,7 +251,7 @@ static bool memory_bound(const struct facts *facts, struct finding *finding)
     const struct run *run = facts->run;
     double misses =
         1000 * ratio(count_role(run, ROLE_CACHE_MISSES), count_role(run, ROLE_INSTRUCTIONS));
-    /* A job that mostly sleeps wakes to cold caches. */
+    /* A job that mostly sleeps misses often because it wakes to cold caches, which is no fault. */
     if (!(misses >= 10) || facts->active < 0.25)
         return false;
     double ipc = metrics_value(facts->metrics, "ipc", &facts->inputs);
@@ -276,21 +285,37 @@ static bool throttled(const struct facts *facts, struct finding *finding)
     return true;
 }
 
+static bool was_held_up_by_others(const struct facts *facts)
+{
+    const struct run *run = facts->run;
+    double node_s = facts->time_s * (double)MAX(run->merged_nodes, 1);
+    /* A stacked thread waits for each of the job's other threads as long as it runs itself. */
+    double own_wait_s = is_stacked(facts) ? (known(run->busy_threads) - 1) * run->cpu_s : 0;
+    bool waited = run->wait_s - own_wait_s >= 0.15 * node_s;
+    /* Without BPF others' time is unknown, but threads that have a CPU each wait only for them. */
+    if (isnan(run->foreign_cpu_s))
+        return waited && run->wait_s >= 0.2 * run->cpu_s && !is_stacked(facts) &&
+               run->busy_threads >= 1 && known(run->busy_threads) <= facts->given &&
+               facts->wanted <= 1.05 * facts->given;
+    if (run->foreign_cpu_s < 0.2 * node_s)
+        return false;
+    /* Others did no harm on CPUs that it left idle. But one shared CPU of many holds up a whole
+     * parallel job, so a small share counts where its threads are known to have waited. */
+    return isnan(run->wait_s) ? facts->foreign >= 0.1 && facts->foreign + facts->utilization >= 0.9
+                              : facts->foreign >= 0.005 && waited;
+}
+
 static bool noisy_neighbour(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
-    double share = run->foreign_cpu_s / (facts->given * facts->time_s);
-    double node_s = facts->time_s * (double)MAX(run->merged_nodes, 1);
-    /* Others did no harm on CPUs that it left idle. But one shared CPU of many holds up a whole
-     * parallel job, so a small share counts where its threads are known to have waited. */
-    bool harmed = isnan(run->wait_s) ? share >= 0.1 && share + facts->utilization >= 0.9
-                                     : share >= 0.005 && run->wait_s >= 0.15 * node_s;
-    /* Stacked or throttled threads would have waited anyway. */
-    if (!(run->foreign_cpu_s >= 0.2 * node_s) || !harmed || is_stacked(facts) ||
-        is_throttled(facts))
+    if (!was_held_up_by_others(facts) || is_throttled(facts))
         return false;
-    buf_printf(&finding->message, "Other processes ran for %.1f s on its CPUs (%.0f%% of them)",
-               run->foreign_cpu_s, 100 * share);
+    buf_puts(&finding->message, "Other processes ran ");
+    if (isnan(run->foreign_cpu_s))
+        buf_puts(&finding->message, "on its CPUs");
+    else
+        buf_printf(&finding->message, "for %.1f s on its CPUs (%.0f%% of them)", run->foreign_cpu_s,
+                   100 * facts->foreign);
     if (!isnan(run->wait_s))
         buf_printf(&finding->message, ", and its threads waited %.1f s for a CPU", run->wait_s);
     buf_putc(&finding->message, '.');
@@ -298,7 +323,7 @@ static bool noisy_neighbour(const struct facts *facts, struct finding *finding)
              "Ask for CPUs of its own (srun --exclusive, without --oversubscribe). An admin can "
              "confine each job to its CPUs (ConstrainCores=yes) and look for stray processes.");
     cite(finding, "foreign_cpu_s", run->foreign_cpu_s);
-    cite(finding, "foreign_share", share);
+    cite(finding, "foreign_share", facts->foreign);
     cite(finding, "wait_s", run->wait_s);
     return true;
 }

@@ -3,11 +3,13 @@
 #include "lib/runs/figures.h"
 #include "lib/util/alloc.h"
 
-#define BUSY 0.05      /* of the run, for a thread */
-#define START_UP_S 0.2 /* that a launcher or an interpreter's first thread may take */
-#define IN_USE 0.1     /* of the run, for a core; of a thread's time, for a CPU */
+#define BUSY 0.05       /* of the run, for a thread */
+#define START_UP_S 0.2  /* that a launcher or an interpreter's first thread may take */
+#define OVERBOOKED 1.25 /* threads' worth of work that is bound to one CPU */
+#define IN_USE 0.1      /* of the run, for a core; of a thread's time, for a CPU */
 
-/* Less is mostly shared libraries, wherever they were first loaded, and fits in the cache. */
+/* A run with less memory gets no remote share: most of its pages are shared libraries, which stay
+ * on the node that first loaded them, and it fits in the cache. */
 #define LEAST_MEMORY (64 << 20)
 
 /* What a run did on one CPU. */
@@ -127,7 +129,8 @@ static void summarize_threads(struct run *run, const struct topology *topology, 
     run->stacked_share = ratio(stacked_time(loads), busy_s);
 }
 
-/* The per-CPU totals miss no short thread, so they go first. False if no CPU's time is known. */
+/* Takes the per-CPU totals, which include threads too short to be listed, or else adds up the
+ * threads. False if no CPU's time is known. */
 static bool add_cpu_times(const struct run *run, struct load *loads)
 {
     bool known = false;
@@ -227,21 +230,56 @@ static void summarize_memory(struct run *run, const struct topology *topology,
     run->home_numa = starved >= 0 && busiest == run->remote_numa ? starved : busiest;
 }
 
-/* Whether stacked threads had a CPU to go to. */
+/* How many of its CPUs neither it nor others used, on average; NAN if that was not measured. */
+static double free_cpus(const struct run *run)
+{
+    double given = run->cpu_count > 0 ? (double)run->cpu_count : NAN;
+    return given - (run->cpu_s + run->foreign_cpu_s) / measured_time(run);
+}
+
+/* Whether threads that shared a CPU could have had one each. If they were free to move and the
+ * other CPUs were busy, the kernel put them together, and the job is not at fault. */
 static bool had_spare_cpus(const struct run *run, const struct topology *topology,
                            const struct load *loads, bool allotted)
 {
-    struct cpus listed;
-    if (run->idle_cpus > 0)
-        return true;
-    if (allotted && run->cpus && cpus_parse(run->cpus, &listed, NULL) == 0)
-        return run->cpu_count > cpus_count(&listed);
     int64_t used = 0,
             open = allotted && run->cpu_count > 0 ? run->cpu_count : (int64_t)topology->n_cpus;
     for (const struct load *load = loads; load < loads + CPU_LIMIT; load++)
         used += load->busy_threads > 0;
-    /* On a crowded node the kernel stacks free threads too, but neither so long nor so tightly. */
-    return run->stacked_share >= 0.8 && 2 * used <= open;
+    if (used < open && run->overbooked_cpus && run->overbooked_cpus < open)
+        return true;
+
+    struct cpus listed;
+    bool has_list = allotted && run->cpus && cpus_parse(run->cpus, &listed, NULL) == 0;
+    /* The list is where its tasks were bound, and it was given other CPUs besides. */
+    if (has_list && run->cpu_count > cpus_count(&listed))
+        return true;
+    if (free_cpus(run) < 0.5)
+        return false;
+    if (run->idle_cpus > 0)
+        return true;
+    /* The unused hardware thread of a busy core is not among the idle CPUs. */
+    if (has_list)
+        return used < open && free_cpus(run) >= 0.5;
+    /* Affinities are read only now and then. With so many CPUs to choose from, the kernel would not
+     * keep free threads together for so long. */
+    return run->stacked_share >= 0.8 && 4 * used <= open;
+}
+
+void placement_add_affinity(struct affinity_load *load, const struct cpus *allowed, double weight)
+{
+    float share = (float)ratio(weight, cpus_count(allowed));
+    CPUS_FOREACH (cpu, allowed)
+        load->threads[cpu] += share;
+}
+
+void placement_note_affinity(struct run *run, const struct affinity_load *load)
+{
+    int count = 0;
+    for (int cpu = 0; cpu < CPU_LIMIT; cpu++)
+        count += load->threads[cpu] > OVERBOOKED;
+    if (count && (!run->overbooked_cpus || count < run->overbooked_cpus))
+        run->overbooked_cpus = count;
 }
 
 void placement_summarize(struct run *run, const struct topology *topology, bool allotted)
@@ -257,6 +295,9 @@ void placement_summarize(struct run *run, const struct topology *topology, bool 
         summarize_threads(run, topology, loads);
     bool loads_known = add_cpu_times(run, loads);
     run->idle_cpus = count_idle_cpus(run, topology, loads, loads_known);
+    /* A CPU that others kept busy while its threads queued on another was not idle. */
+    if (run->stacked_share >= STACKED_SHARE && free_cpus(run) < (double)run->idle_cpus)
+        run->idle_cpus = MIN(run->idle_cpus, lround(fmax(free_cpus(run), 0)));
     if (run->stacked_share > 0 && !had_spare_cpus(run, topology, loads, allotted))
         run->stacked_share = 0;
     if (run->n_memory && topology->n_cpus)

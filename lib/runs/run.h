@@ -90,6 +90,8 @@ struct run {
 #undef FIELD
 #undef DOMAINS
 
+    int overbooked_cpus; /* from placement_note_affinity(); 0 if none was seen; never stored */
+
     struct run_counter *counters;
     size_t n_counters;
 

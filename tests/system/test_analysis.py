@@ -3,6 +3,7 @@
 What a busy host or a hypervisor takes from a program changes its findings, and rightly so. So the
 program measures itself, and the daemon is judged by that.
 """
+import contextlib
 import json
 import os
 import statistics
@@ -117,7 +118,51 @@ def test_a_thread_that_moves_halfway(daemon, work):
 @pytest.mark.quiet
 @needs_two_cores
 def test_stacked_threads(work):
-    assert codes(work("stacked", 60, places=CPUS[:1] * 2).run) == ["stacked-threads"]
+    work("stacked", 60, places=CPUS[:1] * 2).assert_findings(["stacked-threads"])
+
+
+@contextlib.contextmanager
+def neighbours(cpus):
+    """A busy process on each of those CPUs."""
+    with contextlib.ExitStack() as stack:
+        for cpu in cpus:
+            process = stack.enter_context(load(f"cpu={cpu}", "spin=60000"))
+            stack.callback(process.kill)
+            wait_for(lambda: os.sched_getaffinity(process.pid) == {cpu})
+        yield
+
+
+def two_threads(daemon, *command):
+    """The findings on a job of two CPUs and two threads."""
+    daemon.client("run", "--id", "j", "--cpus", ",".join(map(str, CPUS)), "--", *command,
+                  env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"})
+    return codes(daemon.job("j"))
+
+
+@needs_two_cores
+@pytest.mark.parametrize("attribution", ["exact", "cpus"])
+def test_free_threads_on_cpus_that_others_fill(start_daemon, program, attribution):
+    daemon = start_daemon("--attribution", attribution)
+    with neighbours(CPUS):
+        found = two_threads(daemon, "taskset", "-c", ",".join(map(str, CPUS)), "nice", "-n", 9,
+                            program, 26)
+    assert "noisy-neighbour" in found and not {"stacked-threads", "idle-cpus"} & set(found)
+
+
+@needs_two_cores
+def test_pinned_threads_on_a_busy_node_without_bpf(start_daemon, program):
+    daemon = start_daemon("--attribution", "cpus")
+    with neighbours(CPUS[1:]):
+        assert two_threads(daemon, "taskset", "-c", CPUS[0], program, 80) == ["stacked-threads"]
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
+def test_threads_pinned_to_one_of_two_siblings(start_daemon, program):
+    """The threads are real; that CPUs 0 and 1 share a core is scripted."""
+    daemon = start_daemon(script={"topology": "core:1 pu:2", "busy": {"0": 1}})
+    daemon.client("run", "--id", "j", "--cpus", "0,1", "--", "taskset", "-c", 0, program, 80,
+                  env={"OMP_NUM_THREADS": "2"})
+    assert "stacked-threads" in codes(daemon.job("j"))
 
 
 @needs_two_cores

@@ -31,6 +31,17 @@ static inline void ran(struct run *run, int tid, int cpu, double cpu_s, double w
     run->wait_s += wait_s;
 }
 
+/* Each of that many equally busy threads may run on the CPUs in `list`. */
+static inline void allowed_on(struct run *run, const char *list, int threads)
+{
+    struct cpus allowed = {0};
+    struct affinity_load load = {0};
+    cpus_parse(list, &allowed, NULL);
+    while (threads--)
+        placement_add_affinity(&load, &allowed, 1);
+    placement_note_affinity(run, &load);
+}
+
 static inline void held(struct run *run, int numa, double gib)
 {
     *APPEND(run->memory, run->n_memory) = (struct run_memory){numa, gib * (1 << 30)};

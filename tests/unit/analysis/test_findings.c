@@ -171,9 +171,62 @@ static void stacked_threads(UNUSED void **state)
         AUTO_RUN struct run *run = job_on(cases[i][0]);
         for (int tid = 1; tid <= 4; tid++)
             ran(run, tid, 0, 25, 75);
-        run->foreign_cpu_s = i == 0 ? 300 : 0;
         assert_codes(run, cases[i][1]);
     }
+}
+
+/* Two threads on CPU 0, each ready to run throughout. */
+static void pinned_threads_are_told_from_crowded_ones(UNUSED void **state)
+{
+    static const struct {
+        const char *given, *allowed;
+        double each_s, foreign_s; /* NAN without BPF */
+        const char *codes;
+    } cases[] = {
+        {"0-1", "0-1", 6, 188, "noisy-neighbour"},
+        {"0-1", "0", 6, 188, "noisy-neighbour"},
+        {"0-1", "", 6, 188, "noisy-neighbour"},
+        {"0-1", "0-1", 50, 94, "noisy-neighbour"},
+        {"0-3", "0-3", 50, 290, "noisy-neighbour"},
+        {"0-1", "0-1", 50, NAN, "noisy-neighbour"},
+        {"0,64", "0,64", 50, 94, "noisy-neighbour"},
+        {"0-1", "0", 50, 94, "stacked-threads"},
+        {"0-3", "0", 50, 290, "stacked-threads"},
+        {"0-1", "0", 33, 134, "stacked-threads noisy-neighbour"},
+        {"0-1", "0", 33, NAN, "stacked-threads"},
+        {NULL, "0", 33, NAN, "stacked-threads"},
+        {"0,64", "0", 50, 0, "stacked-threads"},
+        {"0,64", "", 50, 0, "stacked-threads"},
+        {"0,64", "0", 50, NAN, "stacked-threads"},
+        {"0", "0", 50, 0, ""},
+        {"0", "0", 50, NAN, ""},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_RUN struct run *run = job_on(cases[i].given);
+        for (int tid = 1; tid <= 2; tid++)
+            ran(run, tid, 0, cases[i].each_s, 100 - cases[i].each_s);
+        run->foreign_cpu_s = cases[i].foreign_s;
+        /* Without BPF, a CPU's time includes what others ran there. */
+        for (int cpu = 0; isnan(run->foreign_cpu_s) && cpu < 2; cpu++)
+            *APPEND(run->per_cpu, run->n_per_cpu) = (struct run_cpu){cpu, 100};
+        allowed_on(run, cases[i].allowed, 2);
+        if (!streq(codes_of(run), cases[i].codes))
+            fail_msg("case %zu: %s", i, codes_of(run));
+        assert_int_equal(run->idle_cpus > 0, false);
+    }
+}
+
+static void a_stored_run_whose_idle_cpu_was_busy_had_a_neighbour(UNUSED void **state)
+{
+    AUTO(metrics_unref) struct metrics *metrics = metrics_builtin();
+    AUTO_RUN struct run *run = job_on("0-1");
+    run->cpu_s = run->wait_s = 100;
+    run->foreign_cpu_s = 94;
+    run->busy_threads = 2;
+    run->stacked_share = run->idle_cpus = 1;
+    AUTO_JSON json_t *findings = findings_json(run, metrics, NULL);
+    assert_int_equal(json_array_size(findings), 1);
+    assert_string_equal(json_get_text(json_array_get(findings, 0), "code"), "noisy-neighbour");
 }
 
 static void tasks_bound_to_part_of_an_allocation(UNUSED void **state)
@@ -311,6 +364,8 @@ int main(void)
         cmocka_unit_test(short_runs_have_the_findings_that_start_up_cannot_explain),
         cmocka_unit_test(imbalance_is_told_from_waiting_for_a_cpu),
         cmocka_unit_test(stacked_threads),
+        cmocka_unit_test(pinned_threads_are_told_from_crowded_ones),
+        cmocka_unit_test(a_stored_run_whose_idle_cpu_was_busy_had_a_neighbour),
         cmocka_unit_test(tasks_bound_to_part_of_an_allocation),
         cmocka_unit_test(migrating_threads),
         cmocka_unit_test(imbalance),

@@ -59,6 +59,9 @@ static void threads_are_stacked_only_beside_cpus_that_were_open_to_them(UNUSED v
         run->cpu_count = cases[i].count;
         for (int thread = 0; thread < 2 * cases[i].used; thread++)
             ran(run, 1 + thread, thread / 2, 50, 50);
+        char used[16];
+        snprintf(used, sizeof(used), "0-%d", cases[i].used - 1);
+        allowed_on(run, used, 2 * cases[i].used);
         summarize_as(run, cases[i].allotted);
         assert_near(run->stacked_share, cases[i].share, 1e-12);
     }
