@@ -13,7 +13,7 @@
 #define DEFAULT_CONFIG "/etc/coretally/coretally.conf"
 #define CONFIG_LIMIT (1 << 20)
 
-enum kind { TEXT, REQUIRED_TEXT, DURATION, INTERVAL, SIZE, WATTS, CHOICE, PATTERN };
+enum kind { TEXT, REQUIRED_TEXT, DURATION, INTERVAL, SIZE, SIZE_OR_WORD, WATTS, CHOICE, PATTERN };
 
 #define AT(member) offsetof(struct config, member)
 
@@ -44,6 +44,10 @@ static const struct key {
     {"keep-full", "DURATION", DURATION, AT(retention.full_ns), "24h", "full-resolution samples"},
     {"keep-minutes", "DURATION", DURATION, AT(retention.minutes_ns), "14d", "one-minute samples"},
     {"max-size", "SIZE", SIZE, AT(retention.max_bytes), "1GiB", "of all samples"},
+    {"keep-free", "SIZE|auto", SIZE_OR_WORD, AT(retention.reserve_bytes), "auto",
+     "of the disk, for the scheduler's runs"},
+    {"user-quota", "SIZE|none", SIZE_OR_WORD, AT(retention.user_quota_bytes), "20MiB",
+     "a day, for each user's own runs"},
     {"admin-users", "USERS", TEXT, AT(http.admin_users), NULL, "may see and change everything"},
     {"admin-group", "GROUP", TEXT, AT(http.admin_group), NULL, "likewise"},
     {"reader-users", "USERS", TEXT, AT(http.reader_users), NULL, "may see everything"},
@@ -104,6 +108,10 @@ static int set_value(struct config *config, const struct key *key, const char *v
         return 0;
     case SIZE:
         return size_parse(value, slot, error);
+    case SIZE_OR_WORD:
+        *(int64_t *)slot = -1;
+        return strcasecmp(value, strchr(key->argument, '|') + 1) ? size_parse(value, slot, error)
+                                                                 : 0;
     case WATTS:
         return set_watts(value, slot, error);
     case CHOICE:

@@ -5,7 +5,6 @@
 #include "lib/util/alloc.h"
 #include "lib/util/embedded.h"
 
-#define APPLICATION_ID 0x43546c79 /* "CTly" */
 #define FIRST_RELEASED_VERSION 2
 
 extern const struct embedded migrations[];
@@ -69,36 +68,34 @@ int db_open(const char *path, int mode, sqlite3 **db, struct error *error)
     return sqlite3_open_v2(path, db, mode | SQLITE_OPEN_NOMUTEX, NULL) ? db_failure(*db, error) : 0;
 }
 
-static int open_reader(const char *path, int oldest, sqlite3 **out, struct error *error)
+static int prepare_reader(sqlite3 *db, int oldest, struct error *error)
+{
+    sqlite3_busy_timeout(db, 1000);
+    int result = db_version(db, error);
+    if (result >= 0 && result < oldest)
+        return FAIL(error, ENODATA, "it is %s; start coretallyd on it once",
+                    result ? "from an older version" : "empty");
+    return result < 0 ? result : db_script(db, "PRAGMA cache_size = -384", error);
+}
+
+int db_prepare_reader(sqlite3 *db, struct error *error)
+{
+    return prepare_reader(db, latest_version(), error);
+}
+
+int db_open_reader(const char *path, sqlite3 **out, struct error *error)
 {
     AUTO(db_close) sqlite3 *db = NULL;
     if (access(path, R_OK) < 0)
         return FAIL(error, errno, "cannot read the database %s: %s", path, strerror(errno));
     int result = db_open(path, SQLITE_OPEN_READONLY, &db, error);
-    if (result == 0) {
-        sqlite3_busy_timeout(db, 1000);
-        result = db_version(db, error);
-    }
-    if (result >= 0 && result < oldest)
-        result = FAIL(error, ENODATA, "it is %s; start coretallyd on it once",
-                      result ? "from an older version" : "empty");
-    if (result >= 0)
-        result = db_script(db, "PRAGMA cache_size = -384", error);
+    if (result == 0)
+        result = prepare_reader(db, FIRST_RELEASED_VERSION, error);
     if (result < 0)
         return FAIL(error, -result, "cannot read the database %s: %s", path,
                     error ? error->text : "");
     *out = TAKE(db);
     return 0;
-}
-
-int db_open_reader(const char *path, sqlite3 **db, struct error *error)
-{
-    return open_reader(path, latest_version(), db, error);
-}
-
-int db_open_any_release(const char *path, sqlite3 **db, struct error *error)
-{
-    return open_reader(path, FIRST_RELEASED_VERSION, db, error);
 }
 
 bool db_was_replaced(sqlite3 *db)

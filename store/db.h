@@ -5,15 +5,18 @@
 
 #include "lib/util/error.h"
 
+#define APPLICATION_ID 0x43546c79 /* "CTly" */
+
 /* A bare connection in that SQLITE_OPEN_ mode, for one thread at a time. Close it after a failure
  * too. */
 int db_open(const char *path, int mode, sqlite3 **db, struct error *error);
 
-/* A read-only connection with a small cache. Refuses a database from another version. */
+/* A read-only connection with a small cache, for a process without the writer: the daemon has
+ * read_pool_borrow(). Takes an older release's file as it is, and refuses a newer one's. */
 int db_open_reader(const char *path, sqlite3 **db, struct error *error);
 
-/* The same for a user's own SQL and for backups, which take an older release's file as it is. */
-int db_open_any_release(const char *path, sqlite3 **db, struct error *error);
+/* Makes such a connection of one from db_open(), to a database of this version alone. */
+int db_prepare_reader(sqlite3 *db, struct error *error);
 
 /* Whether another file has taken the place of the one that `db` has open, as when a corrupt
  * database is set aside. The reader should then close it and open the path again. */

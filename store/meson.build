@@ -1,4 +1,7 @@
-store_sources = [migrations] + files('backlog.c', 'db.c', 'dbfile.c', 'disk.c', 'failure.c', 'query.c', 'writer.c')
+store_sources = [migrations] + files(
+  'backlog.c', 'backup.c', 'db.c', 'dbfile.c', 'disk.c', 'failure.c', 'file_watch.c', 'query.c',
+  'read_pool.c', 'writer.c',
+)
 subdir('runs')
 subdir('samples')
 

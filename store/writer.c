@@ -1,7 +1,9 @@
 #include "store/writer.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
@@ -18,6 +20,7 @@
 struct call {
     writer_work *work;
     void *context;
+    bool frees;
     struct error error;
     int result;
     bool done;
@@ -26,7 +29,8 @@ struct call {
 struct writer {
     pthread_t thread;
     pthread_mutex_t mutex;
-    pthread_cond_t wake, done;
+    pthread_cond_t done;
+    int wake; /* an eventfd */
 
     /* Under the mutex, which is never held across I/O. */
     struct backlog backlog;
@@ -36,7 +40,8 @@ struct writer {
     struct writer_status status;
     struct call *call; /* waits to be started */
     uint64_t requested, attempted, committed;
-    bool want_samples, show_minute, tick_awaited, want_verify, want_upkeep, stopping;
+    bool want_samples, show_minute, tick_awaited, want_verify, want_files, want_upkeep, stopping;
+    bool files_changing;    /* which is why the last attempt failed */
     int64_t busy_since_ns;  /* 0 while it is idle or runs a call */
     int64_t early_flush_ns; /* when a run's end last flushed samples */
     int64_t held_bytes;
@@ -47,10 +52,10 @@ struct writer {
 };
 
 /* False once the deadline has passed. */
-static bool wait_until(struct writer *writer, pthread_cond_t *condition, int64_t deadline_ns)
+static bool wait_until(struct writer *writer, int64_t deadline_ns)
 {
     struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
-    return pthread_cond_clockwait(condition, &writer->mutex, CLOCK_MONOTONIC, &deadline) == 0;
+    return pthread_cond_clockwait(&writer->done, &writer->mutex, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 static bool is_stalled(const struct writer *writer)
@@ -60,8 +65,24 @@ static bool is_stalled(const struct writer *writer)
 
 static void start_io(struct writer *writer)
 {
+    writer->disk.retention = writer->retention;
     writer->busy_since_ns = clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_unlock(&writer->mutex);
+}
+
+/* With the mutex held. */
+static void publish(struct writer *writer)
+{
+    struct disk *disk = &writer->disk;
+    struct writer_status *status = &writer->status;
+    memcpy(status->set_aside, disk->file.set_aside, sizeof(status->set_aside));
+    memcpy(status->notice, disk->file.notice, sizeof(status->notice));
+    status->path = disk->file.path;
+    status->space = disk->space;
+    status->dropped_runs += disk->refused_runs;
+    status->dropped_samples += disk->dropped_samples;
+    disk->refused_runs = disk->dropped_samples = 0;
+    samples_report(&disk->samples, status);
 }
 
 /* Takes the mutex again, and publishes how the work went. */
@@ -79,8 +100,8 @@ static void end_io(struct writer *writer, int result, const struct error *error)
     writer->held_bytes = (int64_t)writer->held.packed.length;
     status->failing = result < 0;
     *stpncpy(status->reason, result < 0 ? error->text : "", sizeof(status->reason) - 1) = '\0';
-    memcpy(status->set_aside, writer->disk.file.set_aside, sizeof(status->set_aside));
-    samples_report(&writer->disk.samples, status);
+    writer->files_changing = result == -EAGAIN;
+    publish(writer);
     writer->want_upkeep |= samples_need_upkeep(&writer->disk.samples, &writer->retention);
 }
 
@@ -109,8 +130,6 @@ static void flush(struct writer *writer)
         disk_write(&writer->disk, &backlog, samples ? &writer->held : NULL, show_minute, &error);
     end_io(writer, result, &error);
 
-    writer->status.dropped_runs += writer->disk.refused_runs;
-    writer->disk.refused_runs = 0;
     if (result < 0) {
         writer->status.dropped_runs += backlog_restore(&writer->backlog, &backlog);
         writer->show_minute |= show_minute;
@@ -124,9 +143,11 @@ static void flush(struct writer *writer)
 static void run_call(struct writer *writer)
 {
     struct call *call = TAKE(writer->call);
+    writer->disk.retention = writer->retention;
     pthread_mutex_unlock(&writer->mutex);
-    call->result = disk_call(&writer->disk, call->work, call->context, &call->error);
+    call->result = disk_call(&writer->disk, call->work, call->context, call->frees, &call->error);
     pthread_mutex_lock(&writer->mutex);
+    publish(writer);
     call->done = true;
 }
 
@@ -141,11 +162,10 @@ static void verify(struct writer *writer)
 /* One short step, so that a flush never waits long. */
 static void keep_up(struct writer *writer, bool closing)
 {
-    struct retention retention = writer->retention;
     writer->want_upkeep = false;
     start_io(writer);
     struct error error;
-    int result = disk_keep_up(&writer->disk, &retention, closing, &error);
+    int result = disk_keep_up(&writer->disk, closing, &error);
     end_io(writer, result, &error);
     writer->want_upkeep |= result != 0;
 }
@@ -154,14 +174,38 @@ static void wind_down(struct writer *writer)
 {
     writer->requested++;
     writer->want_samples = writer->show_minute = true;
-    do
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + GIVE_UP_NS - 2 * NS_PER_S;
+    do {
+        if (writer->files_changing)
+            wait_until(writer, clock_ns(CLOCK_MONOTONIC) + RETRY_NS / 10);
         flush(writer);
-    while (!writer->status.failing && writer->committed < writer->requested);
+    } while (writer->status.failing
+                 ? writer->files_changing && clock_ns(CLOCK_MONOTONIC) < deadline_ns
+                 : writer->committed < writer->requested);
 
-    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
+    deadline_ns = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
     for (writer->want_upkeep = true;
          writer->want_upkeep && !writer->status.failing && clock_ns(CLOCK_MONOTONIC) < deadline_ns;)
         keep_up(writer, true);
+}
+
+/* A database that is merely gone is left until it is needed: whoever removed it may be about to
+ * put another in its place. */
+static void sleep_until_needed(struct writer *writer, int timeout_ms)
+{
+    struct dbfile *file = &writer->disk.file;
+    struct pollfd fds[] = {{writer->wake, POLLIN}, {file->watch.events, POLLIN}};
+    pthread_mutex_unlock(&writer->mutex);
+    poll(fds, ARRAY_LEN(fds), timeout_ms);
+    if (fds[0].revents)
+        eventfd_read(writer->wake, &(eventfd_t){0});
+    if (fds[1].revents) {
+        file_watch_drain_events(&file->watch);
+        if (file_watch_check(&file->watch) != FILES_GONE)
+            dbfile_follow(file, NULL);
+    }
+    pthread_mutex_lock(&writer->mutex);
+    publish(writer);
 }
 
 static void *write_until_stopped(void *context)
@@ -171,8 +215,10 @@ static void *write_until_stopped(void *context)
     int64_t retry_ns = 0, upkeep_ns = 0;
     while (!writer->stopping) {
         bool failing = writer->status.failing;
-        if (writer->attempted < writer->requested ||
-            (failing && clock_ns(CLOCK_MONOTONIC) >= retry_ns)) {
+        bool retrying = failing || writer->status.space.low;
+        if (writer->attempted < writer->requested || writer->want_files ||
+            (retrying && clock_ns(CLOCK_MONOTONIC) >= retry_ns)) {
+            writer->want_files = false;
             flush(writer);
         } else if (writer->call) {
             run_call(writer);
@@ -183,10 +229,8 @@ static void *write_until_stopped(void *context)
             /* A disk with room for a flush may have none for this. */
             upkeep_ns = writer->status.failing ? clock_ns(CLOCK_MONOTONIC) + UPKEEP_RETRY_NS : 0;
         } else {
-            if (failing)
-                wait_until(writer, &writer->wake, retry_ns);
-            else
-                pthread_cond_wait(&writer->wake, &writer->mutex);
+            int64_t left_ns = MAX(retry_ns - clock_ns(CLOCK_MONOTONIC), 0);
+            sleep_until_needed(writer, retrying ? (int)(left_ns / NS_PER_MS) + 1 : -1);
             continue;
         }
         retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
@@ -196,7 +240,7 @@ static void *write_until_stopped(void *context)
     pthread_mutex_unlock(&writer->mutex);
     if (writer->held.count || writer->backlog.runs.count)
         disk_say(&writer->disk, "stopping with unwritten records: ", writer->status.reason);
-    db_close(TAKE(writer->disk.file.db));
+    dbfile_close(&writer->disk.file);
     return NULL;
 }
 
@@ -207,9 +251,26 @@ static void writer_free(struct writer *writer)
     run_spans_release(&writer->spans);
     ticks_release(&writer->ticks);
     ticks_release(&writer->held);
+    close_fd(&writer->wake);
     free(writer);
 }
 DEFINE_AUTO(struct writer *, writer_free)
+
+/* Signals after unlocking, so that the thread does not wake only to block on the mutex. */
+static void unlock_and_wake(struct writer *writer, bool wake)
+{
+    pthread_mutex_unlock(&writer->mutex);
+    if (wake)
+        eventfd_write(writer->wake, 1);
+}
+
+static void need_files(void *context)
+{
+    struct writer *writer = context;
+    pthread_mutex_lock(&writer->mutex);
+    writer->want_files = true;
+    unlock_and_wake(writer, true);
+}
 
 int writer_open(const char *path, const struct retention *retention, void (*log)(const char *line),
                 struct writer **out, struct error *error)
@@ -217,19 +278,22 @@ int writer_open(const char *path, const struct retention *retention, void (*log)
     AUTO(writer_free) struct writer *writer = xcalloc(1, sizeof(*writer));
     *writer = (struct writer){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
+        .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .done = PTHREAD_COND_INITIALIZER,
         .retention = *retention,
         .want_upkeep = true,
         .tick_awaited = true, /* so that the first tick can be seen at once */
-        .disk.file = {.path = xstrdup(path), .log = log, .lock = -1},
+        .disk.retention = *retention,
     };
+    AUTO_FREE char *folder = *path == '/' ? NULL : get_current_dir_name();
+    AUTO_FREE char *absolute = folder ? xasprintf("%s/%s", folder, path) : xstrdup(path);
+    dbfile_init(&writer->disk.file, absolute, log, need_files, writer);
     struct error reason;
-    int result = dbfile_connect(&writer->disk.file, &reason);
+    int result = writer->wake < 0 ? FAIL(&reason, EMFILE, "too many files are open")
+                                  : disk_connect(&writer->disk, &reason);
     if (result < 0)
         return FAIL(error, -result, "cannot use the database %s: %s", path, reason.text);
-    memcpy(writer->status.set_aside, writer->disk.file.set_aside,
-           sizeof(writer->disk.file.set_aside));
+    publish(writer);
 
     sigset_t all, before;
     sigfillset(&all);
@@ -241,14 +305,6 @@ int writer_open(const char *path, const struct retention *retention, void (*log)
     pthread_setname_np(writer->thread, "writer");
     *out = TAKE(writer);
     return 0;
-}
-
-/* Signals after unlocking, so that the thread does not wake only to block on the mutex. */
-static void unlock_and_wake(struct writer *writer, bool wake)
-{
-    pthread_mutex_unlock(&writer->mutex);
-    if (wake)
-        pthread_cond_signal(&writer->wake);
 }
 
 void writer_close(struct writer *writer)
@@ -263,6 +319,11 @@ void writer_close(struct writer *writer)
         writer_free(writer);
     else /* The thread still uses its memory. */
         disk_say(&writer->disk, "stopping without waiting longer for the disk", "");
+}
+
+struct read_pool *writer_readers(const struct writer *writer)
+{
+    return writer->disk.file.readers;
 }
 
 void writer_set_retention(struct writer *writer, const struct retention *retention)
@@ -335,25 +396,24 @@ bool writer_wait(struct writer *writer, uint64_t ticket, int64_t timeout_ns)
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + MIN(timeout_ns, INT64_MAX / 2);
     pthread_mutex_lock(&writer->mutex);
     while (writer->committed < ticket && !writer->status.failing && !is_stalled(writer) &&
-           wait_until(writer, &writer->done, deadline_ns))
+           wait_until(writer, deadline_ns))
         continue;
     bool committed = writer->committed >= ticket;
     pthread_mutex_unlock(&writer->mutex);
     return committed;
 }
 
-int writer_call(struct writer *writer, writer_work *work, void *context, struct error *error)
+static int make_call(struct writer *writer, struct call call, struct error *error)
 {
-    struct call call = {.work = work, .context = context};
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + GIVE_UP_NS;
     pthread_mutex_lock(&writer->mutex);
-    while (writer->call && wait_until(writer, &writer->done, deadline_ns))
+    while (writer->call && wait_until(writer, deadline_ns))
         continue;
     bool started = !writer->call && !is_stalled(writer);
     if (started) {
         writer->call = &call;
-        pthread_cond_signal(&writer->wake);
-        while (writer->call == &call && wait_until(writer, &writer->done, deadline_ns))
+        eventfd_write(writer->wake, 1);
+        while (writer->call == &call && wait_until(writer, deadline_ns))
             continue;
         started = writer->call != &call;
         if (!started)
@@ -365,6 +425,27 @@ int writer_call(struct writer *writer, writer_work *work, void *context, struct 
     if (!started)
         return FAIL(error, EBUSY, "the disk does not answer; try again later");
     return call.result < 0 ? FAIL(error, -call.result, "%s", call.error.text) : call.result;
+}
+
+int writer_call(struct writer *writer, writer_work *work, void *context, struct error *error)
+{
+    return make_call(writer, (struct call){work, context}, error);
+}
+
+int writer_call_freeing(struct writer *writer, writer_work *work, void *context,
+                        struct error *error)
+{
+    return make_call(writer, (struct call){work, context, .frees = true}, error);
+}
+
+int writer_admit_user(struct writer *writer, UNUSED int64_t uid, struct error *error)
+{
+    pthread_mutex_lock(&writer->mutex);
+    int result = 0;
+    if (writer->status.space.low)
+        result = FAIL(error, EBUSY, LOW_SPACE_REASON);
+    pthread_mutex_unlock(&writer->mutex);
+    return result;
 }
 
 void writer_verify(struct writer *writer)

@@ -6,38 +6,57 @@
 #include <sqlite3.h>
 
 #include "lib/samples/sample.h"
-#include "lib/util/error.h"
+#include "store/read_pool.h"
 
 struct writer;
 
 struct retention {
-    int64_t full_ns;    /* full-resolution samples */
-    int64_t minutes_ns; /* one-minute samples */
-    int64_t max_bytes;  /* of both together */
+    int64_t full_ns;          /* full-resolution samples */
+    int64_t minutes_ns;       /* one-minute samples */
+    int64_t max_bytes;        /* of both together */
+    int64_t reserve_bytes;    /* of free space, below which only the scheduler's runs are stored; -1
+                                 to go by the disk's size */
+    int64_t user_quota_bytes; /* of a user's own runs in a day; -1 for no limit */
 };
 
+struct disk_space {
+    int64_t database_bytes; /* with its -wal and -shm files */
+    int64_t free_bytes;     /* -1 where the file system does not say */
+    int64_t reserve_bytes;
+    bool low;
+};
+
+#define LOW_SPACE_REASON                                                                           \
+    "the disk is nearly full, so samples, imports and users' own runs are not stored"
+
 struct writer_status {
+    const char *path; /* absolute; it lasts until writer_close() */
     bool failing;
     char reason[256];         /* why it is failing */
     char set_aside[256];      /* where a corrupt database was moved, if one was */
+    char notice[512];         /* what was last done to the files from outside, if anything */
     uint64_t dropped_samples; /* since the start */
     uint64_t dropped_runs;
     int64_t queued_bytes;
-    int64_t database_bytes, sample_bytes;
+    int64_t sample_bytes;
+    struct disk_space space;
     int64_t oldest_full_us, oldest_minute_us; /* 0 where there is none */
 };
 
-/* Creates or migrates the database, takes its lock and starts the thread. `log` gets one line
- * for each change of fortune, on any thread. */
+/* Creates or migrates the database, takes its lock and starts the thread. `log` gets a line,
+ * on any thread, when writing fails or resumes and when something happens to the files. */
 int writer_open(const char *path, const struct retention *retention, void (*log)(const char *line),
                 struct writer **writer, struct error *error);
 
 /* Writes what is queued, as far as the disk allows, and stops. */
 void writer_close(struct writer *writer);
 
+/* The connections through which this process must read the database, until writer_close(). */
+struct read_pool *writer_readers(const struct writer *writer);
+
 void writer_set_retention(struct writer *writer, const struct retention *retention);
 
-/* Copies the sample. For the sampler's thread alone: it allocates only when the number of tracks
+/* Copies the sample. For the sampler's thread alone: it allocates only when the number of series
  * outgrows its buffers, and wakes the writer only when they are half full or a run has ended. */
 void writer_add_sample(struct writer *writer, const struct sample *sample);
 
@@ -64,6 +83,15 @@ typedef int writer_work(sqlite3 *db, void *context, struct error *error);
 /* Runs `work` on the writer's thread, in a transaction of its own, and waits for it: for imports.
  * Returns its result; -EBUSY, with the reason, if it could not be started or committed. */
 int writer_call(struct writer *writer, writer_work *work, void *context, struct error *error);
+
+/* The same for one step of work that makes room, which may run however full the disk is. A step
+ * gives 1 if more follow, and after the last the -wal file is emptied. */
+int writer_call_freeing(struct writer *writer, writer_work *work, void *context,
+                        struct error *error);
+
+/* Whether that ordinary user may add a run of their own. Never waits for the disk. Fails with
+ * -EDQUOT past their quota, and with -EBUSY while what room there is is kept for the scheduler. */
+int writer_admit_user(struct writer *writer, int64_t uid, struct error *error);
 
 /* For a reader that met -EUCLEAN: has the writer check the file, and set it aside if it is corrupt.
  * Does not wait. */

@@ -149,7 +149,8 @@ bool args_parse(int argc, char **argv, const struct usage *usage, struct args *a
     args->n_operands = argc - optind;
     args->json = json_flag;
     args->socket = socket_flag ? socket_flag : getenv("CORETALLY_SOCKET");
-    if (!args->socket || !*args->socket)
+    args->socket_named = args->socket && *args->socket;
+    if (!args->socket_named)
         args->socket = DEFAULT_SOCKET;
 
     /* In `coretally --help jobs`, the help is the subcommand's. */

@@ -49,6 +49,7 @@ struct usage {
 
 struct args {
     const char *socket; /* --socket, CORETALLY_SOCKET or the default */
+    bool socket_named;  /* not the default for want of another */
     bool json;
     char **operands; /* ends with NULL */
     int n_operands;

@@ -2,15 +2,16 @@
 
 #include "cli/commands/args.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/database.h"
 #include "cli/output/print.h"
-#include "store/query.h"
+#include "store/backup.h"
 
 int cmd_backup(int argc, char **argv)
 {
-    const char *database = DEFAULT_DATABASE;
+    const char *database = NULL;
     bool force = false;
     const struct flag flags[] = {
-        {"database", "FILE", "the database (" DEFAULT_DATABASE ")", .text = &database},
+        DATABASE_FLAG(&database),
         {"force", NULL, "replace FILE if it exists", .set = &force},
         {0},
     };
@@ -26,9 +27,9 @@ int cmd_backup(int argc, char **argv)
         return usage_error("a backup cannot go to standard output; name a file");
     struct error error;
     AUTO(db_close) sqlite3 *db = NULL;
-    if (db_open_any_release(database, &db, &error) < 0)
+    if (database_open(&args, database, &db, &error) < 0)
         return complain("%s", error.text);
-    int result = query_backup(db, path, force, &error);
+    int result = db_backup(db, path, force, &error);
     if (result < 0)
         return complain("cannot back up to %s: %s%s", path, error.text,
                         result == -EEXIST ? "; add --force to replace it" : "");

@@ -68,14 +68,21 @@ static void explain_disagreements(json_t *checks, double count)
 
 static void check_health(json_t *checks, json_t *status)
 {
+    static const char make_room[] = "Make room on the database's disk, lower `max-size`, or use "
+                                    "'coretally prune'. The daemon resumes by itself.";
     const json_t *storage = json_object_get(status, "storage");
     if (json_is_true(json_object_get(storage, "failing")))
-        add_check(
-            checks, "storage", PROBLEM, json_get_text(storage, "reason"),
-            "Make room on the database's disk, or lower `max-size`. The daemon keeps trying.");
+        add_check(checks, "storage", PROBLEM, json_get_text(storage, "reason"),
+                  json_is_true(json_object_get(storage, "low_space"))
+                      ? make_room
+                      : "Remove that cause. The daemon keeps trying.");
+    else if (json_is_true(json_object_get(storage, "low_space")))
+        add_check(checks, "storage", PROBLEM, json_get_text(storage, "reason"), make_room);
     else
         add_check(checks, "storage", OK,
                   show_bytes(json_get_figure(storage, "database_bytes")).text, NULL);
+    if (json_get_text(storage, "notice"))
+        add_check(checks, "database", OK, json_get_text(storage, "notice"), NULL);
     const char *set_aside = json_get_text(storage, "set_aside");
     if (set_aside) {
         AUTO_FREE char *detail = xasprintf("a damaged database was moved to %s", set_aside);

@@ -75,7 +75,7 @@ static int input_check(struct input *input, struct error *error)
         int result = run_lines_next(lines, &run, &cursor, error);
         if (result < 0)
             return result;
-        if (result == 0 || lines->at - start >= BATCH_BYTES)
+        if (result == 0 || (!lines->in_list && lines->at - start >= BATCH_BYTES))
             *APPEND(input->cuts, input->n_cuts) = start = lines->at;
         if (result == 0)
             return 0;

@@ -65,7 +65,7 @@ static void end_table(struct table *table, size_t runs, const char *next)
 /* These two write, piece by piece, what print_json() would for one long page. */
 static void add_json(const json_t *run, size_t runs)
 {
-    AUTO_FREE char *text = json_dumps(run, JSON_PRINTED);
+    AUTO_FREE char *text = printable_json(run, JSON_PRINTED);
     fputs(runs ? "," : JSON_OPENING, stdout);
     for (char *rest = text; rest;) {
         fputs("\n    ", stdout);
@@ -76,7 +76,7 @@ static void add_json(const json_t *run, size_t runs)
 static void end_json(json_t *page, size_t runs)
 {
     json_object_del(page, "jobs");
-    AUTO_FREE char *rest = json_dumps(page, JSON_PRINTED);
+    AUTO_FREE char *rest = printable_json(page, JSON_PRINTED);
     printf("%s],%s\n", runs ? "\n  " : JSON_OPENING, rest + 1);
 }
 

@@ -1,5 +1,6 @@
 #include "cli/commands/args.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/database.h"
 #include "cli/output/print.h"
 #include "cli/output/text_table.h"
 #include "collectors/file.h"
@@ -121,8 +122,8 @@ static int show_json(sqlite3_stmt *rows, int step)
         int column = 0;
         for (void *at = json_object_iter(row); at; at = json_object_iter_next(row, at))
             json_object_iter_set_new(row, at, cell_json(rows, column++, &scratch));
-        fputs(n ? ",\n " : "", stdout);
-        json_dumpf(row, stdout, JSON_STYLE | JSON_ENSURE_ASCII);
+        AUTO_FREE char *text = printable_json(row, JSON_STYLE);
+        printf("%s%s", n ? ",\n " : "", text);
     }
     /* An answer that broke off must not parse as a whole one. */
     puts(step == SQLITE_DONE ? "]" : "");
@@ -131,10 +132,10 @@ static int show_json(sqlite3_stmt *rows, int step)
 
 int cmd_sql(int argc, char **argv)
 {
-    const char *database = DEFAULT_DATABASE;
+    const char *database = NULL;
     bool csv = false;
     const struct flag flags[] = {
-        {"database", "FILE", "the database (" DEFAULT_DATABASE ")", .text = &database},
+        DATABASE_FLAG(&database),
         {"csv", NULL, "write CSV", .set = &csv},
         {0},
     };
@@ -160,11 +161,8 @@ int cmd_sql(int argc, char **argv)
 
     struct error error;
     AUTO(db_close) sqlite3 *db = NULL;
-    if ((result = db_open_any_release(database, &db, &error)) < 0)
-        return complain("%s%s", error.text,
-                        result == -ENOENT   ? "; name it with --database"
-                        : result == -EACCES ? "; only root and the daemon's group may"
-                                            : "");
+    if (database_open(&args, database, &db, &error) < 0)
+        return complain("%s", error.text);
     sqlite3_stmt *rows = NULL;
     if (query_prepare(db, buf_text(&query), &rows, &error) < 0)
         return complain("%s", error.text);

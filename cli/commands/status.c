@@ -22,6 +22,9 @@ static void add_storage(struct table *table, json_t *storage)
     table_cell(table, "Database");
     if (json_is_true(json_object_get(storage, "failing")))
         table_cellf(table, "FAILING: %s", text_or(storage, "reason", "no reason given"));
+    else if (json_get_text(storage, "reason"))
+        table_cellf(table, "%s; %s", show_bytes(json_get_figure(storage, "database_bytes")).text,
+                    json_get_text(storage, "reason"));
     else
         table_cell(table, show_bytes(json_get_figure(storage, "database_bytes")).text);
     table_cell(table, "  every sample since");

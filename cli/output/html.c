@@ -51,7 +51,7 @@ static json_t *gather_answers(const char *socket, json_t *run)
 /* With no "<" in it, nothing in the data can end its element or open a comment. */
 static void print_answers(FILE *out, const json_t *answers)
 {
-    AUTO_FREE char *text = json_dumps(answers, JSON_STYLE | JSON_COMPACT | JSON_ENSURE_ASCII);
+    AUTO_FREE char *text = printable_json(answers, JSON_STYLE | JSON_COMPACT);
     fputs("<script id=\"report\" type=\"application/json\">", out);
     for (const char *at = text; *at; at++)
         if (*at == '<')

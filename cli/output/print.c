@@ -8,9 +8,28 @@
 
 #define PARAGRAPH_WIDTH 80
 
+/* DEL is the one control character that Jansson writes as it is. */
+static int add_json(const char *data, size_t size, void *text)
+{
+    for (size_t i = 0; i < size; i++)
+        if (data[i] == 0x7f)
+            buf_puts(text, "\\u007f");
+        else
+            buf_putc(text, data[i]);
+    return 0;
+}
+
+char *printable_json(const json_t *value, size_t flags)
+{
+    struct buf text = {0};
+    json_dump_callback(value, add_json, &text, flags | JSON_ENSURE_ASCII);
+    return buf_take(&text);
+}
+
 void print_json(FILE *out, const json_t *value)
 {
-    json_dumpf(value, out, JSON_PRINTED);
+    AUTO_FREE char *text = printable_json(value, JSON_PRINTED);
+    fputs(text, out);
     fputc('\n', out);
 }
 

@@ -5,7 +5,10 @@
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 
-#define JSON_PRINTED (JSON_STYLE | JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY)
+#define JSON_PRINTED (JSON_STYLE | JSON_INDENT(2) | JSON_ENCODE_ANY)
+
+/* As json_dumps(), with every character outside printable ASCII escaped. The caller frees it. */
+char *printable_json(const json_t *value, size_t flags);
 
 /* Indented, in ASCII alone, with a final newline. */
 void print_json(FILE *out, const json_t *value);

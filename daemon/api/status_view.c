@@ -1,5 +1,7 @@
 #include "daemon/api/status_view.h"
 
+#include "lib/runs/figures.h"
+
 void status_view_free(struct status_view *view)
 {
     free(view->host_name);
@@ -25,13 +27,23 @@ static json_t *sources_to_json(const struct source_statuses *statuses)
 
 static json_t *storage_to_json(const struct writer_status *store)
 {
-    return json_pack(
-        "{s:b, s:o, s:o, s:I, s:I, s:I, s:o, s:o}", "failing", store->failing, "reason",
-        json_text(store->failing ? store->reason : NULL), "set_aside",
-        json_text(store->set_aside[0] ? store->set_aside : NULL), "database_bytes",
-        (json_int_t)store->database_bytes, "sample_bytes", (json_int_t)store->sample_bytes,
-        "queued_bytes", (json_int_t)store->queued_bytes, "oldest_full_resolution",
-        json_time(store->oldest_full_us), "oldest_minute", json_time(store->oldest_minute_us));
+    const struct disk_space *space = &store->space;
+    const char *reason = store->failing ? store->reason : space->low ? LOW_SPACE_REASON : NULL;
+    json_t *json = json_object();
+    json_put(json, "database", json_text(store->path));
+    json_put(json, "failing", json_boolean(store->failing));
+    json_put(json, "low_space", json_boolean(space->low));
+    json_put(json, "reason", json_text(reason));
+    json_put(json, "set_aside", json_text(store->set_aside[0] ? store->set_aside : NULL));
+    json_put(json, "notice", json_text(store->notice[0] ? store->notice : NULL));
+    json_put(json, "database_bytes", json_integer(space->database_bytes));
+    json_put(json, "sample_bytes", json_integer(store->sample_bytes));
+    json_put(json, "queued_bytes", json_integer(store->queued_bytes));
+    json_put(json, "free_bytes", json_known(space->free_bytes));
+    json_put(json, "reserve_bytes", json_integer(space->reserve_bytes));
+    json_put(json, "oldest_full_resolution", json_time(store->oldest_full_us));
+    json_put(json, "oldest_minute", json_time(store->oldest_minute_us));
+    return json;
 }
 
 json_t *status_view_to_json(const struct status_view *view)

@@ -1,24 +1,7 @@
 #include "daemon/http/body.h"
 
+#include "lib/util/json_scan.h"
 #include "lib/util/text.h"
-
-/* Jansson's own limit is 2,048 levels, each of them a frame on a small stack. */
-static bool nested_too_deeply(const char *text, size_t size)
-{
-    size_t depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < size && depth <= BODY_NESTING_LIMIT; i++) {
-        if (text[i] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += text[i] == '\\';
-        else if (text[i] == '{' || text[i] == '[')
-            depth++;
-        else if ((text[i] == '}' || text[i] == ']') && depth)
-            depth--;
-    }
-    return depth > BODY_NESTING_LIMIT;
-}
 
 int body_parse(const char *text, size_t size, json_t **object, struct error *error)
 {
@@ -30,7 +13,7 @@ int body_parse(const char *text, size_t size, json_t **object, struct error *err
     }
     if (strspn(text, " \t\r\n") == size)
         return 0;
-    if (nested_too_deeply(text, size))
+    if (json_scan(text, size).depth > BODY_NESTING_LIMIT)
         return FAIL(error, EINVAL, "the body is nested more than %d levels deep",
                     BODY_NESTING_LIMIT);
 

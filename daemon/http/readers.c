@@ -21,19 +21,19 @@ struct reader {
 };
 
 struct readers {
-    char *path;
+    struct read_pool *connections;
     struct reader_limits limits;
     pthread_mutex_t lock;
     pthread_cond_t returned;
     atomic_bool stopping;
-    size_t lent, waiting;
+    size_t lent;
     struct reader all[LENT_FOR_HOOKS];
 };
 
-struct readers *readers_new(const char *path, const struct reader_limits *limits)
+struct readers *readers_new(struct read_pool *connections, const struct reader_limits *limits)
 {
     struct readers *readers = xcalloc(1, sizeof(*readers));
-    readers->path = xstrdup(path);
+    readers->connections = connections;
     readers->limits = *limits;
     pthread_mutex_init(&readers->lock, NULL);
     pthread_condattr_t monotonic;
@@ -53,11 +53,8 @@ void readers_free(struct readers *readers)
 {
     if (!readers)
         return;
-    for (size_t i = 0; i < ARRAY_LEN(readers->all); i++)
-        db_close(readers->all[i].db);
     pthread_cond_destroy(&readers->returned);
     pthread_mutex_destroy(&readers->lock);
-    free(readers->path);
     free(readers);
 }
 
@@ -87,12 +84,10 @@ static int take_turn(struct readers *readers, const struct caller *caller, bool 
     struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
 
     pthread_mutex_lock(&readers->lock);
-    readers->waiting++;
     int result;
     while ((result = check_turn(readers, caller, changing)) < 0)
         if (pthread_cond_timedwait(&readers->returned, &readers->lock, &deadline) != 0)
             break;
-    readers->waiting--;
     if (result == 0) {
         struct reader *vacant = readers->all;
         while (vacant->lent)
@@ -104,19 +99,6 @@ static int take_turn(struct readers *readers, const struct caller *caller, bool 
         *reader = vacant;
     }
     pthread_mutex_unlock(&readers->lock);
-    return result;
-}
-
-static int begin(struct reader *reader, struct error *error)
-{
-    /* The writer sets a corrupt database aside and starts another under the same name. */
-    if (reader->db && db_was_replaced(reader->db))
-        db_close(TAKE(reader->db));
-    int result = reader->db ? 0 : db_open_reader(reader->pool->path, &reader->db, error);
-    if (result == 0)
-        result = db_begin_reading(reader->db, error);
-    if (result == 0)
-        sqlite3_progress_handler(reader->db, STEPS_BETWEEN_CHECKS, is_overdue, reader);
     return result;
 }
 
@@ -133,11 +115,12 @@ int readers_borrow(struct readers *readers, const struct caller *caller, bool ch
 
     lent->deadline_ns = clock_ns(CLOCK_MONOTONIC_COARSE) +
                         (caller->reader ? readers->limits.reader_ns : readers->limits.user_ns);
-    result = begin(lent, error);
+    result = read_pool_borrow(readers->connections, &lent->db, error);
     if (result < 0) {
         reader_return(lent);
         return result;
     }
+    sqlite3_progress_handler(lent->db, STEPS_BETWEEN_CHECKS, is_overdue, lent);
     *reader = lent;
     return 0;
 }
@@ -147,33 +130,28 @@ sqlite3 *reader_db(const struct reader *reader)
     return reader->db;
 }
 
+static void return_connection(struct reader *reader, bool keep)
+{
+    if (!reader->db)
+        return;
+    sqlite3_progress_handler(reader->db, 0, NULL, NULL);
+    read_pool_return(reader->pool->connections, TAKE(reader->db), keep);
+}
+
 void reader_disconnect(struct reader *reader)
 {
-    db_close(TAKE(reader->db));
+    return_connection(reader, false);
 }
 
 void reader_return(struct reader *reader)
 {
     if (!reader)
         return;
-    if (reader->db) {
-        sqlite3_progress_handler(reader->db, 0, NULL, NULL);
-        if (db_end_reading(reader->db) < 0)
-            db_close(TAKE(reader->db));
-        else
-            sqlite3_db_release_memory(reader->db);
-    }
-
-    /* When all is quiet, only the first connection stays open. */
+    return_connection(reader, true);
     struct readers *readers = reader->pool;
-    sqlite3 *spare[ARRAY_LEN(readers->all)] = {0};
     pthread_mutex_lock(&readers->lock);
     reader->lent = false;
-    if (--readers->lent == 0 && !readers->waiting)
-        for (size_t i = 1; i < ARRAY_LEN(spare); i++)
-            spare[i] = TAKE(readers->all[i].db);
+    readers->lent--;
     pthread_cond_broadcast(&readers->returned);
     pthread_mutex_unlock(&readers->lock);
-    for (size_t i = 1; i < ARRAY_LEN(spare); i++)
-        db_close(spare[i]);
 }

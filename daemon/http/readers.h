@@ -1,8 +1,9 @@
-/* The read-only database connections that requests share. For any thread. */
+/* Shares out the read-only database connections among requests, with time limits. For any thread.
+ */
 #pragma once
 
 #include "daemon/caller.h"
-#include "store/db.h"
+#include "store/read_pool.h"
 
 struct readers;
 struct reader;
@@ -12,7 +13,7 @@ struct reader_limits {
     int64_t user_ns, reader_ns; /* for all the queries of one request */
 };
 
-struct readers *readers_new(const char *path, const struct reader_limits *limits);
+struct readers *readers_new(struct read_pool *connections, const struct reader_limits *limits);
 
 /* Fails every query, now and later, so that the requests in hand end soon. */
 void readers_stop(struct readers *readers);

@@ -176,7 +176,6 @@ int http_open(const struct http_options *options, struct http_server **opened, s
         result = open_listeners(server, options, error);
     if (result < 0)
         return result;
-    server->service.readers = readers_new(options->database, &query_limits);
     server->service.cache = cache_new();
     server->service.request_threads = request_threads_new();
     *opened = TAKE(server);
@@ -186,6 +185,7 @@ int http_open(const struct http_options *options, struct http_server **opened, s
 int http_start(struct http_server *server, const struct http_api *api, struct error *error)
 {
     server->service.api = *api;
+    server->service.readers = readers_new(writer_readers(api->writer), &query_limits);
     for (size_t i = 0; i < server->n_listeners; i++) {
         struct listener *listener = &server->listeners[i];
         listener->daemon = connections_serve(&server->service, take_fd(&listener->fd),

@@ -93,6 +93,8 @@ function statusView({ status, events }) {
       heading("Status", `coretally ${status.version}`, `since ${show.time(status.started)}`,
         `a sample every ${show.duration(status.interval_s)}`),
       status.storage?.failing && el("p.warn", `Storage is failing: ${status.storage.reason}`),
+      status.storage?.low_space && !status.storage.failing &&
+        el("p.warn", `Storage is short of space: ${status.storage.reason}`),
       tiles(
         { label: "Samples", value: status.samples, format: show.whole,
           detail: joined(losses.map(([name, count]) => `${count} ${name.replaceAll("_", " ")}`)) || "no losses" },

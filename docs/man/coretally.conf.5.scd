@@ -31,6 +31,10 @@ the manual explains them.
 *database*, *keep-full*, *keep-minutes*, *max-size*
 	Where samples are kept, and for how long.
 
+*keep-free*, *user-quota*
+	The free space below which only the scheduler's runs are stored, and the
+	disk that each user's own runs may take in a day.
+
 *socket*, *listen*, *allowed-hosts*
 	Where the daemon answers.
 

@@ -4,16 +4,21 @@
 
 #include "lib/runs/json.h"
 
-/* Of one value in the text, which is in memory whole while it is read. */
+/* Of one value in the text, which is in memory whole while it is read. A run with all the threads
+ * that the daemon keeps is within each. */
 #define RUN_RECORD_LIMIT (16 << 20)
+#define RUN_VALUE_LIMIT 1000000
+#define RUN_CONTAINER_LIMIT 100000
+#define RUN_DEPTH_LIMIT 16
 
 /* Start with {text, size}. */
 struct run_lines {
     const char *text;
     size_t size;
     size_t at, value_at;
-    json_t *array; /* the array that is being read, if any */
-    size_t index;
+    bool in_list;  /* `at` is inside an array of runs, where the text cannot be cut */
+    json_t *jobs;  /* the runs of the answer that is being read, if any */
+    size_t number; /* how many have been taken from either */
 };
 
 /* Gives 1 with the next run, and its member "cursor" or -1; or 0 after the last. -EINVAL names the

@@ -157,7 +157,6 @@ void samples_report(const struct samples *samples, struct writer_status *status)
     if (!samples->measured)
         return;
     status->sample_bytes = samples->block_bytes + samples->minute_bytes + samples->added_bytes;
-    status->database_bytes = MAX(samples->database_bytes, status->sample_bytes);
     status->oldest_full_us = samples->oldest_full_us;
     status->oldest_minute_us = samples->oldest_minute_us;
 }

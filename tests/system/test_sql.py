@@ -124,3 +124,13 @@ def test_a_backup_is_whole_and_can_be_restored(node, folder):
     node.start()
     assert node.get("/v1/jobs/4711/series") == series and node.job("later") is None
     assert sqlite3(node.database, "PRAGMA journal_mode") == "wal"
+
+
+def test_sql_and_backup_use_the_database_of_the_daemon_that_is_named(node, folder):
+    query = ["sql", "--csv", "SELECT job_id FROM runs"]
+    assert node.client(*query).stdout == "job_id\n4711\n"
+    coretally("--socket", node.socket, "backup", folder / "copy.db")
+    assert sqlite3(folder / "copy.db", "SELECT job_id FROM runs") == "4711"
+    node.stop()
+    done = node.client(*query, check=False)
+    assert done.returncode == 1 and str(node.socket) in done.stderr and "--database" in done.stderr

@@ -123,6 +123,31 @@ def test_a_full_disk_is_ridden_out(small_disk):
     ride_out(small_disk.start(), filled(small_disk.database.parent), "full")
 
 
+@needs_root
+def test_a_disk_that_is_nearly_full_is_left_to_the_schedulers_runs(small_disk):
+    daemon = small_disk.start()
+    folder = daemon.database.parent
+
+    def free_bytes():
+        return os.statvfs(folder).f_bavail * os.statvfs(folder).f_frsize
+    (folder / "filler").write_bytes(bytes(free_bytes() - (4 << 20)))
+    wait_for(lambda: storage(daemon)["low_space"], 60)
+    assert not storage(daemon)["failing"] and "nearly full" in storage(daemon)["reason"]
+    doctor = daemon.client("doctor", check=False)
+    assert doctor.returncode == 1 and "nearly full" in doctor.stdout
+    assert "nearly full" in daemon.request("POST", "/v1/import", "").json["error"]
+    samples = daemon.sql("SELECT max(id) FROM (SELECT id FROM blocks UNION SELECT id FROM staged)")
+    for job in range(20):
+        record_job(daemon, str(job))
+    wait_for(lambda: daemon.get("/v1/status")["losses"]["dropped_samples"])
+    assert len(stored_jobs(daemon)) == 20 and free_bytes() > 512 << 10
+    assert daemon.sql("SELECT count(*) FROM staged WHERE id > ?", *samples[0]) == [(0,)]
+
+    (folder / "filler").unlink()
+    wait_for(lambda: not storage(daemon)["low_space"])
+    wait_for(lambda: daemon.sql("SELECT id FROM staged WHERE id > ?", *samples[0]), 30)
+
+
 @contextlib.contextmanager
 def mounted_read_only(folder):
     subprocess.run(["mount", "-o", "remount,ro", folder], check=True)

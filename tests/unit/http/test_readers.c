@@ -32,9 +32,10 @@ static int set_up(void **state)
     assert_int_equal(writer_open(fixture->path, &(struct retention){NS_PER_S, NS_PER_S, 1 << 30},
                                  ignore, &fixture->writer, &error),
                      0);
-    fixture->readers = readers_new(
-        fixture->path, &(struct reader_limits){
-                           .wait_ns = WAIT_NS, .user_ns = WAIT_NS, .reader_ns = 99 * NS_PER_S});
+    fixture->readers =
+        readers_new(writer_readers(fixture->writer),
+                    &(struct reader_limits){
+                        .wait_ns = WAIT_NS, .user_ns = WAIT_NS, .reader_ns = 99 * NS_PER_S});
     return 0;
 }
 
