@@ -10,6 +10,8 @@ from harness import BUILD
 
 LOAD = BUILD / "tests/support/load"
 CAN_RUN_BPF = os.geteuid() == 0 and Path("/sys/kernel/btf/vmlinux").exists()
+HAS_PMU = any(pmu.name == "cpu" or (pmu / "cpus").exists()
+              for pmu in Path("/sys/bus/event_source/devices").glob("*"))
 PACKAGE_RANGE_UJ = 262143328850
 DRAM_RANGE_UJ = 65712999613
 

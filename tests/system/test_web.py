@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import needs_root, outside_data, quote, wait_for
+from machine import HAS_PMU
 from records import import_records, numa_matrix, record
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -125,7 +126,7 @@ def test_real_data_with_markup_in_every_name(daemon, page, visit, folder):
     job = page.follow(MARKUP)
     assert f"Job {MARKUP}" in job and f"k={MARKUP}" in job and page.count("canvas") > 0
     assert os.geteuid() != 0 or "<img src=x> (" in job and "Core L#" in job
-    if daemon.job(MARKUP)["counters"]["cycles"] is None:
+    if not HAS_PMU:
         assert f"not measured ({daemon.get('/v1/events')['events'][0]['reason']})" in job
     page.picture("real-job")
     assert "None is stored" in page.follow(MARKUP)
