@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collectors/events/resolve.h"
-#include "lib/events/metrics.h"
 #include "lib/events/group.h"
+#include "lib/events/metrics.h"
 
 struct selected {
     char *name;
