@@ -83,7 +83,7 @@ def mismatches(operation, answer):
 
 
 def test_no_route_is_left_out(daemon):
-    source = "".join(path.read_text() for path in (ROOT / "daemon/http").rglob("*.c"))
+    source = "".join(path.read_text() for path in (ROOT / "daemon/api").rglob("*.c"))
     routes = set(re.findall(r'\{"([A-Z]+)",\s+"(/[^"]*)"', source))
     assert {(method, re.sub(r"\{\w+\}", "*", path)) for method, path in OPERATIONS} == routes
     manual = re.findall(r"(?m)^\| `([A-Z]+) (/\S*)`", (ROOT / "docs/api.md").read_text())
