@@ -8,6 +8,7 @@ subdir('events')
 subdir('gpu')
 subdir('meters')
 subdir('perf')
+subdir('totals')
 
 collectors_deps = [lib, hwloc, inih, libbpf, pfm, dl]
 collectors = declare_dependency(

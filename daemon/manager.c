@@ -171,6 +171,11 @@ static void on_jobs_changed(void *context)
     timer_changed(((struct manager *)context)->timer);
 }
 
+static void on_totals(void *context)
+{
+    jobs_retire_settled(context);
+}
+
 static void on_gpus(void *context, const struct gpu_reading *gpus, size_t count, double span_s)
 {
     charge_gpus(context, gpus, count, span_s);
@@ -243,7 +248,7 @@ static int start(struct manager *manager, struct error *error)
     result = sampler_open(config, manager->host, &manager->idle, &jobs->sampler, error);
     if (result < 0)
         return result;
-    manager->devices = devices_open(manager->mailbox, jobs->sampler, on_gpus, jobs);
+    manager->devices = devices_open(manager->mailbox, jobs->sampler, on_gpus, on_totals, jobs);
     manager->discovery = discovery_new(manager->event, jobs);
     sampler_baseline(jobs->sampler);
     if (timer_open(manager->event, jobs, manager->devices, manager->writer, &manager->timer) < 0)

@@ -5,3 +5,5 @@ ALTER TABLE runs ADD COLUMN within_scope INTEGER;
 ALTER TABLE runs ADD COLUMN limits TEXT;
 ALTER TABLE runs ADD COLUMN processes INTEGER;
 ALTER TABLE runs ADD COLUMN energy_total_j REAL;
+ALTER TABLE runs ADD COLUMN node_totals TEXT;  -- JSON: {NAME: {value, covered_s}}
+ALTER TABLE runs ADD COLUMN held_node_s REAL;

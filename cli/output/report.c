@@ -251,6 +251,28 @@ static void print_energy(FILE *out, json_t *totals, struct missing *missing)
     print_section(out, &table);
 }
 
+/* A job that shared its node has none of these, which is no lack worth a line. */
+static void print_node_totals(FILE *out, json_t *run, struct missing *missing)
+{
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "WHOLE NODE\t>TOTAL\t>COVERAGE");
+    const char *name;
+    json_t *total;
+    json_object_foreach (json_object_get(run, "node_totals"), name, total) {
+        double value = json_get_figure(total, "value");
+        if (isnan(value)) {
+            if (json_get_figure(run, "held_node_s") > 0)
+                add_missing(missing, name);
+            continue;
+        }
+        table_cell(&table, name);
+        table_cell(&table,
+                   (streq(strrchr(name, '_'), "_bytes") ? show_bytes : show_number)(value).text);
+        table_cell(&table, show_percent(json_get_figure(total, "coverage")).text);
+    }
+    print_section(out, &table);
+}
+
 static void print_missing(FILE *out, const struct missing *missing)
 {
     if (!missing->names.length && !missing->reason)
@@ -277,6 +299,7 @@ void report_figures(FILE *out, json_t *totals)
     print_metrics(out, totals);
     print_counters(out, totals, &missing);
     print_energy(out, totals, &missing);
+    print_node_totals(out, totals, &missing);
     print_missing(out, &missing);
     buf_release(&missing.names);
 }

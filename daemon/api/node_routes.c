@@ -103,6 +103,16 @@ static json_t *gpu_to_json(const struct node_gpu *gpu, size_t index)
                      json_figure(gpu->utilization), "memory_bytes", json_count(gpu->memory_bytes));
 }
 
+static json_t *totals_to_json(const struct node_view *view)
+{
+    json_t *totals = json_object();
+    for (size_t i = 0; i < view->n_totals; i++)
+        json_put(totals, view->totals[i].name,
+                 json_pack("{s:o, s:o}", "value", json_count(view->totals[i].since_start), "per_s",
+                           json_figure(view->totals[i].per_s)));
+    return totals;
+}
+
 static int get_node(struct request *request, UNUSED struct error *error)
 {
     AUTO(node_view_free) struct node_view *view = backend_node(request->context);
@@ -126,6 +136,7 @@ static int get_node(struct request *request, UNUSED struct error *error)
     json_put(body, "unattributed_w", figures_domains(view->unattributed_w));
     json_put(body, "meters", meters);
     json_put(body, "gpus", gpus);
+    json_put(body, "node_totals", totals_to_json(view));
     json_put(body, "cpus", cpus);
     return reply_json(request, body, "cpus");
 }

@@ -115,6 +115,17 @@ static void add_gpus(struct node_view *view, const struct gpus *gpus)
     }
 }
 
+static void add_totals(struct node_view *view, struct sampler *sampler)
+{
+    const struct ledger *ledger = sampler->ledger;
+    for (size_t i = 0; i < ledger->layout.n_totals; i++)
+        if (ledger->totals[i].offered)
+            *APPEND(view->totals, view->n_totals) = (struct node_rate){
+                xstrdup(sampler->columns[layout_total_column(&ledger->layout, i)]),
+                ledger->totals[i].since_start, ledger->totals[i].per_s};
+    sampler->totals_watched = true;
+}
+
 static void add_events(struct node_figures *node, struct sampler *sampler)
 {
     for (size_t event = 0; event < node->n_counters; event++) {
@@ -152,6 +163,7 @@ struct node_view *node_view_new(struct sampler *sampler)
         view->unattributed_j[domain] = ledger->unattributed_j[domain];
     }
     add_meters(view, &sampler->energy);
+    add_totals(view, sampler);
     add_gpus(view, sampler->sources->outputs.gpus);
     return view;
 }
@@ -176,6 +188,9 @@ void node_view_free(struct node_view *view)
         free(view->meters[i].name);
     for (size_t i = 0; i < view->n_gpus; i++)
         free(view->gpus[i].name);
+    for (size_t i = 0; i < view->n_totals; i++)
+        free(view->totals[i].name);
+    free(view->totals);
     figures_release(&view->node);
     metrics_unref(view->metrics);
     free(view->cpus);

@@ -37,6 +37,12 @@ struct node_gpu {
     double power_w, utilization, memory_bytes;
 };
 
+/* A node-wide total, as last read. */
+struct node_rate {
+    char *name;
+    double since_start, per_s;
+};
+
 /* The latest whole interval, and beside it totals since the daemon started. Before the first tick
  * time_us is 0 and the figures are NAN. */
 struct node_view {
@@ -53,6 +59,8 @@ struct node_view {
     size_t n_meters;
     struct node_gpu *gpus;
     size_t n_gpus;
+    struct node_rate *totals; /* those that the node has */
+    size_t n_totals;
 };
 
 /* For the event loop's thread. The view is a copy, which any thread may use. */

@@ -114,6 +114,11 @@ void prometheus_add_node(struct buf *out, const struct node_view *view)
         "", view->unattributed_j);
     family_add_domains(&(struct family){out, "node_power_watts", "Power in the latest interval."},
                        "", view->power_w);
+    for (size_t i = 0; i < view->n_totals; i++) {
+        AUTO_FREE char *name = xasprintf("node_%s_total", view->totals[i].name);
+        family_add_sample(&(struct family){out, name, "Counted on the whole node."}, "", "",
+                          view->totals[i].since_start);
+    }
     add_cpus(out, view, events);
     add_gpus(out, view);
     free_texts(events, view->node.n_counters);

@@ -3,6 +3,8 @@
 #include "daemon/api/prometheus.h"
 #include "daemon/api/prometheus_text.h"
 #include "lib/runs/field.h"
+#include "lib/runs/node_totals.h"
+#include "lib/samples/totals.h"
 #include "lib/util/alloc.h"
 
 /* Lower is shown first. */
@@ -57,12 +59,37 @@ static void add_fields(struct buf *out, const struct shown_run *shown, size_t co
     }
 }
 
+static void add_node_totals(struct buf *out, const struct shown_run *shown, size_t count)
+{
+    __attribute__((cleanup(names_release))) struct names names = {0};
+    struct family coverage = {out, "job_node_total_coverage_ratio",
+                              "The share of the job's runtime that a node-wide total covers."};
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < shown[i].run->n_node_totals; k++) {
+            const struct run_total *total = &shown[i].run->node_totals[k];
+            if (isnan(total->value))
+                continue;
+            names_find(&names, total->name);
+            family_add_labelled(&coverage, shown[i].labels, "total", total->name,
+                                run_total_coverage(shown[i].run, total));
+        }
+    for (size_t k = 0; k < names.count; k++) {
+        AUTO_FREE char *name = xasprintf("job_%s_total", names.items[k]);
+        struct family family = {out, name, "Counted on the whole node while the job held it."};
+        for (size_t i = 0; i < count; i++) {
+            const struct run_total *total = run_find_total(shown[i].run, names.items[k]);
+            family_add_sample(&family, shown[i].labels, "", total ? total->value : NAN);
+        }
+    }
+}
+
 static void add_shown_runs(struct buf *out, const struct shown_run *shown, size_t count)
 {
     struct family running = {out, "job_running", "1 while the job runs; 0 for some minutes after."};
     for (size_t i = 0; i < count; i++)
         family_add_sample(&running, shown[i].labels, "", shown[i].run->state == RUN_RUNNING);
     add_fields(out, shown, count);
+    add_node_totals(out, shown, count);
     struct family events = {out, "job_events_total", "Events that the job has caused."};
     for (size_t i = 0; i < count; i++)
         for (size_t c = 0; c < shown[i].run->n_counters; c++)

@@ -311,6 +311,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
         run->energy_j[domain] = run->metered_s[domain] = NAN;
     if (!(job->flags & GIVEN_APP))
         replace_string(&run->app, NULL);
+    run_clear_totals(run);
     job->programs = (struct programs){0};
     job->contested = false;
     job->witness_ns = job->live_processes = job->live_threads = 0;

@@ -183,7 +183,7 @@ void jobs_end(struct jobs *jobs, struct job *job, enum run_state state, int64_t 
     run->end_us = state == RUN_LOST ? 0 : time_us;
     for (size_t i = 0; i < run->n_steps; i++)
         job_close_step(job, i, run->end_us);
-    if (job->account->window_ns > 0)
+    if (!ledger_is_settled(sampler->ledger, job->account))
         jobs_commit(jobs, job);
     else
         retire(jobs, job);
@@ -225,6 +225,14 @@ static void date_newborn(struct job *job, int64_t now_ns)
     job_backdate(job, (int64_t)(job->account->measured_s * NS_PER_S));
 }
 
+void jobs_retire_settled(struct jobs *jobs)
+{
+    for (size_t i = jobs->n_open; i-- > 0;)
+        if (jobs->open[i]->ended_ns &&
+            ledger_is_settled(jobs->sampler->ledger, jobs->open[i]->account))
+            retire(jobs, jobs->open[i]);
+}
+
 void jobs_sample(struct jobs *jobs, enum sample_kind kind, int64_t due_ns)
 {
     if (jobs->replaying)
@@ -235,9 +243,7 @@ void jobs_sample(struct jobs *jobs, enum sample_kind kind, int64_t due_ns)
         if (jobs->open[i]->newborn)
             date_newborn(jobs->open[i], jobs->sampler->now_ns);
     sampler_finish(jobs->sampler, kind, due_ns, has_users_job(jobs));
-    for (size_t i = jobs->n_open; i-- > 0;)
-        if (jobs->open[i]->ended_ns && jobs->open[i]->account->window_ns == 0)
-            retire(jobs, jobs->open[i]);
+    jobs_retire_settled(jobs);
 }
 
 void jobs_checkpoint(struct jobs *jobs, bool whole)

@@ -80,6 +80,9 @@ void jobs_bill(struct jobs *jobs, int64_t uid, int64_t cpu_ns);
 /* Takes a sample and charges the jobs. Unless it is a tick, `due_ns` is not used. */
 void jobs_sample(struct jobs *jobs, enum sample_kind kind, int64_t due_ns);
 
+/* Closes the ended runs that have got their energy and their node-wide totals. */
+void jobs_retire_settled(struct jobs *jobs);
+
 /* Queues every open run for the database; `whole` with its threads and steps. */
 void jobs_checkpoint(struct jobs *jobs, bool whole);
 

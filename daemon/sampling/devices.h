@@ -12,8 +12,10 @@ struct devices;
 typedef void gpu_listener(void *context, const struct gpu_reading *gpus, size_t count,
                           double span_s);
 
+/* `on_totals` is called on that thread too, when a read may have settled an account. */
 struct devices *devices_open(struct mailbox *mailbox, struct sampler *sampler,
-                             gpu_listener *on_gpus, void *context);
+                             gpu_listener *on_gpus, void (*on_totals)(void *context),
+                             void *context);
 
 /* Only when idle. */
 void devices_close(struct devices *devices);

@@ -57,6 +57,7 @@ static void open_ledger(struct sampler *sampler)
     layout.columns = sampler->columns;
     layout.n_cpu_events = counts[SOURCE_CPU_EVENT];
     layout.n_events = counts[SOURCE_CPU_EVENT] + counts[SOURCE_NODE_EVENT];
+    layout.n_totals = counts[SOURCE_TOTAL];
     sampler->ledger = ledger_new(&layout, sampler->host->cpu_limit);
     sampler->ledger->coarse_time = !sampler->exact;
     latest_open(&sampler->latest, sampler->ledger);
@@ -259,8 +260,11 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
 {
     struct energy *energy = &sampler->energy;
     ledger_end(sampler->ledger);
+    ledger_book_totals(sampler->ledger);
     if (kind != SAMPLE_COUNTERS)
         energy_read(energy, sampler->ledger, sampler->now_ns);
+    if (sampler->after_sample)
+        sampler->after_sample(sampler->after_sample_context, kind);
 
     bool metered = energy->meters->count || energy->gpus_metered;
     bool due = kind == SAMPLE_TICK && due_ns - sampler->settled_tick_ns >= NS_PER_S;

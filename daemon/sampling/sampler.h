@@ -38,6 +38,10 @@ struct sampler {
     int *entries; /* by CPU: how many owners the BPF program saw in this sample */
     double *busy_ns;
     struct count *counts; /* for one CPU */
+
+    bool totals_watched; /* someone has looked at the node-wide totals since they were read */
+    void (*after_sample)(void *context, enum sample_kind kind); /* or NULL */
+    void *after_sample_context;
 };
 
 /* Resolves the configured events, naming where a wrong one was set. */

@@ -1,5 +1,6 @@
 #include "lib/accounting/account_to_run.h"
 
+#include "lib/runs/node_totals.h"
 #include "lib/util/alloc.h"
 
 static void widen(double **values, size_t count)
@@ -101,6 +102,18 @@ static void add_coverage(struct run *run, const struct account *account,
     run->runtime_s = runtime_s;
 }
 
+static void add_node_totals(struct run *run, const struct ledger *ledger,
+                            const struct account *account)
+{
+    const struct cpu_usage *node = account->cpu_usages[TRACK_NODE + 1];
+    for (size_t i = 0; i < ledger->layout.n_totals; i++) {
+        size_t column = layout_total_column(&ledger->layout, i);
+        double value = node ? node->total[column] : NAN;
+        if (ledger->totals[i].offered || !isnan(value))
+            run_add_total(run, ledger->layout.columns[column], value, account->totals_covered_s[i]);
+    }
+}
+
 void run_add_account(struct run *run, const struct ledger *ledger, const struct account *account,
                      double runtime_s)
 {
@@ -119,9 +132,11 @@ void run_add_account(struct run *run, const struct ledger *ledger, const struct 
             add_cpu(find_cpu(run, &place, cpu), cpu_usage, bindings);
     }
     add_coverage(run, account, bindings, events, runtime_s);
+    add_node_totals(run, ledger, account);
 
     if (account->measured_s > 0)
         run->measured_s = add_measured(run->measured_s, account->measured_s);
+    run->held_node_s = add_measured(run->held_node_s, account->held_node_s);
     run->foreign_cpu_s = add_measured(run->foreign_cpu_s, account->foreign_ns / 1e9);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         if (account->metered_s[domain] > 0) {

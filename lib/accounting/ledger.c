@@ -36,6 +36,7 @@ struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_
     account->job_id = xstrdup(job_id);
     account->cpu_usages = xcalloc(ledger->cpu_limit + 1, sizeof(struct cpu_usage *));
     account->events = xcalloc(ledger->layout.n_events, sizeof(*account->events));
+    account->totals_covered_s = xcalloc(ledger->layout.n_totals, sizeof(double));
     account->idle_power_w = account->gpu_j = account->foreign_ns = NAN;
     account->next = ledger->accounts;
     ledger->accounts = account;
@@ -56,6 +57,7 @@ static void account_free(struct ledger *ledger, struct account *account)
     }
     free(account->cpu_usages);
     free(account->events);
+    free(account->totals_covered_s);
     free(account->job_id);
     free(account);
 }
@@ -77,6 +79,9 @@ struct ledger *ledger_new(const struct layout *layout, int cpu_limit)
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         ledger->total_j[domain] = ledger->unattributed_j[domain] = ledger->unattributed_w[domain] =
             NAN;
+    ledger->totals = xcalloc(layout->n_totals, sizeof(*ledger->totals));
+    for (size_t i = 0; i < layout->n_totals; i++)
+        ledger->totals[i].since_start = ledger->totals[i].per_s = NAN;
     ledger->rest = ledger_open(ledger, 0, NULL);
     return ledger;
 }
@@ -99,6 +104,7 @@ void ledger_free(struct ledger *ledger)
     free(ledger->left);
     free(ledger->node_counts);
     free(ledger->node_taken);
+    free(ledger->totals);
     free(ledger->tracks);
     free(ledger);
 }
@@ -133,6 +139,7 @@ void ledger_revoke(struct ledger *ledger, struct account *account)
 void ledger_begin(struct ledger *ledger, double span_ns)
 {
     ledger->span_ns = span_ns;
+    ledger->now_ns += (int64_t)span_ns;
     ledger->window_ns += span_ns;
     ledger->averaged = false;
     memset(ledger->present, 0, ledger->cpu_limit * sizeof(bool));
@@ -303,6 +310,16 @@ static void close_asleep(struct ledger *ledger, struct account *account)
     account->sample_weight = 1;
 }
 
+static void hold_node(const struct ledger *ledger, struct account *account)
+{
+    int64_t began_ns = ledger->now_ns - (int64_t)ledger->span_ns;
+    if (account->held_until_ns != began_ns)
+        account->held_from_ns = began_ns;
+    account->held_until_ns = ledger->now_ns;
+    account->held_node_s += ledger->span_ns / NS_PER_S;
+    account->whole_ns += ledger->span_ns;
+}
+
 void ledger_close(struct ledger *ledger, struct account *account, bool whole)
 {
     double span_s = ledger->span_ns / NS_PER_S;
@@ -317,7 +334,8 @@ void ledger_close(struct ledger *ledger, struct account *account, bool whole)
     account->sample_weight = account->sample_misses = 0;
     account->measured_s += span_s;
     account->window_ns += ledger->span_ns;
-    account->whole_ns += whole ? ledger->span_ns : 0;
+    if (whole)
+        hold_node(ledger, account);
 }
 
 void ledger_close_unborn(struct ledger *ledger, struct account *account)

@@ -15,6 +15,7 @@ struct layout {
     const char *const *columns; /* as lib/samples/sample.h orders them */
     size_t n_columns;
     size_t n_events, n_cpu_events;
+    size_t n_totals;    /* node-wide totals, whose columns follow the events */
     int cycles, misses; /* indexes among the events counted per CPU, or -1 */
     uint64_t serial;
 };
@@ -56,6 +57,10 @@ struct account {
     double sample_weight, sample_misses;
     double window_ns, whole_ns; /* since energy was last settled */
     double window_j, gpu_j, gpu_s;
+
+    double held_node_s;
+    int64_t held_from_ns, held_until_ns; /* the latest unbroken time that it held the whole node */
+    double *totals_covered_s;            /* by node-wide total */
 };
 
 /* Some of one CPU in this interval: `counts` has the events counted per CPU. */
@@ -71,6 +76,22 @@ struct pool {
     double joules, idle_w;
 };
 
+/* When a read on another thread began and ended: its values are of some moment between. */
+struct read_time {
+    int64_t began_ns, ended_ns;
+};
+
+/* Something that is counted only for the node as a whole, and read now and then. */
+struct node_total {
+    bool offered;       /* the node has it. The owner sets this. */
+    double since_start; /* all that was read; NAN before any */
+    double per_s;       /* between the last two reads */
+    /* What is not booked yet. Between equal times there is nothing. */
+    double amount;
+    struct read_time from, until;
+    int64_t covered_until_ns; /* for the job that got the last amount; 0 if none did */
+};
+
 struct ledger {
     struct layout layout;
     int cpu_limit;
@@ -81,6 +102,7 @@ struct ledger {
 
     /* This interval. `left` is what has not been charged yet. */
     double span_ns;
+    int64_t now_ns; /* its end: the sum of all spans, so a first one from 0 makes it the clock */
     bool *present;
     double *busy_ns, *left_ns;
     struct count *counts, *left; /* by CPU, then event */
@@ -92,6 +114,7 @@ struct ledger {
     double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT], unattributed_w[DOMAIN_COUNT];
     bool metered[DOMAIN_COUNT];
     bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
+    struct node_total *totals;
     struct track *tracks;
     size_t n_cpu_usages;
 };
@@ -147,6 +170,28 @@ void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count
 /* The tick's tracks, which last until ledger_next_tick(). The caller sets the times. */
 struct sample ledger_emit(struct ledger *ledger);
 void ledger_next_tick(struct ledger *ledger);
+
+/* Takes a node-wide total's amount since its read before, or NAN. It goes to the account that held
+ * the node from before that read until this one, and otherwise to the unattributed share. */
+void ledger_add_total(struct ledger *ledger, size_t index, double amount, struct read_time read);
+
+/* After each ledger_end(): books the reads that came too long after the sample before. */
+void ledger_book_totals(struct ledger *ledger);
+
+/* Whether a read is needed now, because an account has begun or ceased to hold the node. */
+bool ledger_wants_total(const struct ledger *ledger, size_t index);
+
+/* Whether an account held the node in the last interval, or one may in the next. */
+bool ledger_node_may_be_held(const struct ledger *ledger);
+
+/* Whether all that an account is due has reached it: its energy, and any read of totals that can
+ * still come in time. */
+bool ledger_is_settled(const struct ledger *ledger, const struct account *account);
+
+static inline size_t layout_total_column(const struct layout *layout, size_t index)
+{
+    return COLUMN_EVENTS + layout->n_events + index;
+}
 
 /* For the ledger's own files. */
 struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu);

@@ -4,6 +4,7 @@
 
 #include "lib/analysis/findings.h"
 #include "lib/runs/figures.h"
+#include "lib/runs/node_totals.h"
 #include "lib/runs/run_arrays.h"
 #include "lib/runs/values.h"
 #include "lib/util/alloc.h"
@@ -51,6 +52,7 @@ static json_t *fields_to_json(const struct run *run, bool exact)
     json_t *object = json_object();
     for (const struct run_field *field = run_fields; field->name; field++)
         put_field(object, run, field, exact);
+    json_put(object, "node_totals", node_totals_to_json(run, !exact));
     return object;
 }
 
@@ -107,6 +109,7 @@ json_t *run_node_to_json(const struct run *run, const struct metrics *metrics)
     for (const struct run_field *field = run_fields; field->name; field++)
         if (field->per_node)
             put_field(object, run, field, false);
+    json_put(object, "node_totals", node_totals_to_json(run, true));
     figures_add_run(object, run, metrics);
     return object;
 }
@@ -314,7 +317,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
         if (name && read_field(run, field, name, json_object_get(json, name), error) < 0)
             return -EINVAL;
     }
-    if (read_counters(run, json, error) < 0 || complete(run, json, error) < 0)
+    if (read_counters(run, json, error) < 0 || complete(run, json, error) < 0 ||
+        node_totals_from_json(run, json_object_get(json, "node_totals"), error) < 0)
         return -EINVAL;
     for (const struct part *part = part_table; part < part_table + PART_COUNT; part++) {
         const json_t *items = json_object_get(json, part->name);
@@ -328,8 +332,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
 static bool is_other_member(const char *name)
 {
     static const char *const others[] = {
-        "counters", "coverage", "power_w", "per_cycle", "metrics", "findings",
-        "per_node", "cursor",   "per_cpu", "steps",     "memory",  "thread_times",
+        "counters", "coverage", "power_w", "per_cycle", "metrics",      "findings",    "per_node",
+        "cursor",   "per_cpu",  "steps",   "memory",    "thread_times", "node_totals",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))

@@ -1,6 +1,7 @@
 #include "lib/runs/merge.h"
 
 #include "lib/runs/figures.h"
+#include "lib/runs/node_totals.h"
 #include "lib/util/alloc.h"
 
 #define REASON_LIMIT 1000
@@ -233,6 +234,7 @@ struct run *run_merge(const struct run *a, const struct run *b)
     for (const struct run_field *field = run_fields; field->name; field++)
         merge_field(run, field, a, b);
     merge_counters(run, a, b);
+    node_totals_merge(run, a, b);
 
     AUTO_JSON json_t *places = json_object();
     run->parts = RUN_STEPS;

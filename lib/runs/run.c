@@ -37,6 +37,7 @@ struct run *run_copy(const struct run *run, unsigned parts)
 
     copy->parts &= parts;
     COPY_ARRAY(copy, run, counters, n_counters, true);
+    COPY_ARRAY(copy, run, node_totals, n_node_totals, true);
     COPY_ARRAY(copy, run, per_cpu, n_per_cpu, parts & RUN_CPUS);
     COPY_ARRAY(copy, run, steps, n_steps, parts & RUN_STEPS);
     COPY_ARRAY(copy, run, thread_times, n_thread_times, parts & RUN_THREADS);
@@ -44,6 +45,8 @@ struct run *run_copy(const struct run *run, unsigned parts)
 
     for (size_t i = 0; i < copy->n_counters; i++)
         copy->counters[i].name = xstrdup(copy->counters[i].name);
+    for (size_t i = 0; i < copy->n_node_totals; i++)
+        copy->node_totals[i].name = xstrdup(copy->node_totals[i].name);
     for (size_t i = 0; i < copy->n_per_cpu; i++)
         copy->per_cpu[i].values = xmemdup(copy->per_cpu[i].values, run->n_counters, sizeof(double));
     for (size_t i = 0; i < copy->n_steps; i++) {
@@ -79,6 +82,13 @@ void run_drop_parts(struct run *run, unsigned parts)
     run->parts &= ~parts;
 }
 
+void run_clear_totals(struct run *run)
+{
+    while (run->n_node_totals)
+        free(run->node_totals[--run->n_node_totals].name);
+    free(TAKE(run->node_totals));
+}
+
 void run_free(struct run *run)
 {
     if (!run)
@@ -90,6 +100,7 @@ void run_free(struct run *run)
     for (size_t i = 0; i < run->n_counters; i++)
         free(run->counters[i].name);
     free(run->counters);
+    run_clear_totals(run);
     free(run);
 }
 

@@ -40,6 +40,13 @@ struct run_counter {
     double coverage; /* the share of the run during which it was really counted */
 };
 
+/* Something that is counted only for the node as a whole, while the run held the node. */
+struct run_total {
+    char *name; /* ends in its unit */
+    double value;
+    double covered_s; /* the time that `value` covers */
+};
+
 struct run_cpu {
     int cpu;
     double cpu_s;
@@ -94,6 +101,8 @@ struct run {
 
     struct run_counter *counters;
     size_t n_counters;
+    struct run_total *node_totals;
+    size_t n_node_totals;
 
     unsigned parts; /* which of the arrays below are present; an absent one is not an empty one */
     struct run_cpu *per_cpu; /* by ascending CPU */
@@ -114,6 +123,7 @@ struct run *run_copy(const struct run *run, unsigned parts);
 
 /* Frees those parts and marks them absent. */
 void run_drop_parts(struct run *run, unsigned parts);
+void run_clear_totals(struct run *run);
 void run_free(struct run *run);
 DEFINE_AUTO(struct run *, run_free)
 #define AUTO_RUN AUTO(run_free)

@@ -18,7 +18,8 @@ static inline bool sample_is_value(int64_t value)
 }
 
 /* The columns, in order: "cpu_ns"; "package_uj", "dram_uj", "node_uj", "gpu_uj"; the events that
- * are counted per CPU; node-wide events; and single meters, such as "meter:package-0_uj". */
+ * are counted per CPU; node-wide events; node-wide totals, such as "network_rx_bytes", whose value
+ * covers all intervals since the node's last; and single meters, such as "meter:package-0_uj". */
 enum { COLUMN_CPU_NS, COLUMN_ENERGY, COLUMN_EVENTS = COLUMN_ENERGY + DOMAIN_COUNT };
 #define FIRST_COLUMNS                                                                              \
     {                                                                                              \

@@ -4,6 +4,7 @@
 
 #include "lib/runs/field.h"
 #include "lib/runs/figures.h"
+#include "lib/runs/node_totals.h"
 #include "lib/util/alloc.h"
 #include "lib/util/buf.h"
 #include "store/runs/parts.h"
@@ -12,8 +13,8 @@
 static const char *const origin_names[] = {"local", "imported", "merged", ""};
 
 /* The columns that follow those of run_fields. */
-enum { COUNTERS, COVERAGE, ORIGIN, PART_OF, CHANGED, VERSION, COMPARED, EXTRA_COUNT };
-#define EXTRA_COLUMNS "counters, coverage, origin, part_of, changed, version, compared"
+enum { COUNTERS, COVERAGE, NODE_TOTALS, ORIGIN, PART_OF, CHANGED, VERSION, COMPARED, EXTRA_COUNT };
+#define EXTRA_COLUMNS "counters, coverage, node_totals, origin, part_of, changed, version, compared"
 
 /* In each, parameter or column i is that of the i-th field. */
 static struct {
@@ -45,9 +46,10 @@ static void compose_statements(void)
     statements.insert = xasprintf("INSERT %s", into);
     statements.replace = xasprintf("REPLACE %s", into);
     statements.refresh =
-        xasprintf("UPDATE runs SET %scounters = ?%d, coverage = ?%d "
+        xasprintf("UPDATE runs SET %scounters = ?%d, coverage = ?%d, node_totals = ?%d "
                   "WHERE key = ?1 AND part_of IS NULL%s",
-                  buf_text(&changes), n + 1 + COUNTERS, n + 1 + COVERAGE, buf_text(&same));
+                  buf_text(&changes), n + 1 + COUNTERS, n + 1 + COVERAGE, n + 1 + NODE_TOTALS,
+                  buf_text(&same));
 }
 
 static sqlite3_stmt *prepare(sqlite3 *db, char *const *sql)
@@ -83,6 +85,8 @@ static void bind_run(sqlite3_stmt *statement, const struct run *run)
     }
     sql_bind_json(statement, at + COUNTERS, values);
     sql_bind_json(statement, at + COVERAGE, coverage);
+    if (run->n_node_totals)
+        sql_bind_json(statement, at + NODE_TOTALS, node_totals_to_json(run, false));
 }
 
 int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, bool is_new,
@@ -158,6 +162,8 @@ static struct run *read_run(sqlite3_stmt *statement)
     }
 
     read_counters(run, statement, at);
+    AUTO_JSON json_t *totals = json_loads(sql_text(statement, at + NODE_TOTALS), 0, NULL);
+    node_totals_from_json(run, totals, NULL);
     return run;
 }
 
