@@ -15,7 +15,8 @@
     ROW(powercap_source)                                                                           \
     ROW(amd_msr_source)                                                                            \
     ROW(cray_source)                                                                               \
-    ROW(nvml_source)
+    ROW(nvml_source)                                                                               \
+    ROW(infiniband_source)
 
 #define DECLARE(driver) extern const struct source_driver driver;
 #define ADDRESS(driver) &(driver),

@@ -1,3 +1,4 @@
 collectors_sources += files(
   'device_totals.c',
+  'infiniband.c',
 )
