@@ -16,7 +16,8 @@
     ROW(amd_msr_source)                                                                            \
     ROW(cray_source)                                                                               \
     ROW(nvml_source)                                                                               \
-    ROW(infiniband_source)
+    ROW(infiniband_source)                                                                         \
+    ROW(network_source)
 
 #define DECLARE(driver) extern const struct source_driver driver;
 #define ADDRESS(driver) &(driver),

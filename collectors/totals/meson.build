@@ -1,4 +1,5 @@
 collectors_sources += files(
   'device_totals.c',
   'infiniband.c',
+  'network.c',
 )
