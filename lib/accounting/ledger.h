@@ -15,9 +15,9 @@ struct layout {
     const char *const *columns; /* as lib/samples/sample.h orders them */
     size_t n_columns;
     size_t n_events, n_cpu_events;
-    size_t n_totals;    /* node-wide totals, whose columns follow the events */
     int cycles, misses; /* indexes among the events counted per CPU, or -1 */
     uint64_t serial;
+    size_t n_totals; /* node-wide totals, whose columns follow the events */
 };
 
 /* One account's part of one CPU, or of TRACK_NODE. */

@@ -199,10 +199,58 @@ static void no_cpu_is_given_out_more_than_once(UNUSED void **state)
     }
 }
 
+#define AT_MS(ms) ((struct read_time){(ms)*NS_PER_MS, (ms)*NS_PER_MS})
+
+static void hold_until(struct ledger *ledger, struct account *holder, int64_t ms)
+{
+    ledger_begin(ledger, (double)(ms * NS_PER_MS - ledger->now_ns));
+    if (holder)
+        ledger_close(ledger, holder, true);
+    ledger_end(ledger);
+    ledger_book_totals(ledger);
+    ledger_settle(ledger, NULL, 0);
+}
+
+static void a_late_read_counts_only_for_a_job_that_still_held_the_node(UNUSED void **state)
+{
+    static const char *const names[] = {"cpu_ns",  "package_uj", "dram_uj",
+                                        "node_uj", "gpu_uj",     "rx_bytes"};
+    struct ledger *ledger = ledger_new(
+        &(struct layout){names, ARRAY_LEN(names), .n_totals = 1, .cycles = -1, .misses = -1}, 1);
+    struct account *first = ledger_open(ledger, 1, "1"), *second = ledger_open(ledger, 2, "2");
+    ledger->totals[0].offered = true;
+    hold_until(ledger, NULL, 1000);
+    ledger_add_total(ledger, 0, NAN, AT_MS(1500));
+    hold_until(ledger, first, 2000);
+    ledger_add_total(ledger, 0, 1, AT_MS(2700));
+    hold_until(ledger, first, 3000);
+    assert_false(ledger_is_settled(ledger, first));
+    ledger_add_total(ledger, 0, 20, AT_MS(3001));
+    assert_true(ledger_is_settled(ledger, first));
+
+    hold_until(ledger, second, 4000);
+    ledger_add_total(ledger, 0, 300, AT_MS(4002));
+    hold_until(ledger, second, 5000);
+    assert_false(ledger_is_settled(ledger, second));
+    ledger_add_total(ledger, 0, 4000, AT_MS(5400));
+    hold_until(ledger, NULL, 6000);
+    assert_true(ledger_is_settled(ledger, second));
+
+    AUTO_RUN struct run *a = statement_of(ledger, first, 2), *b = statement_of(ledger, second, 2);
+    assert_near(a->node_totals[0].value, 21, 0);
+    assert_near(a->node_totals[0].covered_s, 1.5, 1e-9);
+    assert_near(b->node_totals[0].value, 300, 0);
+    assert_near(b->node_totals[0].covered_s, 0.999, 1e-9);
+    assert_near(b->held_node_s, 2, 1e-9);
+    assert_near(ledger->rest->cpu_usages[0]->total[COLUMN_EVENTS], 4000, 0);
+    ledger_free(ledger);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_counter_wraps_at_its_range),
+        cmocka_unit_test(a_late_read_counts_only_for_a_job_that_still_held_the_node),
         cmocka_unit_test(a_gap_that_could_hide_a_wrap_is_unknown),
         cmocka_unit_test(jobs_and_the_rest_always_make_up_the_node),
         cmocka_unit_test(turns_are_scaled_over_and_gaps_are_not),
