@@ -82,7 +82,7 @@ def test_no_command_lets_a_name_steer_the_terminal(start_daemon):
               ["scaling", evil], ["app", evil]]
     commands = [command + form for command in tables for form in ([], ["--json"], ["--csv"])]
     commands += [["job", evil, "--html", "-"], ["waste"], ["top", "--once"],
-                 ["job", evil + "?"], ["sql", f'SELECT [{evil}]'], ["export", "-o", "/dev/stdout"],
+                 ["job", evil + "?"], ["sql", f'SELECT `{evil}`'], ["export", "-o", "/dev/stdout"],
                  ["run", "--app", evil, "--name", evil, "--tag", f"a={evil}", "--", "true"]]
     for command in commands:
         shown = on_terminal(daemon, *command).replace("\r\n", "\n")
