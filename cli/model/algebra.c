@@ -18,6 +18,7 @@
 #define LEAST_ERROR 1e-12
 
 static __typeof__(LAPACKE_dposv_work) *solve_positive;
+static __typeof__(LAPACKE_dpotrf_work) *factor_positive;
 static __typeof__(LAPACKE_dsyev) *solve_eigen;
 
 int algebra_load(struct error *error)
@@ -27,6 +28,7 @@ int algebra_load(struct error *error)
     setenv("OMP_NUM_THREADS", "1", 1);
     void *library = dlopen(LAPACKE_LIBRARY, RTLD_LAZY);
     if (!library || !(solve_positive = dlsym(library, "LAPACKE_dposv_work")) ||
+        !(factor_positive = dlsym(library, "LAPACKE_dpotrf_work")) ||
         !(solve_eigen = dlsym(library, "LAPACKE_dsyev")))
         return FAIL(error, ENOENT,
                     "fitting needs LAPACKE (the package liblapacke, or lapack on RHEL): %s",
@@ -102,6 +104,21 @@ void gram_finish(struct gram *gram)
             gram->sums[i * size + j] = gram->sums[j * size + i] = sum;
         }
     }
+}
+
+bool gram_factor(const struct gram *gram, double ridge, double *factor)
+{
+    size_t size = gram->n_terms + 1;
+    AUTO_FREE double *matrix = xmemdup(gram->sums, size * size, sizeof(double));
+    for (size_t i = 0; i < size; i++)
+        matrix[i * size + i] += ridge;
+    bool finite = factor_positive(LAPACK_COL_MAJOR, 'U', size, matrix, size) == 0;
+    for (size_t i = 0; i < size; i++)
+        for (size_t j = 0; j <= i; j++, factor++) {
+            *factor = matrix[i * size + j] * gram->norms[i];
+            finite &= isfinite(*factor) != 0;
+        }
+    return finite;
 }
 
 static bool is_free(const struct solver *solver, size_t term)

@@ -35,6 +35,11 @@ struct solver {
 bool gram_solve(const struct gram *gram, const struct solver *solver, const bool *allowed,
                 double *coefficients);
 
+/* Cholesky's factor of the sums of products of all n_terms + 1 columns, as they were added, with
+ * `ridge` on columns of length 1. `factor` takes the lower triangle, row by row. False if the sums
+ * are not finite. */
+bool gram_factor(const struct gram *gram, double ridge, double *factor);
+
 /* Orders the terms by how much each lowers the error after those before it. */
 void gram_order(const struct gram *gram, size_t *order);
 

@@ -1,6 +1,7 @@
 #include "cli/model/app.h"
 
 #include "cli/commands/query.h"
+#include "lib/model/inputs.h"
 #include "lib/util/alloc.h"
 
 #define MAX_RUNS 20000
@@ -18,22 +19,6 @@ static const char *const power_columns[] = {"power_sys", "power_cpu", "power_mem
 static const char *const other_columns[] = {"id",           "run",       "start",
                                             "exit_code",    "frequency", "cpu_s",
                                             "papi_tot_cyc", "runtime_s", "measured_share"};
-
-/* A counter that is really a clock would predict the runtime perfectly, and hide the effect of all
- * the others. */
-static bool is_clock(const char *name)
-{
-    static const char *const parts[] = {"cpu-clock",    "task-clock",
-                                        "ref-cycles",   "bus-cycles",
-                                        "ref_cyc",      "reference_cycles",
-                                        "clk_unhalted", "unhalted_core_cycles",
-                                        "tsc",          "aperf",
-                                        "mperf"};
-    for (size_t i = 0; i < ARRAY_LEN(parts); i++)
-        if (strcasestr(name, parts[i]))
-            return true;
-    return false;
-}
 
 static bool is_among(const char *name, const char *const *names, size_t count)
 {
@@ -78,7 +63,7 @@ int app_load_file(struct input_table *table, const char *path, struct error *err
 }
 
 static int fetch_runs(const char *socket, const char *app, const char *since, json_t *runs,
-                      struct error *error)
+                      json_t **notes, struct error *error)
 {
     AUTO_FREE char *after = NULL;
     do {
@@ -93,6 +78,8 @@ static int fetch_runs(const char *socket, const char *app, const char *since, js
         json_array_extend(runs, json_object_get(page, "runs"));
         replace_string(&after, json_get_text(page, "next"));
     } while (after && json_array_size(runs) < MAX_RUNS);
+    if (after)
+        add_note(notes, "only the newest %zu runs were read", json_array_size(runs));
     return 0;
 }
 
@@ -132,7 +119,8 @@ static void want_counters(const json_t *runs, struct input_table *table)
     const char *name;
     json_t *unused;
     json_object_foreach (all, name, unused)
-        if (!is_clock(name) && !is_among(name, other_columns, ARRAY_LEN(other_columns)) &&
+        /* A clock would predict the runtime perfectly, and hide the effect of everything else. */
+        if (!input_is_clock(name) && !is_among(name, other_columns, ARRAY_LEN(other_columns)) &&
             !is_among(name, layout_columns, LAYOUT_COUNT) &&
             !is_among(name, power_columns, ARRAY_LEN(power_columns)) && count_measured(runs, name))
             input_table_want(table, name, INPUT_COUNTER);
@@ -164,7 +152,7 @@ int app_load(const char *socket, const char *app, const char *since, struct inpu
              struct error *error)
 {
     AUTO_JSON json_t *all = json_array();
-    int result = fetch_runs(socket, app, since, all, error);
+    int result = fetch_runs(socket, app, since, all, &table->notes, error);
     if (result < 0)
         return result;
     AUTO_JSON json_t *runs = whole_runs(all, &table->notes);

@@ -120,7 +120,7 @@ static int what_if_action(int argc, char **argv)
     struct words changes = {0}, starts = {0};
     const struct flag flags[] = {
         {"app", "NAME", APP_HELP, .text = &app},
-        {what_if_keys[WHAT_IF_CHANGE], "COUNTER=PERCENT", "change it; correlated counters follow",
+        {what_if_keys[WHAT_IF_CHANGE], "COUNTER=PERCENT", "change it, for the same work",
          .words = &changes},
         {what_if_keys[WHAT_IF_FREQUENCY], "GHZ", "run at this frequency",
          .text = &text[WHAT_IF_FREQUENCY]},

@@ -6,10 +6,8 @@
 
 #define SAMPLE_ROWS 2000
 
-/* Rank correlations between two counters. From FOLLOWS up, a what-if that changes one changes the
- * other. From ALIKE up, the ranking lists them as one. */
-#define FOLLOWS 0.5
-#define ALIKE 0.95
+/* Weaker correlations are not recorded. */
+#define LEAST_RHO 0.5
 
 #define LEAST_SHARE 0.01
 
@@ -30,7 +28,7 @@ void explain_correlations(const struct problem *problem, const struct rows *rows
     AUTO_FREE double *ranks = xcalloc(set->n_inputs * count, sizeof(double));
     int per = set->role[set->role[INPUT_CYCLES] < 0 ? INPUT_DURATION : INPUT_CYCLES];
     /* Among few rows, chance alone gives strong correlations. */
-    double least = fmax(FOLLOWS, 2 / sqrt((double)count - 1));
+    double least = fmax(LEAST_RHO, 2 / sqrt((double)count - 1));
     for (int a = 0; a < (int)set->n_inputs; a++) {
         if (set->inputs[a].role != INPUT_COUNTER || set->inputs[a].least == set->inputs[a].most)
             continue;
@@ -77,6 +75,9 @@ static void add_row(const struct model_set *set, const struct model *model, cons
 {
     double values[MODEL_MAX_TERMS], parts[MODEL_MAX_INPUTS + 1] = {0}, whole = 0;
     model_term_values(set, model, row, values);
+    /* A product's factors have no shares of their own, so its counters go by their exponents. */
+    for (size_t i = 0; model->is_product && i < model->n_terms; i++)
+        values[i] = model->terms[i].input >= 0;
     for (size_t i = 0; i < model->n_terms; i++)
         parts[model->terms[i].input + 1] += model->terms[i].coefficient * values[i];
     for (size_t i = 0; i <= set->n_inputs; i++)
@@ -97,9 +98,12 @@ static void add_row(const struct model_set *set, const struct model *model, cons
 static json_t *ranked_twin(const struct model_set *set, const struct importance *counters,
                            int input)
 {
-    for (size_t i = 0; i < set->n_correlations && fabs(set->correlations[i].rho) >= ALIKE; i++) {
+    for (size_t i = 0; i < set->n_correlations && fabs(set->correlations[i].rho) >= MODEL_ALIKE;
+         i++) {
         const struct model_correlation *pair = &set->correlations[i];
-        if ((pair->a == input || pair->b == input) && counters[pair->a + pair->b - input].entry)
+        /* Two costs that share the cycles between them have opposite rates, and are not alike. */
+        if (pair->rho > 0 && (pair->a == input || pair->b == input) &&
+            counters[pair->a + pair->b - input].entry)
             return counters[pair->a + pair->b - input].entry;
     }
     return NULL;

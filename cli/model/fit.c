@@ -1,16 +1,18 @@
 #include "cli/model/fit.h"
 
-#include <assert.h>
-
 #include "cli/model/algebra.h"
 #include "cli/model/dataset.h"
 #include "cli/model/explain.h"
 #include "cli/model/quantity.h"
 #include "cli/model/search.h"
+#include "cli/model/spread_fit.h"
+#include "lib/model/inputs.h"
 #include "lib/util/alloc.h"
 
-/* A model of cycles steers every what-if, so it must be clearly better than their mean. */
-#define CYCLES_ERROR_SHARE 0.25
+/* The numbers in all spreads together, which take about half of MODEL_MAX_BYTES. */
+#define MOST_SPREAD_NUMBERS 60000
+
+#define FEW_ROWS 15
 
 static bool any_form_suits(const struct problem *problem)
 {
@@ -50,6 +52,10 @@ static json_t *list_doubts(const struct problem *problem, const struct outcome *
                  outcome->far_rows, outcome->tested_rows, 100 * SEARCH_FAR_OFF);
     else if (outcome->error >= outcome->mean_error)
         add_note(&notes, "it predicts no better than the mean: these inputs do not explain it");
+    if (outcome->tested_rows < FEW_ROWS && !problem->form)
+        add_note(
+            &notes,
+            "with so few rows the choice of form is partly luck, and the error is a rough figure");
     if (problem->groups && !outcome->by_group)
         add_note(&notes, "there is only one group, so rows were held out instead");
     if (!outcome->relative)
@@ -90,10 +96,11 @@ static int fit_target(struct input_table *table, struct dataset *dataset, struct
     problem.target = target->values;
     problem.kind = target->kind;
     if (!any_form_suits(&problem))
-        return FAIL(error, EINVAL, "the form %s cannot model %s: %s", problem.form, target->name,
-                    streq(problem.form, "mummi") || streq(problem.form, "per-cycle")
-                        ? "it needs cycles"
-                        : "it is not a form for runtimes");
+        return FAIL(
+            error, EINVAL, "the form %s cannot model %s: %s", problem.form, target->name,
+            streq(problem.form, "mummi") || streq(problem.form, "per-cycle") ? "it needs cycles"
+            : streq(problem.form, "product") ? "it is a form for runtimes, and needs selection"
+                                             : "it is not a form for runtimes");
     struct outcome outcome;
     search(&problem, &rows, &outcome);
     if (!outcome.model.n_terms)
@@ -103,49 +110,73 @@ static int fit_target(struct input_table *table, struct dataset *dataset, struct
     outcome.model.target = xstrdup(target->name);
     outcome.model.unit = quantity_unit(target->unit ? target->unit : target->name, target->kind);
     explain_ranges(&problem, &rows, &outcome.model);
+    bool inputs[MODEL_MAX_INPUTS];
+    memset(inputs, true, sizeof(inputs));
+    spread_fit(&problem, &rows, inputs, &outcome);
     json_array_append_new(reports, make_report(&problem, &rows, &outcome));
     *APPEND(dataset->set->models, dataset->set->n_models) = outcome.model;
     return 0;
 }
 
-/* A runtime is mostly cycles over frequency, so a change acts on it through the cycles. MuMMI
- * holds them fixed. Gives the report, or NULL where the other inputs do not explain them. */
-static json_t *fit_cycles(const struct input_table *table, struct dataset *dataset,
-                          struct problem problem)
+/* Adds a model of a count of time, from the inputs that can cause it. Gives its report, or NULL if
+ * the count is constant or cannot be fitted. */
+static json_t *fit_follower(const struct dataset *dataset, struct problem problem, int input)
 {
     struct model_set *set = dataset->set;
-    int cycles = set->role[INPUT_CYCLES];
-    if (!model_of_kind(set, KIND_RUNTIME) || !problem_has(&problem, INPUT_CYCLES) ||
-        streq(problem.form, "mummi"))
+    if (input < 0 || set->inputs[input].least == set->inputs[input].most)
         return NULL;
-    bool usable[MODEL_MAX_INPUTS];
-    /* Context switches and migrations grow with the runtime, and a fit would mistake them for its
-     * cause. */
-    for (int i = 0; i < (int)set->n_inputs; i++)
-        usable[i] = dataset->usable[i] && i != cycles &&
-                    !streq(set->inputs[i].name, "context-switches") &&
-                    !streq(set->inputs[i].name, "cpu-migrations");
-    for (size_t i = 0; i < table->n_columns; i++)
-        if (table->columns[i].use == INPUT_CYCLES)
-            problem.target = table->columns[i].values;
+    bool causes[MODEL_MAX_INPUTS], usable[MODEL_MAX_INPUTS];
+    for (size_t i = 0; i < set->n_inputs; i++) {
+        causes[i] = !input_follows_time(&set->inputs[i]) ||
+                    (input == set->role[INPUT_CYCLES] && input_is_part_of_cycles(&set->inputs[i]));
+        usable[i] = causes[i] && dataset->usable[i];
+    }
+    const struct rows *rows = &dataset->rows;
+    AUTO_FREE double *target = xcalloc(rows->at[rows->count - 1] + 1, sizeof(double));
+    for (size_t i = 0; i < rows->count; i++)
+        target[rows->at[i]] = problem_row(&problem, rows->at[i])[input];
+    problem.target = target;
     problem.usable = usable;
     problem.kind = KIND_CYCLES;
     problem.form = NULL;
     problem.selects = true;
     struct outcome outcome;
-    assert(problem.target);
-    search(&problem, &dataset->rows, &outcome);
-    if (!(outcome.error < CYCLES_ERROR_SHARE * outcome.mean_error)) {
-        model_release(&outcome.model);
+    search(&problem, rows, &outcome);
+    if (!outcome.model.n_terms)
         return NULL;
-    }
-    explain_ranges(&problem, &dataset->rows, &outcome.model);
-    json_t *report = make_report(&problem, &dataset->rows, &outcome);
-    set->cycles = outcome.model;
-    set->cycles.kind = KIND_OTHER;
-    set->cycles.unit = 1;
-    set->cycles.target = xstrdup(set->inputs[cycles].name);
+    explain_ranges(&problem, rows, &outcome.model);
+    spread_fit(&problem, rows, causes, &outcome);
+    json_t *report = make_report(&problem, rows, &outcome);
+    outcome.model.kind = KIND_OTHER;
+    outcome.model.unit = 1;
+    outcome.model.target = xstrdup(set->inputs[input].name);
+    *APPEND(set->followers, set->n_followers) = outcome.model;
     return report;
+}
+
+/* A runtime is mostly cycles over frequency, so a change acts on it through the cycles and other
+ * counts of time. Gives the report on the cycles, or NULL. */
+static json_t *fit_followers(const struct dataset *dataset, const struct problem *problem)
+{
+    const struct model_set *set = dataset->set;
+    if (!model_of_kind(set, KIND_RUNTIME))
+        return NULL;
+    for (int i = 0; i < (int)set->n_inputs; i++)
+        if (set->inputs[i].role == INPUT_COUNTER && input_follows_time(&set->inputs[i]))
+            json_decref(fit_follower(dataset, *problem, i));
+    return fit_follower(dataset, *problem, set->role[INPUT_CYCLES]);
+}
+
+static void drop_large_spreads(struct model_set *set, json_t **notes)
+{
+    size_t columns = set->n_inputs + 5;
+    if ((set->n_models + set->n_followers) * columns * columns / 2 <= MOST_SPREAD_NUMBERS)
+        return;
+    for (size_t i = 0; i < set->n_models; i++)
+        model_spread_release(&set->models[i].spread);
+    for (size_t i = 0; i < set->n_followers; i++)
+        model_spread_release(&set->followers[i].spread);
+    add_note(notes, "with so many counters, what-if has no margins: fit fewer to get them");
 }
 
 static int fit_targets(struct input_table *table, struct dataset *dataset,
@@ -180,7 +211,8 @@ int fit_table(struct input_table *table, const struct fit_options *options, json
     AUTO_JSON json_t *reports = json_array();
     if (fit_targets(table, &dataset, &problem, options->skips_targets, reports, error) < 0)
         return -EINVAL;
-    AUTO_JSON json_t *cycles = fit_cycles(table, &dataset, problem);
+    AUTO_JSON json_t *cycles = fit_followers(&dataset, &problem);
+    drop_large_spreads(dataset.set, &table->notes);
 
     *document = model_set_to_json(dataset.set);
     for (size_t i = 0; i < json_array_size(reports); i++)

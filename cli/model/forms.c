@@ -58,6 +58,10 @@ const struct form forms[] = {
     {"rate", "cycles for each event, which may grow with the frequency and the cores",
      1U << KIND_CYCLES, BASIS_COUNTS, .frequency = {1, {1}}, .counter = {2, {0, 1}}, .cores = 1,
      .non_negative = true, .max_terms = MANY},
+
+    {"product", "a product of powers of the counts, the frequency and the cores",
+     1U << KIND_RUNTIME | 1U << KIND_CYCLES, BASIS_COUNTS, .frequency = {1, {1}},
+     .counter = {1, {0}}, .product = true, .max_terms = FEW},
     {0},
 };
 
@@ -66,6 +70,8 @@ bool form_suits(const struct form *form, const struct problem *problem)
     if (!(form->kinds & 1U << problem->kind) ||
         (form->basis == BASIS_PER_CYCLE && problem->set->role[INPUT_CYCLES] < 0) ||
         (form->times_duration && problem->set->role[INPUT_DURATION] < 0))
+        return false;
+    if (form->product && !problem->selects)
         return false;
     if (problem->form)
         return streq(form->name, problem->form);
@@ -118,7 +124,7 @@ void form_add_counter(const struct form *form, const struct problem *problem, in
                       const double *knots, size_t n_knots, struct model *model)
 {
     const struct model_term plain = plain_term(input, form_per(form, problem));
-    if (input == plain.per)
+    if (input == plain.per || (form->product && !(problem->set->inputs[input].least > 0)))
         return;
     struct model_term term = plain;
     for (size_t i = 0; i < form->counter.count; i++) {

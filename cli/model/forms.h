@@ -3,7 +3,7 @@
 
 #include "cli/model/problem.h"
 
-#define FORM_NAMES "auto, mummi, rate, linear, voltage, root, curve or per-cycle"
+#define FORM_NAMES "auto, mummi, rate, linear, voltage, root, curve, product or per-cycle"
 #define FORM_MAX_KNOTS 7
 
 enum basis { BASIS_COUNTS, BASIS_PER_SECOND, BASIS_PER_CYCLE };
@@ -25,6 +25,7 @@ struct form {
     struct exponents counter;   /* of the f that multiplies each counter */
     double cores;               /* not 0: each term also comes times the cores to this power */
     bool roots, knots;
+    bool product; /* the target is a product of powers of the inputs */
     bool non_negative;
     bool published; /* MuMMI's selection, and plain least squares */
     size_t max_terms;

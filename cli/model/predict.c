@@ -52,6 +52,7 @@ json_t *predict_table(const struct model_set *set, const struct model *model,
     const struct model *runtime = model_of_input(set, duration);
     json_t *predictions = json_array(), *outside = json_array(), *warnings = json_array();
     AUTO_BUF struct buf why = {0};
+    size_t unsound = 0;
     for (size_t at = 0; at < table->n_rows; at++) {
         for (size_t i = 0; i < set->n_inputs; i++)
             row[i] = table->columns[i].values[at];
@@ -63,11 +64,14 @@ json_t *predict_table(const struct model_set *set, const struct model *model,
         json_array_append_new(outside, json_boolean(model_is_outside(set, model, row, &why)));
         if (isnan(value))
             explain_missing(set, model, row, &why);
-        if (why.length && json_array_size(warnings) < MAX_WARNINGS)
+        if (why.length && ++unsound <= MAX_WARNINGS)
             json_array_append_new(warnings, json_pack("{sI sI so}", "row", (json_int_t)at, "line",
                                                       (json_int_t)table->lines[at], "message",
                                                       json_text(why.data)));
     }
+    if (unsound > MAX_WARNINGS)
+        add_note(&table->notes, "%zu rows have a warning, and only the first %d are given", unsound,
+                 MAX_WARNINGS);
     return json_pack("{so so so so so}", "target", json_text(model->target), "predictions",
                      predictions, "outside_range", outside, "warnings", warnings, "notes",
                      table->notes ? json_incref(table->notes) : json_array());

@@ -3,7 +3,7 @@
 
 #include "lib/model/model.h"
 
-/* The kind of the model of cycles, which no file states. */
+/* The kind of a model of cycles, or of another count of time, while it is fitted. */
 enum { KIND_CYCLES = KIND_OTHER + 1 };
 
 struct problem {

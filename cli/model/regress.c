@@ -120,6 +120,7 @@ static void make_design(const struct training *training, const struct form *form
 {
     const struct problem *problem = training->problem;
     *design = (struct model){.kind = problem->kind, .times = form_times(form, problem)};
+    design->is_product = form->product;
     design->floor = training->least < 0 ? -INFINITY : 0;
     if (problem->kind == KIND_POWER && training->least > 0 && problem->selects)
         design->floor = training->least / 2;
@@ -148,11 +149,14 @@ static void sum_products(const struct training *training, const struct model *de
         size_t at = training->rows->at[i];
         const double *row = problem_row(problem, at);
         double times = design->times < 0 ? 1 : row[design->times];
-        if (times == 0)
+        if (times == 0 || (design->is_product && problem->target[at] <= 0))
             continue;
         model_term_values(problem->set, design, row, values);
-        values[design->n_terms] = problem->target[at] / times;
-        gram_add(gram, values, weights ? weights[i] * times : 1);
+        double target = problem->target[at];
+        values[design->n_terms] = design->is_product ? log(target) : target / times;
+        /* An error in what is fitted is this many times as large in the target itself. */
+        double gain = design->is_product ? target : times;
+        gram_add(gram, values, weights ? weights[i] * gain : 1);
     }
     gram_finish(gram);
 }
@@ -197,7 +201,10 @@ static void solve(const struct gram *gram, const struct model *design, struct so
                   const bool *allowed, struct model *model)
 {
     AUTO_FREE double *coefficients = xcalloc(design->n_terms, sizeof(double));
-    *model = (struct model){.kind = design->kind, .times = design->times, .floor = design->floor};
+    *model = (struct model){.kind = design->kind,
+                            .times = design->times,
+                            .floor = design->floor,
+                            .is_product = design->is_product};
     if (!gram_solve(gram, &solver, allowed, coefficients))
         return;
     for (size_t i = 0; i < design->n_terms; i++) {
@@ -266,6 +273,7 @@ static void regress_robustly(const struct training *training, const struct form 
     for (int i = 0; i < N_VARIANTS; i++)
         if ((wanted == i || wanted == EVERY_VARIANT) &&
             (variants[i].non_negative || !form->non_negative) &&
+            (i == SPARSE_FREE || !form->product) &&
             (!variants[i].sparse || training->problem->selects))
             solve(&gram, design, solver_for(form, i), NULL, &models[i]);
 }

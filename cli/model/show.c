@@ -60,12 +60,15 @@ static void show_terms(const json_t *model)
 {
     const json_t *terms = json_object_get(model, "terms");
     const char *times = json_get_text(model, "times");
-    print_line(stdout, "  = %s%sthe sum of", times ? times : "", times ? " times " : "");
+    bool product = json_is_true(json_object_get(model, "product"));
+    print_line(stdout, "  = %s%s%sthe sum of", times ? times : "", times ? " times " : "",
+               product ? "exp of " : "");
     AUTO_TABLE struct table table = {.indent = "    "};
     table_columns(&table, ">\t");
     for (size_t i = 0; i < json_array_size(terms); i++) {
         table_cellf(&table, "%.6g", json_get_figure(json_array_get(terms, i), "coefficient"));
-        table_cellf(&table, "* %s", text_of(json_array_get(terms, i), "formula"));
+        const char *formula = text_of(json_array_get(terms, i), "formula");
+        table_cellf(&table, "* %s%s", product && !streq(formula, "1") ? "ln " : "", formula);
     }
     table_print(&table, stdout);
     const json_t *guide = json_object_get(model, "guide");
@@ -151,7 +154,12 @@ static void add_effect(struct table *table, const char *name, const json_t *effe
     table_cell(table, number_of(effect, "before").text);
     table_cell(table, number_of(effect, "after").text);
     table_cell(table, change_of(effect, "change_percent").text);
-    table_cell(table, why);
+    double margin = json_get_figure(effect, "margin_percent");
+    if (isnan(margin))
+        table_cell(table, "");
+    else
+        table_cellf(table, "+/-%.1f", margin);
+    table_cell(table, json_get_text(effect, "reason") ? "not known" : why);
 }
 
 static bool has_target(const json_t *targets, const char *name)
@@ -167,7 +175,7 @@ void show_what_if(const json_t *answer)
     const json_t *inputs = json_object_get(answer, "inputs");
     const json_t *targets = json_object_get(answer, "targets");
     AUTO_TABLE struct table table = {0};
-    table_columns(&table, "\t>BEFORE\t>AFTER\t>CHANGE\t");
+    table_columns(&table, "\t>BEFORE\t>AFTER\t>CHANGE\t>MARGIN\t");
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const json_t *input = json_array_get(inputs, i);
         if (!has_target(targets, text_of(input, "name")))
@@ -188,4 +196,6 @@ void show_what_if(const json_t *answer)
                    percent_of(advice, "energy_saving_percent").text,
                    change_of(advice, "slowdown_percent").text);
     show_notes(stdout, json_object_get(answer, "warnings"), "Warning: ");
+    puts(
+        "Models show what went together in the training runs, which need not be cause and effect.");
 }

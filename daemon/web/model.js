@@ -31,10 +31,12 @@ function whatIfAnswer(answer) {
   const { advice } = answer;
   return [
     table([{ title: "", value: (row) => row.name }, figure("Now", "before"), figure("Then", "after"),
-      { title: "Change", value: (row) => row.change_percent, format: show.change }], effects),
+      { title: "Change", value: (row) => row.change_percent, format: show.change },
+      { title: "Margin", value: (row) => row.margin_percent, format: (points) => `±${points.toFixed(1)}` }], effects),
     advice && el("p.good", `Run at ${show.gigahertz(advice.frequency_ghz)}: `,
       `energy ${show.change(-advice.energy_saving_percent)}, runtime ${show.change(advice.slowdown_percent)}.`),
     answer.warnings.map((warning) => el("p.warn", warning)),
+    note("Models show what went together in the training runs, which need not be cause and effect."),
   ];
 }
 
@@ -57,7 +59,7 @@ async function modelCard({ status }, snapshot, query) {
   const answer = Object.values(question).some(Boolean) && (await tryGet(path, question));
   return [
     card("Model", fit.fitted && note(`Fitted ${show.time(fit.fitted)}. Errors are on runs left out of the fit.`),
-      modelTable(fit.models)),
+      modelTable([...fit.models, fit.cycles].filter(Boolean))),
     card("What if", queryForm(fields, query, "Predict"),
       answer && (answer.error ? el("p.warn", answer.error) : whatIfAnswer(answer.what_if))),
   ];

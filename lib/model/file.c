@@ -1,4 +1,4 @@
-/* The model file, both ways. */
+/* Reads and writes the model file. */
 #include "lib/model/model.h"
 #include "lib/util/alloc.h"
 
@@ -7,14 +7,6 @@ int model_find_name(const char *const *names, const char *name)
     for (int i = 0; names[i]; i++)
         if (streq(names[i], name))
             return i;
-    return -1;
-}
-
-static int find_input(const struct model_set *set, const char *name)
-{
-    for (size_t i = 0; i < set->n_inputs; i++)
-        if (streq(set->inputs[i].name, name))
-            return (int)i;
     return -1;
 }
 
@@ -35,7 +27,7 @@ static int read_number(const json_t *object, const char *key, double fallback, d
 static int read_reference(const struct model_set *set, const json_t *object, const char *key,
                           int *input, struct error *error)
 {
-    *input = find_input(set, json_get_text(object, key));
+    *input = model_find_input(set, json_get_text(object, key));
     if (*input < 0 && !is_absent(json_object_get(object, key)))
         return FAIL(error, EINVAL, "\"%s\" must name one of the inputs", key);
     return 0;
@@ -55,7 +47,7 @@ static int read_input(struct model_set *set, const json_t *json, struct error *e
 {
     const char *name = json_get_text(json, "name");
     int role = model_find_name(model_role_names, json_get_text(json, "role"));
-    if (!name || find_input(set, name) >= 0)
+    if (!name || model_find_input(set, name) >= 0)
         return FAIL(error, EINVAL, "it needs a \"name\" of its own");
     if (role < 0 || set->role[role] >= 0)
         return FAIL(error, EINVAL, "its \"role\" is unknown, or is another input's");
@@ -100,6 +92,7 @@ static int read_sum(const struct model_set *set, const json_t *json, struct mode
         read_number(json, "floor", -INFINITY, &model->floor, error) < 0 ||
         read_list(json, "terms", 1, MODEL_MAX_TERMS, &terms, error) < 0)
         return -EINVAL;
+    model->is_product = json_is_true(json_object_get(json, "product"));
     model->n_terms = json_array_size(terms);
     model->terms = xcalloc(model->n_terms, sizeof(*model->terms));
     for (size_t i = 0; i < model->n_terms; i++)
@@ -120,6 +113,26 @@ static int read_guide(const struct model_set *set, const json_t *json, struct mo
     return 0;
 }
 
+static int read_spread(const struct model_set *set, const json_t *json, struct model_spread *spread,
+                       struct error *error)
+{
+    spread->design = xcalloc(1, sizeof(*spread->design));
+    if (read_number(json, "noise", NAN, &spread->noise, error) < 0 ||
+        read_sum(set, json, spread->design, error) < 0)
+        return FAIL(error, EINVAL, "its spread: %s", error->text);
+    size_t count = model_spread_columns(spread) * (model_spread_columns(spread) + 1) / 2;
+    const json_t *factor;
+    if (read_list(json, "factor", count, count, &factor, error) < 0)
+        return FAIL(error, EINVAL, "its spread: %s", error->text);
+    spread->factor = xcalloc(count, sizeof(double));
+    for (size_t i = 0; i < count; i++) {
+        if (!json_is_number(json_array_get(factor, i)))
+            return FAIL(error, EINVAL, "its spread: \"factor\" must hold numbers");
+        spread->factor[i] = json_number_value(json_array_get(factor, i));
+    }
+    return 0;
+}
+
 static int read_model(const struct model_set *set, const json_t *json, struct model *model,
                       struct error *error)
 {
@@ -130,8 +143,38 @@ static int read_model(const struct model_set *set, const json_t *json, struct mo
     if (read_number(json, "unit", 1, &model->unit, error) < 0 ||
         read_sum(set, json, model, error) < 0)
         return -EINVAL;
-    const json_t *guide = json_object_get(json, "guide");
-    return is_absent(guide) ? 0 : read_guide(set, guide, &model->guide, error);
+    const json_t *guide = json_object_get(json, "guide"), *spread = json_object_get(json, "spread");
+    if (!is_absent(guide) && read_guide(set, guide, &model->guide, error) < 0)
+        return -EINVAL;
+    return is_absent(spread) ? 0 : read_spread(set, spread, &model->spread, error);
+}
+
+static int read_followers(struct model_set *set, const json_t *document, struct error *error)
+{
+    const json_t *list, *cycles = json_object_get(document, "cycles");
+    if (read_list(document, "followers", 0, set->n_inputs, &list, error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct model *model = APPEND(set->followers, set->n_followers);
+        *model = (struct model){0};
+        if (read_model(set, json_array_get(list, i), model, error) < 0)
+            return FAIL(error, EINVAL, "follower %zu: %s", i + 1, error->text);
+        int input = model_find_input(set, model->target);
+        if (input < 0 || set->inputs[input].role != INPUT_COUNTER ||
+            model_follower(set, input) != model)
+            return FAIL(error, EINVAL, "follower %zu needs a counter of its own as its \"target\"",
+                        i + 1);
+    }
+    if (is_absent(cycles))
+        return 0;
+    if (set->role[INPUT_CYCLES] < 0)
+        return FAIL(error, EINVAL, "it has a model of cycles, but no such input");
+    struct model *model = APPEND(set->followers, set->n_followers);
+    *model = (struct model){0};
+    if (read_model(set, cycles, model, error) < 0)
+        return FAIL(error, EINVAL, "the model of cycles: %s", error->text);
+    replace_string(&model->target, set->inputs[set->role[INPUT_CYCLES]].name);
+    return 0;
 }
 
 static int read_correlations(struct model_set *set, const json_t *document, struct error *error)
@@ -144,8 +187,8 @@ static int read_correlations(struct model_set *set, const json_t *document, stru
     for (size_t i = 0; i < set->n_correlations; i++) {
         const json_t *json = json_array_get(list, i);
         struct model_correlation *pair = &set->correlations[i];
-        pair->a = find_input(set, json_get_text(json, "a"));
-        pair->b = find_input(set, json_get_text(json, "b"));
+        pair->a = model_find_input(set, json_get_text(json, "a"));
+        pair->b = model_find_input(set, json_get_text(json, "b"));
         pair->rho = json_get_figure(json, "rho");
         if (pair->a < 0 || pair->b < 0 || !(fabs(pair->rho) <= 1) ||
             set->inputs[pair->a].role != INPUT_COUNTER ||
@@ -158,7 +201,7 @@ static int read_correlations(struct model_set *set, const json_t *document, stru
 
 static int read_set(struct model_set *set, const json_t *document, struct error *error)
 {
-    const json_t *inputs, *models, *cycles = json_object_get(document, "cycles");
+    const json_t *inputs, *models;
     if (read_list(document, "inputs", 1, MODEL_MAX_INPUTS, &inputs, error) < 0 ||
         read_list(document, "models", 1, MODEL_MAX_TARGETS, &models, error) < 0)
         return -EINVAL;
@@ -171,11 +214,8 @@ static int read_set(struct model_set *set, const json_t *document, struct error 
     for (size_t i = 0; i < set->n_models; i++)
         if (read_model(set, json_array_get(models, i), &set->models[i], error) < 0)
             return FAIL(error, EINVAL, "model %zu: %s", i + 1, error->text);
-    if (!is_absent(cycles) && set->role[INPUT_CYCLES] < 0)
-        return FAIL(error, EINVAL, "it has a model of cycles, but no such input");
-    if (!is_absent(cycles) && read_model(set, cycles, &set->cycles, error) < 0)
-        return FAIL(error, EINVAL, "the model of cycles: %s", error->text);
-    return read_correlations(set, document, error);
+    return read_followers(set, document, error) < 0 ? -EINVAL
+                                                    : read_correlations(set, document, error);
 }
 
 int model_set_from_json(const json_t *document, struct model_set **set, struct error *error)
@@ -236,8 +276,20 @@ static json_t *add_sum(const struct model_set *set, const struct model *model, j
         json_array_append_new(terms, term_to_json(set, &model->terms[i]));
     put_reference(set, json, "times", model->times);
     put_unless(json, "floor", model->floor, -INFINITY);
+    if (model->is_product)
+        json_object_set_new(json, "product", json_true());
     json_object_set_new(json, "terms", terms);
     return json;
+}
+
+static json_t *spread_to_json(const struct model_set *set, const struct model_spread *spread)
+{
+    json_t *factor = json_array();
+    size_t columns = model_spread_columns(spread);
+    for (size_t i = 0; i < columns * (columns + 1) / 2; i++)
+        json_array_append_new(factor, json_figure(spread->factor[i]));
+    return add_sum(set, spread->design,
+                   json_pack("{so so}", "noise", json_figure(spread->noise), "factor", factor));
 }
 
 static json_t *model_to_json(const struct model_set *set, const struct model *model)
@@ -254,6 +306,8 @@ static json_t *model_to_json(const struct model_set *set, const struct model *mo
                     json_pack("{so so so}", "least_ratio", json_figure(guide->least_ratio),
                               "most_ratio", json_figure(guide->most_ratio), "top",
                               json_figure(guide->top))));
+    if (model->spread.design)
+        json_object_set_new(json, "spread", spread_to_json(set, &model->spread));
     return json;
 }
 
@@ -277,8 +331,15 @@ json_t *model_set_to_json(const struct model_set *set)
                                         "b", json_text(set->inputs[pair->b].name), "rho",
                                         json_figure(pair->rho)));
     }
-    return json_pack("{si so so so so}", "version", MODEL_VERSION, "models", models, "inputs",
-                     inputs, "cycles",
-                     set->cycles.n_terms ? model_to_json(set, &set->cycles) : json_null(),
-                     "correlations", correlations);
+    const struct model *cycles = model_follower(set, set->role[INPUT_CYCLES]);
+    json_t *followers = json_array();
+    bool has_product = false;
+    for (size_t i = 0; model_nth(set, i); i++)
+        has_product |= model_nth(set, i)->is_product;
+    for (size_t i = 0; i < set->n_followers; i++)
+        if (&set->followers[i] != cycles)
+            json_array_append_new(followers, model_to_json(set, &set->followers[i]));
+    return json_pack("{si so so so so so}", "version", has_product ? 2 : 1, "models", models,
+                     "inputs", inputs, "cycles", cycles ? model_to_json(set, cycles) : json_null(),
+                     "followers", followers, "correlations", correlations);
 }

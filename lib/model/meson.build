@@ -1,1 +1,3 @@
-lib_sources += files('file.c', 'model.c', 'question.c', 'what_if.c')
+lib_sources += files(
+  'effects.c', 'file.c', 'inputs.c', 'model.c', 'question.c', 'scenario.c', 'spread.c', 'what_if.c',
+)

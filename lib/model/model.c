@@ -7,10 +7,11 @@
 /* Measured figures wander a little: 2.501 GHz is not outside a range that ends at 2.5. */
 #define RANGE_SLACK 1e-3
 
-/* A guide that moves a prediction by more than this has met another kind of work. */
+/* If the guide moves a prediction by more than this share, the row is unlike the training rows. */
 #define GUIDE_SLACK 0.05
 
-/* How many times off the trained ones a frequency may be, for its unit to be evident. */
+/* A frequency is taken to be in another unit only if that puts it within this factor of the trained
+ * range. */
 #define NEAR_FREQUENCY 5
 
 const char *const model_role_names[] = {"counter",  "cycles", "frequency",
@@ -25,6 +26,15 @@ struct model_set *model_set_new(void)
     return set;
 }
 
+void model_spread_release(struct model_spread *spread)
+{
+    if (spread->design)
+        model_release(spread->design);
+    free(spread->design);
+    free(spread->factor);
+    *spread = (struct model_spread){0};
+}
+
 void model_release(struct model *model)
 {
     free(model->target);
@@ -32,6 +42,7 @@ void model_release(struct model *model)
     if (model->guide.model)
         model_release(model->guide.model);
     free(model->guide.model);
+    model_spread_release(&model->spread);
     *model = (struct model){0};
 }
 
@@ -43,7 +54,9 @@ void model_set_free(struct model_set *set)
         free(set->inputs[i].name);
     for (size_t i = 0; i < set->n_models; i++)
         model_release(&set->models[i]);
-    model_release(&set->cycles);
+    for (size_t i = 0; i < set->n_followers; i++)
+        model_release(&set->followers[i]);
+    free(set->followers);
     free(set->inputs);
     free(set->models);
     free(set->correlations);
@@ -56,6 +69,29 @@ double model_match_frequency(const struct model_input *input, double ghz)
     return matched > input->least / NEAR_FREQUENCY && matched < input->most * NEAR_FREQUENCY
                ? matched
                : ghz;
+}
+
+int model_find_input(const struct model_set *set, const char *name)
+{
+    for (size_t i = 0; i < set->n_inputs; i++)
+        if (streq(set->inputs[i].name, name))
+            return (int)i;
+    return -1;
+}
+
+const struct model *model_nth(const struct model_set *set, size_t n)
+{
+    if (n < set->n_followers)
+        return &set->followers[n];
+    return n - set->n_followers < set->n_models ? &set->models[n - set->n_followers] : NULL;
+}
+
+const struct model *model_follower(const struct model_set *set, int input)
+{
+    for (size_t i = 0; input >= 0 && i < set->n_followers; i++)
+        if (streq(set->followers[i].target, set->inputs[input].name))
+            return &set->followers[i];
+    return NULL;
 }
 
 const struct model *model_of_target(const struct model_set *set, const char *target)
@@ -101,8 +137,8 @@ double model_term_base(const struct model_term *term, const double *row)
     return term_base(term, row);
 }
 
-static inline double term_value(const struct model_set *set, const struct model_term *term,
-                                const double *row)
+static inline double term_value(const struct model_set *set, const struct model *model,
+                                const struct model_term *term, const double *row)
 {
     double value = term_base(term, row);
     value = raised(value > term->cap ? term->cap : value, term->power);
@@ -110,21 +146,26 @@ static inline double term_value(const struct model_set *set, const struct model_
         value *= raised(row[set->role[INPUT_FREQUENCY]], term->frequency_power);
     if (term->cores_power != 0)
         value *= raised(row[set->role[INPUT_CORES]], term->cores_power);
-    return value;
+    if (!model->is_product)
+        return value;
+    bool constant = term->input < 0 && term->frequency_power == 0 && term->cores_power == 0;
+    return constant ? 1 : log(value);
 }
 
 void model_term_values(const struct model_set *set, const struct model *model, const double *row,
                        double *values)
 {
     for (size_t i = 0; i < model->n_terms; i++)
-        values[i] = term_value(set, &model->terms[i], row);
+        values[i] = term_value(set, model, &model->terms[i], row);
 }
 
 static double unguided(const struct model_set *set, const struct model *model, const double *row)
 {
     double sum = 0;
     for (size_t i = 0; i < model->n_terms; i++)
-        sum += model->terms[i].coefficient * term_value(set, &model->terms[i], row);
+        sum += model->terms[i].coefficient * term_value(set, model, &model->terms[i], row);
+    if (model->is_product)
+        sum = exp(sum);
     if (model->times >= 0)
         sum *= row[model->times];
     return isfinite(sum) ? fmax(sum, model->floor) : NAN;
@@ -207,6 +248,10 @@ bool model_is_outside(const struct model_set *set, const struct model *model, co
                    (row[i] > input->most + width || row[i] < input->least - width);
         if (matters && !has_base(model->terms, model->n_terms, i, -1))
             outside |= check_range(set, &plain, row, why);
+    }
+    if (!outside && model->floor > 0 && model_predict(set, model, row) == model->floor) {
+        buf_puts(why, "the model gives less than half of the least value seen, and was held there");
+        return true;
     }
     if (!outside && model->guide.model) {
         double unbounded = unguided(set, model, row);

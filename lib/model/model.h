@@ -6,12 +6,13 @@
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 
-#define MODEL_VERSION 1
+#define MODEL_VERSION 2 /* written only for a file that has a product, which version 1 lacks */
 #define MODEL_MAX_BYTES (4 << 20) /* of a file; whoever reads one refuses more */
 #define MODEL_MAX_INPUTS 256
 #define MODEL_MAX_TARGETS 16
 #define MODEL_MAX_TERMS 1024
 #define MODEL_MAX_CORRELATIONS 2048
+#define MODEL_ALIKE 0.95 /* the rank correlation from which two counters are nearly the same */
 #define MODEL_MAX_GHZ 20 /* a larger frequency is in another unit */
 
 /* A set has any number of counters, and at most one input in each other role. */
@@ -56,16 +57,26 @@ struct model_guide {
     double least_ratio, most_ratio, top;
 };
 
-/* max(floor, times * the sum of the terms, as far as the guide allows) */
+/* How the training rows were spread, from which spread.h works out how sure an effect is. */
+struct model_spread {
+    struct model *design; /* NULL for no spread; it has only times, floor and terms */
+    double noise;         /* the standard deviation of the model's relative error */
+    double *factor;       /* Cholesky's, of the sums of products of its columns; by rows */
+};
+
+/* max(floor, times * the sum of the terms, as far as the guide allows). A product is instead exp()
+ * of that sum, with the logarithm of each term but the constant: its coefficients are exponents. */
 struct model {
     char *target;
     int kind;     /* enum model_kind */
     double unit;  /* the seconds, watts or joules in the target's unit */
     int times;    /* the index of an input, or -1 */
     double floor; /* -INFINITY for none */
+    bool is_product;
     struct model_term *terms;
     size_t n_terms;
     struct model_guide guide;
+    struct model_spread spread;
 };
 
 struct model_correlation {
@@ -80,7 +91,9 @@ struct model_set {
     int role[INPUT_ROLE_COUNT]; /* the input in each role other than counter, or -1 */
     struct model *models;
     size_t n_models;
-    struct model cycles; /* how cycles follow the other inputs in a what-if; may have no terms */
+    struct model *followers; /* how counts of time, which are their targets, follow the others in a
+                              * what-if; that of the cycles is the last */
+    size_t n_followers;
     struct model_correlation *correlations;
     size_t n_correlations;
 };
@@ -100,6 +113,23 @@ DEFINE_AUTO(struct model_set *, model_set_free)
 #define AUTO_MODEL_SET AUTO(model_set_free)
 void model_release(struct model *model);
 #define AUTO_MODEL __attribute__((cleanup(model_release)))
+
+void model_spread_release(struct model_spread *spread);
+
+/* The design's terms, the frequency, the core count, and last the model's own error. */
+static inline size_t model_spread_columns(const struct model_spread *spread)
+{
+    return spread->design->n_terms + 3;
+}
+
+/* The index of the input of exactly that name, or -1. */
+int model_find_input(const struct model_set *set, const char *name);
+
+/* The followers, and then the targets' models; NULL after the last. */
+const struct model *model_nth(const struct model_set *set, size_t n);
+
+/* The model that the input follows in a what-if; NULL for none, and for input -1. */
+const struct model *model_follower(const struct model_set *set, int input);
 
 static inline bool model_input_is_count(const struct model_input *input)
 {
@@ -124,7 +154,7 @@ const struct model *model_of_target(const struct model_set *set, const char *tar
 /* The term's input / per. A rate over no cycles is 0. */
 double model_term_base(const struct model_term *term, const double *row);
 
-/* Each of the model's terms, without its coefficient. */
+/* Each of the model's terms, without its coefficient; for a product, as it enters the sum. */
 void model_term_values(const struct model_set *set, const struct model *model, const double *row,
                        double *values);
 

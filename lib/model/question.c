@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "lib/model/inputs.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -37,7 +38,7 @@ static int find_input(const struct model_set *set, const char *name, struct erro
     AUTO_BUF struct buf known = {0};
     for (size_t i = 0; i < set->n_inputs; i++) {
         const char *each = set->inputs[i].name;
-        if (streq(each, name) || (found < 0 && strcasecmp(each, name) == 0))
+        if (streq(each, name) || (found < 0 && input_names_match(each, name)))
             found = (int)i;
         buf_printf(&known, "%s%s", i ? ", " : "", each);
     }
@@ -106,7 +107,7 @@ static int check_values(const struct model_set *set, const struct question *ques
     return 0;
 }
 
-/* People give a frequency in their table's unit, too. */
+/* Accepts a frequency in the unit of the fitted table as well as in GHz. */
 static double in_ghz(const struct model_set *set, double frequency)
 {
     int input = set->role[INPUT_FREQUENCY];
@@ -146,8 +147,8 @@ int question_parse(const struct model_set *set, const char *const text[WHAT_IF_K
             return FAIL(error, EINVAL, "%s is longer than %d bytes", what_if_keys[key],
                         MAX_QUESTION_BYTES);
     for (size_t i = 0; i < set->n_inputs; i++) {
-        question->from[i] = set->inputs[i].typical;
-        question->percent[i] = NAN;
+        question->from[i] = question->percent[i] = NAN;
+        question->correlated[i] = false;
     }
     const char *change = text[WHAT_IF_CHANGE], *from = text[WHAT_IF_FROM];
     if ((change && parse_list(set, "change", change, percent, question->percent, error) < 0) ||

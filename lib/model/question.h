@@ -5,8 +5,9 @@
 
 /* NAN stands for what was not asked. */
 struct question {
-    double from[MODEL_MAX_INPUTS];    /* the starting row */
-    double percent[MODEL_MAX_INPUTS]; /* the change of each counter */
+    double from[MODEL_MAX_INPUTS];     /* inputs of the starting point */
+    double percent[MODEL_MAX_INPUTS];  /* the change of each counter */
+    bool correlated[MODEL_MAX_INPUTS]; /* not asked, but changed with a counter that was */
     double frequency_ghz, cores, slowdown_percent;
 };
 

@@ -1,219 +1,157 @@
 #include "lib/model/what_if.h"
 
-#include "lib/model/question.h"
+#include "lib/model/effects.h"
+#include "lib/model/inputs.h"
 
-/* One way of running the work, and what the models say of it. */
-struct scenario {
-    double row[MODEL_MAX_INPUTS];
-    const char *cause[MODEL_MAX_INPUTS]; /* why an input differs from the starting point's */
-    double values[MODEL_MAX_TARGETS];
-    double runtime_s;
-};
-
-static void scale_input(struct scenario *scenario, int input, double factor, const char *cause)
-{
-    if (input < 0 || factor == 1 || !isfinite(factor))
-        return;
-    scenario->row[input] *= factor;
-    if (!scenario->cause[input])
-        scenario->cause[input] = cause;
-}
-
-/* A counter that was not asked about follows the changed one that it is most correlated with. */
-static void change_counters(const struct model_set *set, const struct question *question,
-                            struct scenario *scenario)
-{
-    double strongest[MODEL_MAX_INPUTS] = {0}, percent[MODEL_MAX_INPUTS] = {0};
-    for (size_t i = 0; i < 2 * set->n_correlations; i++) {
-        const struct model_correlation *pair = &set->correlations[i / 2];
-        int leader = i % 2 ? pair->a : pair->b, follower = i % 2 ? pair->b : pair->a;
-        if (!isnan(question->percent[leader]) && fabs(pair->rho) > strongest[follower]) {
-            strongest[follower] = fabs(pair->rho);
-            percent[follower] = fmax(-100, pair->rho * question->percent[leader]);
-        }
-    }
-    for (int i = 0; i < (int)set->n_inputs; i++) {
-        bool asked = !isnan(question->percent[i]);
-        scale_input(scenario, i, 1 + (asked ? question->percent[i] : percent[i]) / 100,
-                    asked ? "asked" : "correlated");
-    }
-}
-
-/* Sets the frequency or core count, and gives its ratio to the old one. */
-static double change_setting(struct scenario *scenario, int input, double value)
-{
-    if (isnan(value))
-        return 1;
-    double factor = value / scenario->row[input];
-    scenario->row[input] = value;
-    scenario->cause[input] = factor != 1 ? "asked" : NULL;
-    return factor;
-}
-
-static void predict_all(const struct model_set *set, struct scenario *scenario)
-{
-    for (size_t i = 0; i < set->n_models; i++)
-        scenario->values[i] = model_predict(set, &set->models[i], scenario->row);
-    const struct model *runtime = model_of_kind(set, KIND_RUNTIME);
-    scenario->runtime_s = runtime ? scenario->values[runtime - set->models] * runtime->unit : NAN;
-}
-
-/* The same work takes another time, and so its rates change. */
-static void follow_runtime(const struct model_set *set, const struct scenario *before,
-                           struct scenario *after)
-{
-    int cycles = set->role[INPUT_CYCLES];
-    if (set->cycles.n_terms && !after->cause[cycles])
-        scale_input(after, cycles,
-                    ratio(model_predict(set, &set->cycles, after->row),
-                          model_predict(set, &set->cycles, before->row)),
-                    "follows the work");
-    predict_all(set, after);
-    double stretch = ratio(after->runtime_s, before->runtime_s);
-    scale_input(after, set->role[INPUT_DURATION], stretch, "follows the runtime");
-
-    /* With no duration the counts are those of a fixed time, which a slower run fills less. */
-    struct scenario paced = *after;
-    for (int i = 0; set->role[INPUT_DURATION] < 0 && i < (int)set->n_inputs; i++)
-        if (model_input_is_count(&set->inputs[i]))
-            scale_input(&paced, i, ratio(1, stretch), NULL);
-    for (size_t i = 0; i < set->n_models; i++)
-        if (set->models[i].kind == KIND_POWER)
-            after->values[i] = model_predict(set, &set->models[i], paced.row);
-        else if (set->models[i].kind != KIND_RUNTIME)
-            after->values[i] = model_predict(set, &set->models[i], after->row);
-}
-
-static void evaluate(const struct model_set *set, const struct question *question,
-                     const struct scenario *before, struct scenario *after)
-{
-    *after = *before;
-    change_counters(set, question, after);
-    double pace = change_setting(after, set->role[INPUT_FREQUENCY], question->frequency_ghz) *
-                  change_setting(after, set->role[INPUT_CORES], question->cores);
-    if (model_of_kind(set, KIND_RUNTIME)) {
-        follow_runtime(set, before, after);
-        return;
-    }
-    for (int i = 0; i < (int)set->n_inputs; i++)
-        if (model_input_is_count(&set->inputs[i]))
-            scale_input(after, i, pace, "keeps its rate per cycle");
-    predict_all(set, after);
-}
-
-/* In seconds, watts or joules. */
-static double value_of(const struct model_set *set, const struct scenario *scenario, int model)
-{
-    return model < 0 ? NAN : scenario->values[model] * set->models[model].unit;
-}
-
-/* The model of that kind with the largest value, as a node's is beside its CPUs'; or -1. */
+/* The model of that kind with the largest value, as a node's is beside its
+ * CPUs'; or -1. */
 static int widest(const struct model_set *set, const struct scenario *scenario, int kind)
 {
     int found = -1;
-    for (int i = 0; i < (int)set->n_models; i++)
-        if (set->models[i].kind == kind &&
-            (found < 0 || value_of(set, scenario, i) > value_of(set, scenario, found)))
+    double most = -INFINITY;
+    for (int i = 0; i < (int)set->n_models; i++) {
+        double value = scenario->figures[FIGURE_TARGET + i] * set->models[i].unit;
+        if (set->models[i].kind == kind && value > most) {
+            most = value;
             found = i;
+        }
+    }
     return found;
-}
-
-static double energy_of(const struct model_set *set, const struct scenario *scenario, int model)
-{
-    int kind = model < 0 ? KIND_OTHER : set->models[model].kind;
-    if (kind == KIND_POWER)
-        return value_of(set, scenario, model) * scenario->runtime_s;
-    return kind == KIND_ENERGY ? value_of(set, scenario, model) : NAN;
 }
 
 static int energy_model(const struct model_set *set, const struct scenario *before)
 {
     int power = widest(set, before, KIND_POWER);
-    return isnan(energy_of(set, before, power)) ? widest(set, before, KIND_ENERGY) : power;
+    return power >= 0 && !isnan(before->figures[FIGURE_ENERGY + power])
+               ? power
+               : widest(set, before, KIND_ENERGY);
 }
 
-static double change_percent(double before, double after)
+static json_t *change_json(double before, double after)
 {
-    return before == after ? 0 : 100 * ratio(after - before, fabs(before));
+    return json_pack("{so so so}", "before", json_figure(before), "after", json_figure(after),
+                     "change_percent", json_figure(change_percent(before, after)));
 }
 
-static json_t *add_effect(json_t *object, double before, double after)
+static json_t *figure_json(const struct scenario *before, const struct effects *effects, int figure,
+                           double unit)
 {
-    json_object_set_new(object, "before", json_figure(before));
-    json_object_set_new(object, "after", json_figure(after));
-    json_object_set_new(object, "change_percent", json_figure(change_percent(before, after)));
-    return object;
+    bool known = effects->known[figure];
+    json_t *json = change_json(before->figures[figure] * unit,
+                               known ? effects->after.figures[figure] * unit : NAN);
+    json_object_set_new(json, "margin_percent",
+                        json_figure(known ? effects->margins[figure] : NAN));
+    json_object_set_new(json, "reason", json_text(known ? NULL : effects->reason.text));
+    return json;
 }
 
-static json_t *effect(double before, double after)
+/* In seconds or watts. */
+static json_t *target_json(const struct model_set *set, const struct scenario *before,
+                           const struct effects *effects, int model)
 {
-    return isnan(before) ? json_null() : add_effect(json_object(), before, after);
+    return model < 0 || isnan(before->figures[FIGURE_TARGET + model])
+               ? json_null()
+               : figure_json(before, effects, FIGURE_TARGET + model, set->models[model].unit);
 }
 
-/* Tries the trained range in steps of about 100 MHz, against the run as it was asked. */
-static json_t *advise(const struct model_set *set, const struct question *asked,
-                      const struct scenario *before, const struct scenario *reference)
+static json_t *energy_json(const struct scenario *before, const struct effects *effects, int model)
 {
-    const struct model_input *range = &set->inputs[set->role[INPUT_FREQUENCY]];
-    int model = energy_model(set, before);
+    return model < 0 || isnan(before->figures[FIGURE_ENERGY + model])
+               ? json_null()
+               : figure_json(before, effects, FIGURE_ENERGY + model, 1);
+}
+
+/* Tries the trained range in steps of about 100 MHz, against the run as it was asked. Null, with a
+ * warning, unless the training runs determine what the frequency does. */
+static json_t *advise(const struct model_set *set, const struct scenario *before,
+                      const struct effects *asked, json_t *warnings)
+{
+    int frequency = set->role[INPUT_FREQUENCY];
+    const struct model_input *range = &set->inputs[frequency];
+    const struct scenario *reference = &asked->after;
+    int runtime = FIGURE_TARGET + scenario_runtime_model(set);
+    int energy = FIGURE_ENERGY + energy_model(set, before);
+    struct question question = asked->question;
+    bool is_high = reference->row[frequency] > (range->least + range->most) / 2;
+    question.frequency_ghz = is_high ? range->least : range->most;
+    struct effects far;
+    effects_find(set, &question, before, &far);
+    if (!asked->known[runtime] || !far.known[runtime] || !far.known[energy]) {
+        json_array_append_new(warnings,
+                              json_sprintf("there is no advice on frequency, since %s",
+                                           (asked->known[runtime] ? &far : asked)->reason.text));
+        return json_null();
+    }
+
     int steps = (int)fmin(fmax(round((range->most - range->least) * 10), 4), 100);
-    double limit_s = reference->runtime_s * (1 + asked->slowdown_percent / 100 + 1e-9);
-    struct question question = *asked;
+    double limit = reference->figures[runtime] * (1 + question.slowdown_percent / 100 + 1e-9);
     struct scenario best = *reference, tried;
     for (int step = 0; step <= steps; step++) {
-        question.frequency_ghz = range->least + (range->most - range->least) * step / steps;
-        evaluate(set, &question, before, &tried);
-        double energy = energy_of(set, &tried, model);
-        if (tried.runtime_s <= limit_s && energy > 0 && energy < energy_of(set, &best, model))
+        far.question.frequency_ghz = range->least + (range->most - range->least) * step / steps;
+        scenario_change(set, &far.question, before, NULL, 1, &tried);
+        if (tried.figures[runtime] <= limit && tried.figures[energy] > 0 &&
+            tried.figures[energy] < best.figures[energy])
             best = tried;
     }
-    return json_pack("{so so so}", "frequency_ghz",
-                     json_figure(best.row[set->role[INPUT_FREQUENCY]]), "slowdown_percent",
-                     json_figure(change_percent(reference->runtime_s, best.runtime_s)),
-                     "energy_saving_percent",
-                     json_figure(0 - change_percent(energy_of(set, reference, model),
-                                                    energy_of(set, &best, model))));
+    return json_pack(
+        "{so so so}", "frequency_ghz", json_figure(best.row[frequency]), "slowdown_percent",
+        json_figure(change_percent(reference->figures[runtime], best.figures[runtime])),
+        "energy_saving_percent",
+        json_figure(0 - change_percent(reference->figures[energy], best.figures[energy])));
 }
 
 static json_t *list_targets(const struct model_set *set, const struct scenario *before,
-                            const struct scenario *after)
+                            const struct effects *effects)
 {
     json_t *list = json_array();
     for (int i = 0; i < (int)set->n_models; i++) {
         json_t *target = json_pack("{so ss}", "target", json_text(set->models[i].target), "kind",
                                    model_kind_names[set->models[i].kind]);
-        add_effect(target, before->values[i], after->values[i]);
-        json_object_set_new(target, "energy_j",
-                            effect(energy_of(set, before, i), energy_of(set, after, i)));
+        json_object_update_new(target, figure_json(before, effects, FIGURE_TARGET + i, 1));
+        json_object_set_new(target, "energy_j", energy_json(before, effects, i));
         json_array_append_new(list, target);
     }
     return list;
 }
 
 static json_t *list_inputs(const struct model_set *set, const struct scenario *before,
-                           const struct scenario *after)
+                           const struct effects *effects)
 {
+    const struct scenario *after = &effects->after;
+    int runtime = scenario_runtime_model(set);
+    bool time_is_known = runtime < 0 || effects->known[FIGURE_TARGET + runtime];
     json_t *list = json_array();
     for (size_t i = 0; i < set->n_inputs; i++) {
-        if (!after->cause[i])
+        if (!after->cause[i] || !(after->is_set[i] || time_is_known))
             continue;
         json_t *input =
             json_pack("{so ss}", "name", json_text(set->inputs[i].name), "cause", after->cause[i]);
-        json_array_append_new(list, add_effect(input, before->row[i], after->row[i]));
+        json_object_update_new(input, change_json(before->row[i], after->row[i]));
+        json_array_append_new(list, input);
     }
     return list;
 }
 
-static bool warn_of_range(const struct model_set *set, const struct scenario *before,
-                          const struct scenario *after, json_t *warnings)
+static void warn_of_range(const struct model_set *set, const struct model *model,
+                          const struct scenario *before, const struct scenario *after,
+                          json_t *warnings)
 {
-    for (size_t i = 0; i < set->n_models; i++) {
-        AUTO_BUF struct buf why = {0};
-        if (model_is_outside(set, &set->models[i], after->row, &why) ||
-            model_is_outside(set, &set->models[i], before->row, &why))
-            json_array_append_new(warnings, json_sprintf("%s is extrapolated: %s",
-                                                         set->models[i].target, buf_text(&why)));
-    }
+    AUTO_BUF struct buf why = {0};
+    if (model_is_outside(set, model, after->row, &why) ||
+        model_is_outside(set, model, before->row, &why))
+        json_array_append_new(
+            warnings, json_sprintf("%s is extrapolated: %s", model->target, buf_text(&why)));
+}
+
+/* Gives whether any model was asked about more than it was trained on. */
+static bool warn_of_ranges(const struct model_set *set, const struct scenario *before,
+                           const struct scenario *after, json_t *warnings)
+{
+    const struct model *cycles = model_follower(set, set->role[INPUT_CYCLES]);
+    for (size_t i = 0; i < set->n_models; i++)
+        warn_of_range(set, &set->models[i], before, after, warnings);
+    if (cycles && !json_array_size(warnings))
+        warn_of_range(set, cycles, before, after, warnings);
     return json_array_size(warnings) > 0;
 }
 
@@ -221,14 +159,62 @@ static void warn_of_unused(const struct model_set *set, const struct scenario *a
                            json_t *warnings)
 {
     for (int input = 0; input < (int)set->n_inputs; input++) {
-        bool used = set->cycles.n_terms && model_uses(set, &set->cycles, input);
+        bool used = false;
+        for (size_t i = 0; i < set->n_followers; i++)
+            used |= model_uses(set, &set->followers[i], input);
         for (size_t i = 0; i < set->n_models; i++)
             used |= model_uses(set, &set->models[i], input);
         if (!used && streq(after->cause[input], "asked"))
-            json_array_append_new(warnings, json_sprintf("no model has a term for %s, so it acts "
-                                                         "only through the inputs that follow it",
-                                                         set->inputs[input].name));
+            json_array_append_new(
+                warnings, json_sprintf("no model has a term for %s", set->inputs[input].name));
     }
+}
+
+/* Says once for each counter that went with a changed one in training whether it was changed. */
+static void warn_of_correlated(const struct model_set *set, const struct effects *effects,
+                               json_t *warnings)
+{
+    const struct question *question = &effects->question;
+    bool told[MODEL_MAX_INPUTS] = {0};
+    for (size_t i = 0; i < 2 * set->n_correlations; i++) {
+        const struct model_correlation *pair = &set->correlations[i / 2];
+        int leader = i % 2 ? pair->a : pair->b, other = pair->a + pair->b - leader;
+        const struct model_input *input = &set->inputs[other];
+        if (!streq(effects->after.cause[leader], "asked") || pair->rho <= 0 || told[other])
+            continue;
+        told[other] = true;
+        if (question->correlated[other])
+            json_array_append_new(warnings,
+                                  json_sprintf("the training runs cannot tell %s from %s, so the "
+                                               "answer is for changing both",
+                                               set->inputs[leader].name, input->name));
+        else if (isnan(question->percent[other]) && !input_is_work(input) &&
+                 !input_follows_time(input))
+            json_array_append_new(
+                warnings, json_sprintf("%s went with %s in the training runs, and was held; "
+                                       "to let it follow, add %s=%.3g",
+                                       input->name, set->inputs[leader].name, input->name,
+                                       pair->rho * question->percent[leader]));
+    }
+}
+
+static void warn_of_doubts(const struct model_set *set, const struct effects *effects,
+                           json_t *warnings)
+{
+    if (effects->reason.text[0])
+        json_array_append_new(warnings, json_text(effects->reason.text));
+    else if (isnan(effects->margins[FIGURE_TARGET]))
+        json_array_append_new(warnings, json_string("the model file does not say how sure these "
+                                                    "effects are: fit it again to get margins"));
+    if (effects->holds_cycles)
+        json_array_append_new(
+            warnings, json_string("the training runs do not show how the cycles would change, so "
+                                  "this is the effect at the same number of cycles"));
+    if (scenario_runtime_model(set) < 0)
+        json_array_append_new(warnings, json_string("there is no model of runtime, so this is the "
+                                                    "effect over the same length of time"));
+    warn_of_unused(set, &effects->after, warnings);
+    warn_of_correlated(set, effects, warnings);
 }
 
 int model_what_if(const struct model_set *set, const char *const text[WHAT_IF_KEY_COUNT],
@@ -237,27 +223,27 @@ int model_what_if(const struct model_set *set, const char *const text[WHAT_IF_KE
     struct question question;
     if (question_parse(set, text, &question, error) < 0)
         return -EINVAL;
-    struct scenario before = {0}, after;
-    memcpy(before.row, question.from, set->n_inputs * sizeof(double));
-    predict_all(set, &before);
-    evaluate(set, &question, &before, &after);
-
-    int power = widest(set, &before, KIND_POWER), energy = energy_model(set, &before);
-    bool advice = !isnan(question.slowdown_percent);
-    if (advice && (isnan(before.runtime_s) || energy < 0))
+    struct scenario before;
+    scenario_start(set, &question, &before);
+    int runtime = scenario_runtime_model(set), energy = energy_model(set, &before);
+    bool wants_advice = !isnan(question.slowdown_percent);
+    if (wants_advice && (runtime < 0 || energy < 0))
         return FAIL(error, EINVAL,
                     "advice on frequency needs models of both runtime and power, "
                     "and there is none of %s",
-                    isnan(before.runtime_s) ? "runtime" : "power");
+                    runtime < 0 ? "runtime" : "power");
+
+    struct effects effects;
+    effects_find(set, &question, &before, &effects);
     json_t *warnings = json_array();
-    bool outside = warn_of_range(set, &before, &after, warnings);
-    warn_of_unused(set, &after, warnings);
+    bool outside = warn_of_ranges(set, &before, &effects.after, warnings);
+    warn_of_doubts(set, &effects, warnings);
+    json_t *advice = wants_advice ? advise(set, &before, &effects, warnings) : json_null();
     *answer = json_pack(
-        "{so so so so so so sb so}", "runtime_s", effect(before.runtime_s, after.runtime_s),
-        "power_w", effect(value_of(set, &before, power), value_of(set, &after, power)), "energy_j",
-        effect(energy_of(set, &before, energy), energy_of(set, &after, energy)), "targets",
-        list_targets(set, &before, &after), "inputs", list_inputs(set, &before, &after), "advice",
-        advice ? advise(set, &question, &before, &after) : json_null(), "outside_range", outside,
-        "warnings", warnings);
+        "{so so so so so so sb so}", "runtime_s", target_json(set, &before, &effects, runtime),
+        "power_w", target_json(set, &before, &effects, widest(set, &before, KIND_POWER)),
+        "energy_j", energy_json(&before, &effects, energy), "targets",
+        list_targets(set, &before, &effects), "inputs", list_inputs(set, &before, &effects),
+        "advice", advice, "outside_range", outside, "warnings", warnings);
     return 0;
 }

@@ -3,7 +3,7 @@
  * A question is text under these keys, which are both the flags of `coretally model what-if` and
  * the query parameters of GET /v1/apps/NAME/model:
  *
- *   change     cache-misses=-20,page-faults=5   counters to change, in percent; correlated follow
+ *   change     cache-misses=-20,page-faults=5   counters to change, in percent; the work stays
  *   frequency  1.8 or 1800MHz                   the frequency to run at; GHz by default
  *   cores      16                               the number of cores to run on
  *   slowdown   5                                advise the frequency with the least energy that is
@@ -34,7 +34,9 @@ extern const char *const what_if_keys[WHAT_IF_KEY_COUNT];
  *    "advice": {"frequency_ghz", "slowdown_percent", "energy_saving_percent"},
  *    "outside_range": false, "warnings": ["..."]}
  *
- * EFFECT is {"before", "after", "change_percent"}, or null where no model gives it. "advice" is
- * null unless `slowdown` was given. The route adds this to the stored document as "what_if". */
+ * EFFECT is {"before", "after", "change_percent", "margin_percent", "reason"}, or null where no
+ * model gives it; each target has these members too. Where the training runs do not determine the
+ * effect, it has only "before" and "reason". "advice" is null unless `slowdown` was given. The
+ * route adds this to the stored document as "what_if". */
 int model_what_if(const struct model_set *set, const char *const text[WHAT_IF_KEY_COUNT],
                   json_t **answer, struct error *error);

@@ -1,5 +1,6 @@
 """`coretally model` on planted and public tables, and on runs that the daemon recorded."""
 import json
+import math
 import random
 import shutil
 import subprocess
@@ -286,6 +287,23 @@ def test_predictions_say_when_they_are_unsound(fit, predict, folder):
     assert "loads is 5e+09, outside the trained" in text and "misses has no value" in text
 
 
+def test_limits_are_stated(fit, predict):
+    rows = tables.planted(12, power)
+    assert "partly luck" in fit(rows, "--target", "power", *INPUTS)["models"][0]["notes"][-1]
+    answer = predict(1001 * [rows[0] | {"ghz": 4}])
+    assert len(answer["warnings"]) == 1000
+    assert answer["notes"] == ["1001 rows have a warning, and only the first 1000 are given"]
+
+
+def test_a_product_of_powers_is_recovered(fit):
+    def law(ghz, loads, misses, **_):
+        return {"runtime": 1e-7 * loads**0.7 * misses**0.4 / ghz**0.6}
+    document = fit(tables.planted(100, law), "--target", "runtime", *INPUTS)
+    assert document["version"] == 2
+    assert terms(document["models"][0]) == pytest.approx(
+        {"1": math.log(1e-7), "loads": 0.7, "misses": 0.4, "f": -0.6}, rel=0.02)
+
+
 def test_refusals_name_the_cause(folder):
     table = tables.write(folder / "t.csv", tables.planted(5, power))
     assert "needs at least 6" in refusal("fit", table, "--target", "power", *INPUTS)
@@ -350,7 +368,7 @@ def test_an_applications_model_is_stored_and_answers_what_if(daemon, folder):
     def truth(ghz=typical["frequency"], cores=typical["cores"], share=1):
         return memory_bound(ghz, cores, typical["papi_tot_ins"], share * typical[misses])
     for query, run in [("frequency=1.6", truth(ghz=1.6)), ("cores=2", truth(cores=2)),
-                       (f"change={misses}=-30,papi_tot_ins=0", truth(share=0.7))]:
+                       (f"change={misses}=-30", truth(share=0.7))]:
         answer = daemon.get(f"/v1/apps/a%20b/model?{query}")["what_if"]
         assert answer["runtime_s"]["after"] == pytest.approx(run["runtime_s"], rel=1e-3), query
         assert answer["energy_j"]["after"] == pytest.approx(run["energy_j"]["node"], rel=1e-3)

@@ -20,6 +20,7 @@ static const char example_text[] =
     " {'name': 'cpu/event=1,umask=2/', 'role': 'counter', 'least': 1, 'most': 99, 'typical': 50}],"
     " 'correlations': [{'a': 'misses', 'b': 'loads', 'rho': 0.9},"
     " {'a': 'cpu/event=1,umask=2/', 'b': 'misses', 'rho': 0.6}],"
+    " 'cycles': {'target': 'work', 'kind': 'other', 'terms': [{'coefficient': 80}]},"
     " 'models': [{'target': 'time', 'kind': 'runtime', 'floor': 0, 'terms': ["
     "  {'coefficient': 0.01, 'input': 'misses', 'least': 500, 'most': 2000},"
     "  {'coefficient': 1, 'input': 'work', 'frequency_power': -1, 'cores_power': -1}]},"

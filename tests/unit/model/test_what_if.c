@@ -40,11 +40,12 @@ static double input_change(const json_t *answer, const char *name)
     return NAN;
 }
 
-static void correlated_counters_follow(UNUSED void **state)
+static void other_counters_are_held(UNUSED void **state)
 {
     AUTO_JSON json_t *answer = ask(WHAT_IF_CHANGE, "Misses = -20%");
-    assert_near(input_change(answer, "loads"), -18, 1e-9);
-    assert_near(input_change(answer, "cpu/event=1,umask=2/"), -12, 1e-9);
+    assert_missing(input_change(answer, "loads"));
+    AUTO_FREE char *warnings = json_dumps(json_object_get(answer, "warnings"), 0);
+    assert_contains(warnings, "add loads=-18");
     assert_near(figure(answer, "runtime_s", "before"), 20, 1e-9);
     assert_near(figure(answer, "runtime_s", "after"), 18, 1e-9);
     assert_near(figure(answer, "power_w", "after"), 100 + 800.0 / 18, 1e-9);
@@ -72,15 +73,34 @@ static void frequency_and_cores_change_time_and_rates(UNUSED void **state)
                     "cores is 16, outside the trained 1 to 8");
     AUTO_JSON json_t *from = ask(WHAT_IF_FROM, "work=40");
     assert_near(figure(from, "runtime_s", "before"), 15, 1e-9);
+    assert_near(figure(from, "power_w", "before"), 100 + 1000.0 / 15, 1e-9);
 }
 
 static void cycles_follow_their_model(UNUSED void **state)
 {
-    AUTO_JSON json_t *answer =
-        ask_of(load("'models'", "'cycles': {'target': 'work', 'kind': 'other', 'terms': ["
-                                "{'coefficient': 1, 'input': 'loads'}]}, 'models'"),
-               WHAT_IF_CHANGE, "misses=-20");
+    const char *old = "{'coefficient': 80}", *new = "{'coefficient': 1, 'input': 'loads'}";
+    AUTO_JSON json_t *answer = ask_of(load(old, new), WHAT_IF_CHANGE, "misses=-20,loads=-18");
     assert_near(figure(answer, "runtime_s", "after"), 8 + 8.2, 1e-9);
+    AUTO_JSON json_t *from = ask_of(load(old, new), WHAT_IF_FROM, "loads=50");
+    assert_near(figure(from, "runtime_s", "before"), 15, 1e-9);
+}
+
+static void a_file_without_margins_asks_for_a_refit_where_it_is_unsound(UNUSED void **state)
+{
+    static const char *const cases[][3] = {
+        {"'cycles': {", "'unread': {", "how work follows"},
+        {"'rho': 0.9", "'rho': 0.99", "cannot tell misses from loads"},
+        {"'coefficient': 0.01", "'coefficient': -0.001", "negative cost"},
+        {"'least': 500, 'most': 2000", "'least': 1000, 'most': 1000", "never varied"}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_JSON json_t *answer =
+            ask_of(load(cases[i][0], cases[i][1]), WHAT_IF_CHANGE, "misses=-20");
+        assert_missing(figure(answer, "runtime_s", "after"));
+        assert_missing(figure(answer, "energy_j", "change_percent"));
+        const char *reason = json_get_text(json_object_get(answer, "runtime_s"), "reason");
+        assert_contains(reason, cases[i][2]);
+        assert_contains(reason, "fit the model again");
+    }
 }
 
 static void advice_keeps_within_the_slowdown(UNUSED void **state)
@@ -128,13 +148,19 @@ static void bad_questions_name_their_fault(UNUSED void **state)
 static void bad_files_name_their_fault(UNUSED void **state)
 {
     static const char *const cases[][3] = {
-        {"'version': 1", "'version': 2", "upgrade"},
+        {"'version': 1", "'version': 3", "upgrade"},
         {"'version': 1", "'v': 1", "not a model file"},
         {"'name': 'loads'", "'name': 'misses'", "input 6"},
         {"'role': 'duration'", "'role': 'cores'", "input 4"},
         {"'role': 'frequency'", "'role': 'counter'", "term 2: it uses a frequency"},
         {"'per': 'time'", "'per': 'age'", "model 2: term 3"},
         {"'coefficient': 20", "'coefficient': '20'", "must be a number"},
+        {"'floor': 0,", "'spread': {'noise': 1, 'factor': [1], 'terms': [{'coefficient': 1}]},",
+         "list of 10"},
+        {"'models'",
+         "'followers': [{'target': 'ghz', 'kind': 'other', 'terms': [{'coefficient': 1}]}], "
+         "'models'",
+         "follower 1"},
         {"'rho': 0.9", "'rho': 9", "correlation 1"}};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_JSON json_t *document = example_with(cases[i][0], cases[i][1]);
@@ -180,13 +206,15 @@ static void a_guide_bounds_the_prediction(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(correlated_counters_follow),
-                                       cmocka_unit_test(frequency_and_cores_change_time_and_rates),
-                                       cmocka_unit_test(cycles_follow_their_model),
-                                       cmocka_unit_test(advice_keeps_within_the_slowdown),
-                                       cmocka_unit_test(bad_questions_name_their_fault),
-                                       cmocka_unit_test(bad_files_name_their_fault),
-                                       cmocka_unit_test(a_written_file_predicts_alike),
-                                       cmocka_unit_test(a_guide_bounds_the_prediction)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(other_counters_are_held),
+        cmocka_unit_test(frequency_and_cores_change_time_and_rates),
+        cmocka_unit_test(cycles_follow_their_model),
+        cmocka_unit_test(a_file_without_margins_asks_for_a_refit_where_it_is_unsound),
+        cmocka_unit_test(advice_keeps_within_the_slowdown),
+        cmocka_unit_test(bad_questions_name_their_fault),
+        cmocka_unit_test(bad_files_name_their_fault),
+        cmocka_unit_test(a_written_file_predicts_alike),
+        cmocka_unit_test(a_guide_bounds_the_prediction)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
