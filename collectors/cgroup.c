@@ -54,6 +54,16 @@ bool cgroup_exists(const struct cgroup *cgroup)
     return stat(cgroup->path, &status) == 0 && status.st_ino == cgroup->inode;
 }
 
+int64_t cgroup_made_us(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, 0, STATX_BTIME | STATX_MTIME, &status) < 0)
+        return INT64_MAX;
+    struct statx_timestamp made =
+        status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_mtime;
+    return made.tv_sec * US_PER_S + made.tv_nsec / NS_PER_US;
+}
+
 void cgroup_list_mounts(struct listing *mounts)
 {
     AUTO(endmntent) FILE *table = setmntent("/proc/self/mounts", "re");
@@ -150,4 +160,11 @@ static void add_tree(int parent, const char *name, int depth, struct pids *pids)
 void cgroup_add_pids(const char *path, struct pids *pids)
 {
     add_tree(AT_FDCWD, path, 0, pids);
+}
+
+bool cgroup_has_tasks(const char *path)
+{
+    AUTO_PIDS struct pids pids = {0};
+    cgroup_add_pids(path, &pids);
+    return pids.count > 0;
 }

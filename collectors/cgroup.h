@@ -17,6 +17,9 @@ int cgroup_open(const char *path, struct cgroup *cgroup, struct error *error);
 /* Whether the same cgroup is still there, and not a new one of that name. */
 bool cgroup_exists(const struct cgroup *cgroup);
 
+/* When the folder was made or, for a cgroup, first used; INT64_MAX if that is not known. */
+int64_t cgroup_made_us(const char *path);
+
 /* The mount points of v2 and of the v1 hierarchies that schedulers use. */
 void cgroup_list_mounts(struct listing *mounts);
 
@@ -40,3 +43,4 @@ void pids_release(struct pids *pids);
 
 /* Adds the processes in it and below it. */
 void cgroup_add_pids(const char *path, struct pids *pids);
+bool cgroup_has_tasks(const char *path);

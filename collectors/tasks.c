@@ -46,6 +46,13 @@ int task_read_stat(int proc_fd, int pid, int tid, struct task_stat *stat)
     return result < 0 ? result : task_parse_stat(text, stat);
 }
 
+bool process_exists(int proc_fd, struct process_id process)
+{
+    struct task_stat stat;
+    return task_read_stat(proc_fd, process.pid, 0, &stat) == 0 &&
+           stat.start_ticks == process.start_ticks;
+}
+
 int task_read_times(int proc_fd, int pid, int tid, double *cpu_ns, double *wait_ns)
 {
     char text[96], *rest;

@@ -14,6 +14,13 @@ struct task_stat {
 /* Of the whole process where `tid` is 0. */
 int task_read_stat(int proc_fd, int pid, int tid, struct task_stat *stat);
 
+/* Pids come again, so a process is known by its pid together with its start. */
+struct process_id {
+    int pid;
+    uint64_t start_ticks;
+};
+bool process_exists(int proc_fd, struct process_id process);
+
 /* Parses the text of a stat file. */
 int task_parse_stat(const char *text, struct task_stat *stat);
 

@@ -17,7 +17,6 @@
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "store/db.h"
-#include "store/runs/runs.h"
 
 #define STOP_WAIT_NS (3 * NS_PER_S)
 
@@ -31,7 +30,7 @@ struct manager {
     struct writer *writer;
     sd_event *event;
     struct mailbox *mailbox;
-    struct jobs jobs;
+    struct lifecycle *lifecycle;
     struct idle_power idle;
     struct discovery *discovery;
     struct spool *spool;
@@ -74,15 +73,15 @@ static int reload(struct manager *manager, struct error *error)
         return result;
     }
 
-    manager->jobs.config = manager->config = TAKE(config);
+    manager->config = TAKE(config);
     manager->idle.configured_w = manager->config->idle_power_w;
     timer_tick(manager->timer, next);
-    config_free(old);
     writer_set_retention(manager->writer, &manager->config->retention);
     timer_start(manager->timer, manager->config->interval_ns);
-    jobs_apply_pause(&manager->jobs);
-    discovery_scan(manager->discovery);
+    lifecycle_set_job_pause(manager->lifecycle, manager->config->job_pause);
+    discovery_scan(manager->discovery, manager->config);
     timer_changed(manager->timer);
+    config_free(old);
     if (kept.length)
         log_printf("only a restart can change: %s", kept.data);
     return 0;
@@ -149,10 +148,10 @@ static int on_helper_gone(sd_event_source *source, UNUSED int fd, UNUSED uint32_
     return 0;
 }
 
-static int open_loop(struct manager *manager)
+/* Signals are blocked, so one that comes before this waits until the daemon has started. */
+static int watch_signals(struct manager *manager)
 {
-    if (sd_event_new(&manager->event) < 0 || mailbox_open(manager->event, &manager->mailbox) < 0 ||
-        sd_event_add_signal(manager->event, NULL, SIGTERM, on_stop, manager) < 0 ||
+    if (sd_event_add_signal(manager->event, NULL, SIGTERM, on_stop, manager) < 0 ||
         sd_event_add_signal(manager->event, NULL, SIGINT, on_stop, manager) < 0 ||
         sd_event_add_signal(manager->event, NULL, SIGHUP, on_reload, manager) < 0 ||
         sd_event_add_io(manager->event, NULL, helper_fd(manager->helper), 0, on_helper_gone,
@@ -173,35 +172,43 @@ static void on_jobs_changed(void *context)
 
 static void on_totals(void *context)
 {
-    jobs_retire_settled(context);
+    lifecycle_totals_read(context);
 }
 
 static void on_gpus(void *context, const struct gpu_reading *gpus, size_t count, double span_s)
 {
-    charge_gpus(context, gpus, count, span_s);
+    charge_gpus(lifecycle_jobs(context), gpus, count, span_s);
 }
 
-static int restore(struct manager *manager, struct error *error)
+/* The idle power that the last daemon learnt, and an admin's pause that has not run out. */
+static void restore_documents(struct manager *manager)
 {
     AUTO(db_close) sqlite3 *db = NULL;
-    AUTO_RUN_LIST struct run_list runs = {0};
     AUTO_FREE char *idle = NULL, *pause = NULL;
     int64_t until_us, now_us = manager->host->wall_us(manager->host);
-    int result = db_open_reader(manager->config->http.database, &db, error);
-    if (result == 0)
-        result = runs_highest_key(db, &manager->jobs.last_key, error);
-    if (result == 0)
-        result = runs_load_latest(db, RECENT_LIMIT / 4, &runs, error);
-    if (result < 0)
-        return result;
+    if (db_open_reader(manager->config->http.database, &db, NULL) < 0)
+        return;
     if (db_get_document(db, "idle-power", &idle, NULL) == 0)
         idle_power_parse(&manager->idle, idle);
     if (db_get_document(db, "pause-until", &pause, NULL) == 0 &&
         text_to_int(pause, now_us, INT64_MAX / 2000, &until_us))
-        manager->jobs.pause_until_ns = manager_now_ns(manager) + (until_us - now_us) * NS_PER_US;
-    jobs_restore(&manager->jobs, &runs);
-    jobs_apply_pause(&manager->jobs);
-    return 0;
+        lifecycle_pause(manager->lifecycle,
+                        manager_now_ns(manager) + (until_us - now_us) * NS_PER_US);
+}
+
+/* The spool comes before the cgroups, since its events tell the true starts of their jobs. */
+static void find_jobs(struct manager *manager)
+{
+    struct error error;
+    if (lifecycle_restore(manager->lifecycle, &error) < 0)
+        log_printf("earlier runs cannot be carried on: %s", error.text);
+    manager->spool = spool_open(manager->event, manager->config->http.socket, manager->lifecycle,
+                                manager->writer);
+    while (!spool_catch_up(manager->spool) || lifecycle_has_events(manager->lifecycle))
+        sd_event_run(manager->event, UINT64_MAX);
+    discovery_scan(manager->discovery, manager->config);
+    while (lifecycle_has_events(manager->lifecycle))
+        sd_event_run(manager->event, UINT64_MAX);
 }
 
 /* All that needs privilege, or must come before the first thread. */
@@ -223,52 +230,67 @@ static int open_privileged(struct manager *manager, struct error *error)
     return result < 0 ? result : process_drop_privilege(&identity, error);
 }
 
+static int open_sampling(struct manager *manager, struct error *error)
+{
+    const struct config *config = manager->config;
+    struct sampler *sampler;
+    manager->idle.configured_w = config->idle_power_w;
+    int result = sampler_open(config, manager->host, &manager->idle, &sampler, error);
+    if (result < 0)
+        return result;
+    manager->lifecycle = lifecycle_new(&(struct lifecycle_parts){
+        .sampler = sampler,
+        .writer = manager->writer,
+        .mailbox = manager->mailbox,
+        .helper = manager->helper,
+        .database = config->http.database,
+        .job_pause = config->job_pause,
+        .changed = on_jobs_changed,
+        .watch_cgroup = watch_cgroup,
+        .context = manager,
+    });
+    manager->devices =
+        devices_open(manager->mailbox, sampler, on_gpus, on_totals, manager->lifecycle);
+    manager->discovery = discovery_new(manager->event, manager->lifecycle);
+    sampler_baseline(sampler);
+    if (timer_open(manager->event, manager->lifecycle, manager->devices, manager->writer,
+                   &manager->timer) < 0)
+        return FAIL(error, EMFILE, "cannot set up the timer: %m");
+    timer_start(manager->timer, config->interval_ns);
+    return 0;
+}
+
 static int start(struct manager *manager, struct error *error)
 {
     const struct config *config = manager->config;
-    struct jobs *jobs = &manager->jobs;
     int result = open_privileged(manager, error);
     if (result == 0)
         result = writer_open(config->http.database, &config->retention, log_line, &manager->writer,
                              error);
-    if (result == 0 && open_loop(manager) < 0)
+    if (result == 0 &&
+        (sd_event_new(&manager->event) < 0 || mailbox_open(manager->event, &manager->mailbox) < 0))
         result = FAIL(error, EMFILE, "cannot set up the event loop: %m");
+    if (result == 0)
+        result = open_sampling(manager, error);
     if (result < 0)
         return result;
 
-    *jobs = (struct jobs){.writer = manager->writer,
-                          .config = config,
-                          .helper = manager->helper,
-                          .worker = worker_new(manager->mailbox),
-                          .changed = on_jobs_changed,
-                          .watch = watch_cgroup,
-                          .context = manager};
-    gethostname(jobs->host_name, sizeof(jobs->host_name) - 1);
-    manager->idle.configured_w = config->idle_power_w;
-    result = sampler_open(config, manager->host, &manager->idle, &jobs->sampler, error);
-    if (result < 0)
-        return result;
-    manager->devices = devices_open(manager->mailbox, jobs->sampler, on_gpus, on_totals, jobs);
-    manager->discovery = discovery_new(manager->event, jobs);
-    sampler_baseline(jobs->sampler);
-    if (timer_open(manager->event, jobs, manager->devices, manager->writer, &manager->timer) < 0)
-        return FAIL(error, EMFILE, "cannot set up the timer: %m");
-    timer_start(manager->timer, config->interval_ns);
-    if (restore(manager, error) < 0)
-        log_printf("earlier runs cannot be carried on: %s", error->text);
-    manager->spool = spool_open(manager->event, jobs);
-    discovery_scan(manager->discovery);
+    restore_documents(manager);
+    find_jobs(manager);
     timer_changed(manager->timer);
-    manager->backend = backend_new(
-        &(struct backend_parts){manager->host, manager->mailbox, manager->writer, manager->helper,
-                                manager->timer, jobs, manager->discovery});
+    if (watch_signals(manager) < 0)
+        return FAIL(error, EMFILE, "cannot watch for signals: %m");
+    manager->backend = backend_new(&(struct backend_parts){
+        manager->host, manager->mailbox, manager->writer, manager->helper, manager->timer,
+        manager->lifecycle, manager->spool, manager->discovery});
     struct http_api api = routes_api(manager->backend, manager->writer);
     return http_start(manager->http, &api, error);
 }
 
 static void announce(const struct manager *manager)
 {
-    const char *url = http_url(manager->http), *missing = manager->jobs.sampler->missing;
+    const char *url = http_url(manager->http),
+               *missing = lifecycle_jobs(manager->lifecycle)->sampler->missing;
     if (missing)
         log_printf("not counted: %s (coretally doctor says more)", missing);
     log_printf("ready on %s%s%s", manager->config->http.socket, url ? " and " : "", url ? url : "");
@@ -277,7 +299,8 @@ static void announce(const struct manager *manager)
 
 static bool workers_idle(const struct manager *manager)
 {
-    return worker_idle(manager->jobs.worker) && devices_idle(manager->devices);
+    return (!manager->lifecycle || lifecycle_idle(manager->lifecycle)) &&
+           devices_idle(manager->devices);
 }
 
 static void wait_for_workers(struct manager *manager)
@@ -289,26 +312,28 @@ static void wait_for_workers(struct manager *manager)
 
 static void release(struct manager *manager)
 {
-    struct jobs *jobs = &manager->jobs;
     manager->stopping = true;
     if (!manager->http_closed)
         http_close(manager->http);
-    spool_close(manager->spool);
-    discovery_free(manager->discovery);
-    if (manager->timer) {
+    wait_for_workers(manager);
+    if (manager->timer)
         timer_stop(manager->timer);
+    /* An event that still waits for the disk needs its sender. */
+    if (!manager->lifecycle || !lifecycle_has_events(manager->lifecycle)) {
+        spool_close(manager->spool);
+        discovery_free(manager->discovery);
         wait_for_workers(manager);
-        jobs_release(jobs);
     }
+    if (manager->timer)
+        lifecycle_checkpoint(manager->lifecycle, true);
     writer_close(manager->writer);
     /* A worker that is stuck in the kernel may yet touch all the rest. */
     if (!workers_idle(manager))
         return;
     devices_close(manager->devices);
-    worker_free(jobs->worker);
     backend_free(manager->backend);
     timer_close(manager->timer);
-    sampler_close(jobs->sampler);
+    lifecycle_free(manager->lifecycle);
     mailbox_close(manager->mailbox);
     sd_event_unref(manager->event);
     helper_stop(manager->helper);

@@ -17,42 +17,6 @@ static size_t run_bytes(const struct run *run)
     return bytes;
 }
 
-/* A reload may have changed the counters between the two versions. */
-static void reorder_values(double **values, const struct run *from, const struct run *to)
-{
-    AUTO_FREE double *old = *values;
-    *values = xcalloc(to->n_counters, sizeof(double));
-    for (size_t i = 0; i < to->n_counters; i++) {
-        int index = run_find_counter(from, to->counters[i].name);
-        (*values)[i] = index < 0 ? NAN : old[index];
-    }
-}
-
-#define MOVE_ARRAY(to, from, items, count)                                                         \
-    (free((to)->items), (to)->items = TAKE((from)->items), (to)->count = (from)->count,            \
-     (from)->count = 0)
-
-static void inherit_parts(struct run *run, struct run *older)
-{
-    unsigned lacking = older->parts & ~run->parts;
-    run_drop_parts(run, lacking);
-    if (lacking & RUN_CPUS) {
-        MOVE_ARRAY(run, older, per_cpu, n_per_cpu);
-        for (size_t i = 0; i < run->n_per_cpu; i++)
-            reorder_values(&run->per_cpu[i].values, older, run);
-    }
-    if (lacking & RUN_STEPS) {
-        MOVE_ARRAY(run, older, steps, n_steps);
-        for (size_t i = 0; i < run->n_steps; i++)
-            reorder_values(&run->steps[i].values, older, run);
-    }
-    if (lacking & RUN_THREADS) {
-        MOVE_ARRAY(run, older, thread_times, n_thread_times);
-        MOVE_ARRAY(run, older, memory, n_memory);
-    }
-    run->parts |= lacking;
-}
-
 static void drop_run(struct backlog *backlog, size_t index)
 {
     struct run **slot = &backlog->runs.runs[index];
@@ -81,7 +45,7 @@ size_t backlog_put_run(struct backlog *backlog, struct run *run)
     } else {
         AUTO_RUN struct run *older = list->runs[index];
         backlog->bytes -= run_bytes(older);
-        inherit_parts(run, older);
+        run_take_parts(run, older);
         list->runs[index] = run;
     }
     backlog->bytes += run_bytes(run);

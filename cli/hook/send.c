@@ -47,8 +47,8 @@ static int write_request(int fd, const struct job_event *event, int64_t deadline
     url_add_path(&request, "POST /v1/jobs/", event->id, "/");
     buf_printf(&request,
                "%s HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-               "Content-Length: %zu\r\n\r\n%s",
-               event->kind, strlen(body), body);
+               "Coretally-Time-Us: %lld\r\nContent-Length: %zu\r\n\r\n%s",
+               event->kind, (long long)event->time_us, strlen(body), body);
     for (size_t at = 0; at < request.length;) {
         ssize_t sent =
             send(fd, request.data + at, request.length - at, MSG_DONTWAIT | MSG_NOSIGNAL);

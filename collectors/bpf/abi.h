@@ -82,6 +82,7 @@ struct exact_thread_key {
 struct exact_thread {
     long long cpu_ns;
     abi_u64 wait_ns;
+    abi_u64 last_ns;    /* when it last ran, on the monotonic clock */
     abi_u64 peak_pages; /* of its process, once that has ended */
     abi_u32 pid, uid;
     char name[16];

@@ -245,7 +245,7 @@ add_thread(const struct here *here, const struct exact_thread_key *key, struct t
 }
 
 static __always_inline void charge_thread(const struct here *here, struct task_struct *task,
-                                          long long cpu_ns, __u64 wait_ns)
+                                          long long cpu_ns, __u64 wait_ns, __u64 now_ns)
 {
     struct exact_thread_key key = {here->state->owner, here->state->tid, here->cpu,
                                    task->self_exec_id};
@@ -254,6 +254,7 @@ static __always_inline void charge_thread(const struct here *here, struct task_s
         return;
     thread->cpu_ns += cpu_ns;
     thread->wait_ns += wait_ns;
+    thread->last_ns = now_ns;
     __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
     if (task->exit_state)
         thread->peak_pages = task->signal->maxrss;
@@ -275,7 +276,7 @@ static __always_inline void charge_task(const struct here *here, struct task_str
     state->charged_ns += cpu_ns;
     state->pending_ns += cpu_ns;
     if (here->globals->record_threads && !(task->flags & PF_KTHREAD))
-        charge_thread(here, task, cpu_ns, delay_ns - state->delay_ns);
+        charge_thread(here, task, cpu_ns, delay_ns - state->delay_ns, now_ns);
     state->delay_ns = delay_ns;
 }
 
@@ -378,7 +379,7 @@ int on_exec(__u64 *args)
     if (!find_here(&here))
         return 0;
     if (here.globals->record_threads)
-        charge_thread(&here, (void *)args[0], 0, 0);
+        charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
     if (!here.globals->use_tags)
         return 0;
     /* A thread that is not the first takes the first one's number, whose tag has gone with it. */

@@ -1,18 +1,20 @@
 #include "daemon/api/backend.h"
 
+#include <semaphore.h>
+
 #include "daemon/api/status.h"
 #include "daemon/helper.h"
-#include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/inputs/discovery.h"
 #include "daemon/jobs/inputs/hooks.h"
+#include "daemon/jobs/inputs/spool.h"
 #include "daemon/loop/timer.h"
 #include "daemon/users.h"
 #include "lib/util/alloc.h"
 
-/* Long enough for a scraper to get a finished job's last values. */
-#define RECENT_NS (300 * NS_PER_S)
 /* A hook gives up after about a second. */
 #define STORE_WAIT_NS (700 * NS_PER_MS)
+/* By then the hook has also left its event in the spool, and both copies must mean the same. */
+#define LATE_US (600 * 1000)
 #define SETTLE_WAIT_US (1500 * 1000)
 #define SETTLE_POLL_US (20 * 1000)
 
@@ -45,25 +47,31 @@ int64_t backend_now_us(const struct backend *backend)
     return backend->parts.host->wall_us(backend->parts.host);
 }
 
+static struct sampler *sampler_of(const struct backend *backend)
+{
+    return lifecycle_jobs(backend->parts.lifecycle)->sampler;
+}
+
 static struct status_view *make_status(const struct backend *backend)
 {
     const struct backend_parts *parts = &backend->parts;
-    const struct jobs *jobs = parts->jobs;
+    const struct job_table *table = lifecycle_jobs(parts->lifecycle);
+    int64_t until_ns = lifecycle_paused_until_ns(parts->lifecycle);
     struct timer_counts counts = timer_counts(parts->timer);
     int running = 0;
-    for (size_t i = 0; i < jobs->n_open; i++)
-        running += !jobs->open[i]->ended_ns;
-    int64_t until_us = backend_now_us(backend) +
-                       (jobs->pause_until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
+    for (size_t i = 0; i < table->count; i++)
+        running += job_is_open(table->jobs[i]);
+    int64_t until_us =
+        backend_now_us(backend) + (until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
     return status_view_new(&(struct status_inputs){
-        .sampler = jobs->sampler,
+        .sampler = table->sampler,
         .cgroups = discovery_status(parts->discovery),
         .writer = parts->writer,
-        .host_name = jobs->host_name,
+        .host_name = lifecycle_host_name(parts->lifecycle),
         .helper_pid = helper_pid(parts->helper),
         .started_us = backend->started_us,
         .interval_ns = counts.interval_ns,
-        .paused_until_us = jobs->pause_until_ns ? until_us : 0,
+        .paused_until_us = until_ns ? until_us : 0,
         .ticks = counts.ticks,
         .missed_ticks = counts.missed_ticks,
         .jobs_running = running,
@@ -86,16 +94,16 @@ static void fetch_on_loop(void *context)
         fetch->result = make_status(backend);
         break;
     case EVENTS:
-        fetch->result = status_events_to_json(backend->parts.jobs->sampler);
+        fetch->result = status_events_to_json(sampler_of(backend));
         break;
     case TOPOLOGY:
-        fetch->result = topology_copy(backend->parts.jobs->sampler->topology);
+        fetch->result = topology_copy(sampler_of(backend)->topology);
         break;
     case METRICS:
-        fetch->result = metrics_ref(backend->parts.jobs->sampler->plan->metrics);
+        fetch->result = metrics_ref(sampler_of(backend)->plan->metrics);
         break;
     case NODE:
-        fetch->result = node_view_new(backend->parts.jobs->sampler);
+        fetch->result = node_view_new(sampler_of(backend));
         break;
     }
 }
@@ -138,33 +146,13 @@ struct listing_call {
     struct run_list *list;
 };
 
-static bool passes(const struct run *run, const struct backend_filter *filter)
-{
-    return (!filter->id || streq(run->id, filter->id)) &&
-           (filter->uid < 0 || run->uid == filter->uid);
-}
-
 static void list_on_loop(void *context)
 {
     const struct listing_call *call = context;
     const struct backend_filter *filter = call->filter;
-    struct jobs *jobs = call->backend->parts.jobs;
-    uint64_t committed = writer_committed(jobs->writer);
-    for (const struct recent *each = jobs->recent; each < jobs->recent + jobs->n_recent; each++) {
-        bool fresh = each->ended_ns && jobs->sampler->now_ns - each->ended_ns < RECENT_NS;
-        if ((fresh || each->ticket > committed) && passes(each->run, filter) &&
-            (!filter->app || streq(each->run->app, filter->app)))
-            run_list_add(call->list, run_copy(each->run, filter->parts));
-    }
-    if (jobs->n_open && jobs->drained_ns != jobs->sampler->now_ns)
-        threads_drain(jobs);
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        if (!passes(jobs->open[i]->run, filter))
-            continue;
-        AUTO_RUN struct run *run = job_snapshot(jobs->open[i], jobs->sampler, filter->parts, true);
-        if (!filter->app || streq(run->app, filter->app))
-            run_list_add(call->list, TAKE(run));
-    }
+    lifecycle_list_runs(
+        call->backend->parts.lifecycle,
+        &(struct run_selection){filter->id, filter->app, filter->uid, filter->parts}, call->list);
 }
 
 void backend_runs(struct backend *backend, const struct backend_filter *filter,
@@ -175,40 +163,48 @@ void backend_runs(struct backend *backend, const struct backend_filter *filter,
 }
 
 struct job_call {
+    struct lifecycle_event event;
     struct backend *backend;
-    const struct caller *caller;
-    struct job_event event;
-    struct error *error;
-    int result;
-    int64_t key;
-    uint64_t ticket;
-    struct run *run;
-    bool settling; /* it has ended, and its energy is not known yet */
+    int64_t sent_us;
+    sem_t done;
+    struct run_progress progress;
 };
 
 static void look_up_on_loop(void *context)
 {
     struct job_call *call = context;
-    struct jobs *jobs = call->backend->parts.jobs;
-    struct job *job = jobs_by_key(jobs, call->key);
-    const struct recent *recent = job ? NULL : jobs_recent_by_key(jobs, call->key);
-    call->settling = job && job->ended_ns;
-    call->ticket = jobs->ticket;
-    if (!job && !recent)
-        return;
-    run_free(call->run);
-    call->run =
-        job ? job_snapshot(job, jobs->sampler, RUN_STEPS, false) : run_copy(recent->run, RUN_STEPS);
+    AUTO_RUN struct run *before = call->progress.run;
+    call->progress = lifecycle_get_run(call->backend->parts.lifecycle, call->event.key);
+    if (!call->progress.run)
+        call->progress.run = TAKE(before);
 }
 
-static void apply_on_loop(void *context)
+static void on_applied(struct lifecycle_event *event)
+{
+    struct job_call *call = (struct job_call *)event;
+    if (event->result == 0)
+        look_up_on_loop(call);
+    sem_post(&call->done);
+}
+
+/* What the spool and the cgroups have to say happened earlier, so it goes first. */
+static void send_on_loop(void *context)
 {
     struct job_call *call = context;
-    discovery_catch_up(call->backend->parts.discovery);
-    call->result =
-        hooks_apply(call->backend->parts.jobs, call->caller, &call->event, &call->key, call->error);
-    if (call->result == 0)
-        look_up_on_loop(call);
+    const struct backend_parts *parts = &call->backend->parts;
+    struct hook_event *hook = &call->event.hook;
+    if (!spool_catch_up(parts->spool) && hook->caller.admin) {
+        call->event.result = FAIL(&call->event.error, EBUSY,
+                                  "earlier events are still being read from the spool; try again");
+        on_applied(&call->event);
+        return;
+    }
+    discovery_catch_up(parts->discovery);
+    if (hook->caller.admin && call->sent_us &&
+        backend_now_us(call->backend) - call->sent_us > LATE_US)
+        hook->fields.time_us = call->sent_us;
+    lifecycle_send(parts->lifecycle, &call->event);
+    lifecycle_dispatch(parts->lifecycle);
 }
 
 /* Names are looked up here, since that can block. */
@@ -228,47 +224,51 @@ static int name_owner(const struct caller *caller, struct job_event *event, char
     return 0;
 }
 
-static int change_job(struct backend *backend, const struct caller *caller, const char *id,
-                      bool is_end, json_t *body, struct run **run, bool *stored,
-                      struct error *error)
+static int apply_call(struct job_call *call, struct error *error)
 {
-    struct job_call call = {backend, caller, .error = error};
-    AUTO_FREE char *name = NULL;
-    if (caller->uid < 0)
-        return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
-    int result = job_event_parse(id, is_end, body, &call.event, error);
-    /* Pid 0 is the caller, who in a container knows neither its pid nor its uid as we do. */
-    if (call.event.pid == 0) {
-        call.event.pid = caller->pid;
-        call.event.uid = call.event.uid < 0 ? caller->uid : call.event.uid;
-    }
-    if (result == 0)
-        result = name_owner(caller, &call.event, &name, error);
-    if (result < 0)
-        return result;
-    mailbox_call(backend->parts.mailbox, apply_on_loop, &call);
-    if (call.result < 0)
-        return call.result;
-    for (int waited_us = 0; call.settling && waited_us < SETTLE_WAIT_US;
+    struct mailbox *mailbox = call->backend->parts.mailbox;
+    sem_init(&call->done, 0, 0);
+    mailbox_call(mailbox, send_on_loop, call);
+    TEMP_FAILURE_RETRY(sem_wait(&call->done));
+    sem_destroy(&call->done);
+    if (call->event.result < 0)
+        return FAIL(error, -call->event.result, "%s", call->event.error.text);
+    for (int waited_us = 0; call->progress.settling && waited_us < SETTLE_WAIT_US;
          waited_us += SETTLE_POLL_US) {
         usleep(SETTLE_POLL_US);
-        mailbox_call(backend->parts.mailbox, look_up_on_loop, &call);
+        mailbox_call(mailbox, look_up_on_loop, call);
     }
-    *stored = writer_wait(backend->parts.writer, call.ticket, STORE_WAIT_NS);
-    *run = call.run;
     return 0;
 }
 
-int backend_start_job(struct backend *backend, const struct caller *caller, const char *id,
-                      json_t *body, struct run **run, bool *stored, struct error *error)
+int backend_change_job(struct backend *backend, const struct job_request *request, struct run **run,
+                       bool *stored, struct error *error)
 {
-    return change_job(backend, caller, id, false, body, run, stored, error);
-}
-
-int backend_end_job(struct backend *backend, const struct caller *caller, const char *id,
-                    json_t *body, struct run **run, bool *stored, struct error *error)
-{
-    return change_job(backend, caller, id, true, body, run, stored, error);
+    const struct caller *caller = &request->caller;
+    struct job_call call = {
+        {EVENT_HOOK, .hook.caller = *caller, .done = on_applied}, backend, request->sent_us};
+    struct job_event *fields = &call.event.hook.fields;
+    AUTO_FREE char *name = NULL;
+    if (caller->uid < 0)
+        return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
+    int result = job_event_parse(request->id, request->is_end, request->body, fields, error);
+    /* Pid 0 is the caller, who in a container knows neither its pid nor its uid as we do. */
+    if (fields->pid == 0) {
+        fields->pid = caller->pid;
+        fields->uid = fields->uid < 0 ? caller->uid : fields->uid;
+    }
+    if (result == 0)
+        result = name_owner(caller, fields, &name, error);
+    if (result == 0)
+        result = hook_event_check(&call.event.hook, backend->parts.host, error);
+    if (result == 0)
+        result = apply_call(&call, error);
+    hook_event_release(&call.event.hook);
+    if (result < 0)
+        return result;
+    *stored = writer_wait(backend->parts.writer, call.progress.ticket, STORE_WAIT_NS);
+    *run = call.progress.run;
+    return 0;
 }
 
 struct amount_call {
@@ -280,15 +280,13 @@ static void pause_on_loop(void *context)
 {
     const struct amount_call *call = context;
     struct backend *backend = call->backend;
-    struct jobs *jobs = backend->parts.jobs;
+    struct host *host = backend->parts.host;
     AUTO_FREE char *until =
         xasprintf("%lld", (long long)backend_now_us(backend) + call->amount / NS_PER_US);
-    jobs_sample(jobs, SAMPLE_COUNTERS, 0);
-    jobs->pause_until_ns = call->amount ? jobs->sampler->now_ns + call->amount : 0;
-    jobs_apply_pause(jobs);
+    lifecycle_pause(backend->parts.lifecycle,
+                    call->amount ? host->monotonic_ns(host) + call->amount : 0);
     writer_put_document(backend->parts.writer, "pause-until", call->amount ? until : NULL);
     writer_flush(backend->parts.writer, false);
-    timer_changed(backend->parts.timer);
 }
 
 void backend_pause(struct backend *backend, int64_t duration_ns)

@@ -18,7 +18,8 @@ struct backend_parts {
     struct writer *writer;
     struct helper *helper;
     struct timer *timer;
-    struct jobs *jobs;
+    struct lifecycle *lifecycle;
+    struct spool *spool;
     struct discovery *discovery;
 };
 
@@ -55,13 +56,19 @@ struct backend_filter {
 void backend_runs(struct backend *backend, const struct backend_filter *filter,
                   struct run_list *list);
 
-/* Starts or ends a job as the request's `body` says (NULL for none), checking its fields and the
- * caller's right to them. Gives the run, with its steps, once it is in the database, or with
- * *stored false if that takes too long. Fails with -EINVAL, -EPERM, -ENOENT or -EDQUOT. */
-int backend_start_job(struct backend *backend, const struct caller *caller, const char *id,
-                      json_t *body, struct run **run, bool *stored, struct error *error);
-int backend_end_job(struct backend *backend, const struct caller *caller, const char *id,
-                    json_t *body, struct run **run, bool *stored, struct error *error);
+struct job_request {
+    struct caller caller;
+    const char *id;
+    bool is_end;
+    json_t *body;    /* or NULL */
+    int64_t sent_us; /* when a hook says that it sent this; or 0 */
+};
+
+/* Starts or ends a job, checking the fields and the caller's right to them. Gives the run, with its
+ * steps, once it is in the database, or with *stored false if that takes too long. Fails with
+ * -EINVAL, -EPERM, -ENOENT, -EDQUOT or -EBUSY. */
+int backend_change_job(struct backend *backend, const struct job_request *request, struct run **run,
+                       bool *stored, struct error *error);
 
 /* Gives the PMU back for that long; 0 takes it again. For admins. */
 void backend_pause(struct backend *backend, int64_t duration_ns);

@@ -12,18 +12,18 @@
 /* Of CPUs and threads, over all the nodes of a merged run. */
 #define PLACE_LIMIT 20000
 
-typedef int job_event(struct backend *backend, const struct caller *caller, const char *id,
-                      json_t *body, struct run **run, bool *stored, struct error *error);
-
 /* The event has happened, so nothing that the database does may fail the answer. */
-static int handle_event(struct request *request, job_event *event, struct error *error)
+static int handle_event(struct request *request, bool is_end, struct error *error)
 {
     AUTO_JSON json_t *body = NULL;
     AUTO_RUN struct run *run = NULL;
     bool stored = false;
     int r = request_json(request, &body, error);
     if (r >= 0)
-        r = event(request->context, &request->caller, request->name, body, &run, &stored, error);
+        r = backend_change_job(
+            request->context,
+            &(struct job_request){request->caller, request->name, is_end, body, request->sent_us},
+            &run, &stored, error);
     if (r < 0)
         return r;
 
@@ -37,12 +37,12 @@ static int handle_event(struct request *request, job_event *event, struct error 
 
 int handle_start(struct request *request, struct error *error)
 {
-    return handle_event(request, backend_start_job, error);
+    return handle_event(request, false, error);
 }
 
 int handle_end(struct request *request, struct error *error)
 {
-    return handle_event(request, backend_end_job, error);
+    return handle_event(request, true, error);
 }
 
 /* Has every member that a run can have. */

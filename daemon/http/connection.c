@@ -183,6 +183,9 @@ static bool begin_request(struct client *client, struct MHD_Connection *connecti
     exchange->request = (struct request){
         .context = service->api.context, .writer = service->api.writer, .exchange = exchange};
     exchange->readers = service->readers;
+    const char *sent = header(connection, "Coretally-Time-Us");
+    if (sent)
+        text_to_int(sent, 1, INT64_MAX / 2000, &exchange->request.sent_us);
     exchange_route(exchange, service->api.tables,
                    &(struct arrival){
                        .method = method,

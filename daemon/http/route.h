@@ -11,7 +11,8 @@ struct request {
     const char *name; /* the decoded ID or NAME in the path: valid UTF-8; or NULL */
     const char *body; /* followed by a NUL; "" if there is none */
     size_t body_size;
-    void *context; /* that of the http_api */
+    int64_t sent_us; /* from the header Coretally-Time-Us, which hooks send; or 0 */
+    void *context;   /* that of the http_api */
     struct writer *writer;
     struct exchange *exchange; /* the server's own */
 };

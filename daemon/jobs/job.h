@@ -1,31 +1,46 @@
-/* One open run: its record so far, its account in the ledger, and how its tasks are found. */
+/* One job on this node: its run's record so far, its account in the ledger, and how its tasks are
+ * found. For the event loop's thread. */
 #pragma once
 
-#include "collectors/tasks.h"
+#include "collectors/cgroup.h"
 #include "daemon/jobs/event.h"
-#include "daemon/sampling/sampler.h"
+#include "lib/accounting/ledger.h"
 #include "lib/accounting/thread_stats.h"
 
 #define JOB_CGROUP_LIMIT 12
-#define STEP_LIMIT 1000
 
-/* These stay with a run after its end, in its `resume` notes. */
-enum job_flag {
-    GIVEN_UID = 1 << 0,
-    GIVEN_APP = 1 << 1,
-    GIVEN_CPUS = 1 << 2,
-    GIVEN_RANKS = 1 << 3,
-    GIVEN_THREADS = 1 << 4,
-    GIVEN_CPU_COUNT = 1 << 5,
-    SEEN_END_HOOK = 1 << 6,
-    WANTS_PAUSE = 1 << 7,
-    HAD_CGROUP = 1 << 8,
-    HAS_CPUSET = 1 << 9,
-    RANKS_FROM_ENVIRONMENT = 1 << 10,
-    WAS_PAUSED = 1 << 11,
-    AWAITS_CGROUP = 1 << 12, /* it has no tasks until its scheduler makes one */
-    WENT_UNSEEN = 1 << 13,   /* its cgroup was gone before it was looked at */
-    LOST_TASKS = 1 << 14,    /* BPF had no room to follow some process */
+/* Only lifecycle/transitions.c changes a job's state. docs/architecture.md has the diagram. */
+enum job_state {
+    JOB_ENDED,    /* it has a record but no account; a job that is read from a run starts so */
+    JOB_WAITING,  /* a prolog announced it, and it has no tasks until its cgroup appears */
+    JOB_STARTING, /* its cgroup appeared after the last sample */
+    JOB_RUNNING,
+    JOB_STOPPING, /* it ended after the last sample, so the next one is its last */
+    JOB_SETTLING, /* it has had its last sample, and waits for the next read of meters or totals */
+};
+
+/* How its tasks are told from others. Without a locator it has whole CPUs, or nothing. */
+enum job_locator { LOCATOR_NONE, LOCATOR_PROCESS, LOCATOR_CGROUP };
+
+/* What a field of the run rests on. A value is never replaced by one from earlier in this list. */
+enum basis {
+    BASIS_OBSERVED,    /* what its tasks were seen to do */
+    BASIS_ENVIRONMENT, /* a launcher's variable */
+    BASIS_KERNEL,      /* its cpuset, or the affinity or owner of its process */
+    BASIS_GIVEN,       /* a start or an end said so */
+};
+
+/* What kept its figures from being whole. job_record.c has the words for each. The values are
+ * stored, and those below 1 << 16 share a number with the other flags of resume_state.c. */
+enum job_limit {
+    LIMIT_PAUSED = 1 << 11,
+    LIMIT_UNSEEN = 1 << 13, /* all that is known is that its cgroup existed */
+    LIMIT_TASKS = 1 << 14,
+    LIMIT_CONTESTED = 1 << 16,
+    LIMIT_NO_CGROUP = 1 << 17,
+    LIMIT_MISSED_CGROUP = 1 << 18,
+    LIMIT_END_UNKNOWN = 1 << 19,
+    LIMIT_STEPS = 1 << 20,
 };
 
 /* Beside the run's step of the same index. */
@@ -35,61 +50,92 @@ struct job_step {
         uint64_t inode;
     } ids[HIERARCHY_COUNT];
     size_t n_ids, n_folders;
-    bool closing;
+    bool removed;              /* its last folder has gone; it ends with the next sample */
     double *totals;            /* by column, since the account was opened */
     struct programs *programs; /* until it ends */
 };
 
-struct thread_time {
-    int tid;
-    double cpu_ns, wait_ns;
+/* For scan_schedule.c. */
+struct job_scan {
+    bool under_way;
+    int64_t due_ns, gap_ns; /* due_ns is 0 while one is under way */
+    int64_t numa_ns;        /* the last that read its memory maps */
+    double witness_ns;      /* the CPU time of the process whose environment was used */
+    struct thread_time {
+        int tid;
+        double cpu_ns, wait_ns;
+    } * threads; /* as last seen, by tid, where there is no BPF */
+    size_t n_threads;
+};
+
+/* What its threads have shown so far. */
+struct job_tasks {
+    struct programs programs;
+    bool unsorted, unsummarized; /* rows were added to the run; the run's fields lag behind them */
+    int most_processes, most_threads; /* busy at one time */
+    double root_s, user_s;            /* CPU time by who ran it, to tell the job's owner */
+    int64_t first_user;
+    int64_t last_active_ns; /* when one last ran, where BPF tells; or 0 */
+};
+
+/* Its cumulative CPU time, where BPF does not follow it. */
+struct job_cpu_time {
+    double last_ns;
+    int64_t next_read_ns; /* a walk of many processes is not repeated before then */
+    bool emptied;         /* its last task was seen to leave, so last_ns is final */
+};
+
+struct job_gpus {
+    uint32_t mask;
+    double busy_s, watched_s, bytes;
 };
 
 struct job {
-    struct run *run; /* all but what is in the account */
-    struct account *account;
-    unsigned flags;
-    char *alias;
-    int64_t origin_ns; /* its start, on the monotonic clock */
-    int64_t opened_ns; /* since when this account has been charged */
-    int64_t ended_ns;  /* once it has ended and only waits for its energy; otherwise 0 */
+    enum job_state state;
+    struct run *run;         /* all but what is in the account */
+    struct account *account; /* NULL while it is JOB_ENDED */
+    char *alias;             /* another id, under which its cgroup appears */
+    struct {
+        enum basis uid, app, cpus, cpu_count, ranks, threads;
+    } basis;
+    unsigned limits; /* enum job_limit */
+    bool wants_pause;
+    bool had_end_hook;
+    bool earlier_boot; /* then its pids, inodes and monotonic times mean nothing */
+    bool needs_sample; /* its cgroups have changed; it is stored after the next sample */
 
+    /* On the monotonic clock. */
+    int64_t start_ns;  /* 0 while it is JOB_STARTING, if only that sample can tell */
+    int64_t opened_ns; /* since when this account has been charged */
+    int64_t end_ns;    /* 0 until it is known */
+    int64_t end_us;    /* the same by the wall clock, where a hook gave it; or 0 */
+
+    enum job_locator locator;
     struct cgroup cgroups[JOB_CGROUP_LIMIT];
     size_t n_cgroups;
+    double throttled_before_s; /* of a cgroup that is older than the job */
     struct job_step *steps;
     int pid; /* the process whose descendants are the job, or 0 */
     uint64_t pid_start;
     uint64_t outer_tag; /* the key of the job that this process was in before */
-
-    bool bound; /* whether it was given `cpus`; else they are where it may run */
+    bool bound;         /* whether it was given `cpus`; else they are where it may run */
     struct cpus cpus;
-    double last_cpu_ns;        /* its cumulative time, where BPF does not follow it */
-    double throttled_before_s; /* of a cgroup that is older than the job */
-    bool contested; /* it lacked a CPU list and a cgroup, and the node was not its alone */
 
-    struct programs programs;
-    bool threads_changed, rows_added;
-    struct thread_time *thread_times; /* at the last scan, by tid, where there is no BPF */
-    size_t n_thread_times;
-    int64_t scan_ns, scan_gap_ns; /* the next; 0 while one is under way */
-    int64_t memory_ns;            /* the last that read its memory maps */
-    bool scanning;
-    bool unsettled, closing; /* its cgroups have changed, or gone, since cgroups_settle() */
-    bool leaving;            /* it ended somewhere in the interval that is being charged */
-    int64_t rest_until_ns;   /* before which its processes' time is too dear to read again */
-    double root_s, user_s;   /* CPU time by who ran it, to tell its owner */
-    int64_t first_user;
-    bool emptied; /* its last task was seen to leave */
-    bool newborn; /* it starts at the end of the interval that is being charged */
-    int live_processes, live_threads; /* the most seen at once */
-    double witness_ns;                /* the CPU time of the process whose environment was used */
-    uint32_t gpu_mask;
-    double gpu_busy_s, gpu_watched_s, gpu_bytes;
+    struct job_cpu_time cpu_time;
+    struct job_tasks tasks;
+    struct job_scan scan;
+    struct job_gpus gpus;
 };
 
-/* Takes the run. Its notes, if it has any, say how it is found. */
-struct job *job_new(struct run *run, struct sampler *sampler);
+/* Takes the run. The job is JOB_ENDED, and knows nothing but what the run says. */
+struct job *job_new(struct run *run);
 void job_free(struct job *job);
+
+/* Whether samples are still charged to it. */
+static inline bool job_is_open(const struct job *job)
+{
+    return job->state != JOB_ENDED && job->state != JOB_SETTLING;
+}
 
 static inline bool job_is_system(const struct job *job)
 {
@@ -99,34 +145,27 @@ static inline bool job_is_system(const struct job *job)
 /* Whether its tasks can be told from others. */
 static inline bool job_is_located(const struct job *job)
 {
-    return job->pid || (job->flags & HAD_CGROUP);
+    return job->locator != LOCATOR_NONE;
 }
 
 /* Whether the BPF program, if there is one, can tell them. */
 bool job_is_traceable(const struct job *job);
 
-/* Sets the descriptive fields that the event gives, and returns their GIVEN_ flags. */
-unsigned run_describe(struct run *run, const struct job_event *event);
+/* Whether it has that id or alias; false for NULL. */
+bool job_is_named(const struct job *job, const char *name);
 
-void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound);
+static inline void job_note_limit(struct job *job, enum job_limit limit)
+{
+    job->limits |= limit;
+}
 
-/* Reads the cpuset, the peak memory and the throttling of its cgroups. */
-void job_read_cgroups(struct job *job, const struct cpus *online);
+/* Sets the descriptive fields that a start or an end gives. */
+void job_describe(struct job *job, const struct job_event *event);
 
-/* Its tasks' cumulative CPU time, from the cgroup or else from /proc; NAN if neither says. */
-double job_cpu_ns(const struct job *job, int proc_fd);
+void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum basis basis);
 
-/* Finds or adds a step, and returns its index; -1 past the limit. */
-int job_open_step(struct job *job, const char *name, const struct sampler *sampler);
-int run_find_step(const struct run *run, const char *name);
-void job_close_step(struct job *job, size_t index, int64_t now_us);
+/* Notes that a task of that uid ran in the job, which tells its owner where no hook has. */
+void job_infer_owner(struct job *job, int64_t uid, double cpu_s);
 
-/* The run as it stands, with those parts. With `placed`, its placement is worked out too. */
-struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
-                         bool placed);
-
-/* Moves the account into the record, and opens a new one in `next` (the same, another, or NULL). */
-void job_fold(struct job *job, const struct sampler *sampler, struct sampler *next);
-
-/* Forgets all that it was charged with so far. Unless it `had_no_tasks`, that time is a gap. */
-void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks);
+/* Whether its pid still belongs to the process that it was given. */
+bool job_process_exists(const struct job *job, int proc_fd);

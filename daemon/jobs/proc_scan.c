@@ -65,7 +65,7 @@ static void visit_process(struct visit *visit, int pid)
     *APPEND(visit->processes, visit->n_processes) = process;
     /* `coretally run` only waits, but may be larger than its command. */
     struct task_stat root;
-    if (pid != proc_scan->root || task_read_stat(visit->proc_fd, pid, 0, &root) < 0 ||
+    if (pid != proc_scan->root.pid || task_read_stat(visit->proc_fd, pid, 0, &root) < 0 ||
         !streq(root.name, "coretally"))
         proc_scan->peak_bytes = add_measured(proc_scan->peak_bytes, status.peak_bytes);
     if (proc_scan->found_uid <= 0)
@@ -132,8 +132,8 @@ void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_
     proc_scan->peak_bytes = NAN;
     if (proc_scan->cgroup)
         cgroup_add_pids(proc_scan->cgroup, &proc_scan->pids);
-    else if (proc_scan->root)
-        process_add_tree(proc_fd, proc_scan->root, &proc_scan->pids);
+    else if (proc_scan->root.pid && process_exists(proc_fd, proc_scan->root))
+        process_add_tree(proc_fd, proc_scan->root.pid, &proc_scan->pids);
     else if ((visit.by_cpu = cpus_count(&proc_scan->cpus) > 0))
         process_add_all(proc_fd, &proc_scan->pids);
 

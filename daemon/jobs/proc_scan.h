@@ -15,7 +15,7 @@ struct scanned_thread {
 struct proc_scan {
     /* Where to look: a cgroup, else a process's tree, else those processes, else those CPUs. */
     char *cgroup;
-    int root;
+    struct process_id root;
     struct pids pids;
     struct cpus cpus;
     bool want_threads, want_memory, want_user;

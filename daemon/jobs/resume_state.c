@@ -4,22 +4,61 @@
 
 #include "lib/util/alloc.h"
 
+/* The member "flags" has these and the job's limits. They are part of the database's format. */
+enum {
+    FLAG_END_HOOK = 1 << 6,
+    FLAG_WANTS_PAUSE = 1 << 7,
+    FLAG_CGROUP = 1 << 8,
+    FLAG_WAITING = 1 << 12,
+    LIMIT_FLAGS = LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_TASKS | ~0xffff,
+};
+
+#define BASIS(member) offsetof(struct job, basis.member)
+
+/* Each flag says that a field has at least that basis. */
+static const struct {
+    size_t offset;
+    enum basis basis;
+    int flag;
+} basis_flags[] = {
+    {BASIS(uid), BASIS_KERNEL, 1 << 0},         {BASIS(app), BASIS_GIVEN, 1 << 1},
+    {BASIS(cpus), BASIS_KERNEL, 1 << 9},        {BASIS(cpus), BASIS_GIVEN, 1 << 2},
+    {BASIS(ranks), BASIS_ENVIRONMENT, 1 << 10}, {BASIS(ranks), BASIS_GIVEN, 1 << 3},
+    {BASIS(threads), BASIS_GIVEN, 1 << 4},      {BASIS(cpu_count), BASIS_ENVIRONMENT, 1 << 5},
+};
+
+static enum basis *basis_at(struct job *job, size_t offset)
+{
+    return (enum basis *)(void *)((char *)job + offset);
+}
+
+static int flags_of(struct job *job)
+{
+    int flags =
+        (int)job->limits | FLAG_END_HOOK * job->had_end_hook | FLAG_WANTS_PAUSE * job->wants_pause |
+        FLAG_CGROUP * (job->locator == LOCATOR_CGROUP) | FLAG_WAITING * (job->state == JOB_WAITING);
+    for (size_t i = 0; i < ARRAY_LEN(basis_flags); i++)
+        if (*basis_at(job, basis_flags[i].offset) >= basis_flags[i].basis)
+            flags |= basis_flags[i].flag;
+    return flags;
+}
+
+static void take_flags(struct job *job, int flags)
+{
+    job->limits = (unsigned)(flags & LIMIT_FLAGS);
+    job->had_end_hook = flags & FLAG_END_HOOK;
+    job->wants_pause = flags & FLAG_WANTS_PAUSE;
+    job->locator = flags & FLAG_CGROUP ? LOCATOR_CGROUP : job->pid ? LOCATOR_PROCESS : LOCATOR_NONE;
+    for (size_t i = 0; i < ARRAY_LEN(basis_flags); i++)
+        if (flags & basis_flags[i].flag)
+            *basis_at(job, basis_flags[i].offset) = basis_flags[i].basis;
+}
+
 static const char *boot_id(char text[SD_ID128_STRING_MAX])
 {
     sd_id128_t id = SD_ID128_NULL;
     sd_id128_get_boot(&id);
     return sd_id128_to_string(id, text);
-}
-
-static json_t *load(const struct run *run)
-{
-    return run->resume ? json_loads(run->resume, 0, NULL) : NULL;
-}
-
-static void save(struct run *run, const json_t *state)
-{
-    free(run->resume);
-    run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
 }
 
 static int64_t integer(const json_t *state, const char *key)
@@ -36,41 +75,24 @@ void resume_state_write(struct job *job)
                               json_pack("{s:o, s:I, s:i}", "path", json_text(job->cgroups[i].path),
                                         "inode", (json_int_t)job->cgroups[i].inode, "hierarchy",
                                         job->cgroups[i].hierarchy));
-    const struct program *top = programs_top(&job->programs);
-    AUTO_JSON json_t *state =
-        json_pack("{s:s, s:I, s:i, s:o, s:i, s:I, s:I, s:s*, s:o, s:f, s:I, s:i, s:i, s:f}", "boot",
-                  boot_id(boot), "origin_ns", (json_int_t)job->origin_ns, "flags", job->flags,
-                  "cgroups", cgroups, "pid", job->pid, "pid_start", (json_int_t)job->pid_start,
-                  "outer", (json_int_t)job->outer_tag, "alias", job->alias, "program",
-                  json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
-                  (json_int_t)job->gpu_mask, "processes", job->live_processes, "threads",
-                  job->live_threads, "throttled_s", job->throttled_before_s);
-    save(job->run, state);
+    const struct program *top = programs_top(&job->tasks.programs);
+    AUTO_JSON json_t *state = json_pack(
+        "{s:s*, s:I, s:i, s:o, s:i, s:I, s:I, s:s*, s:o, s:f, s:I, s:i, s:i, s:f}", "boot",
+        job->earlier_boot ? NULL : boot_id(boot), "origin_ns", (json_int_t)job->start_ns, "flags",
+        flags_of(job), "cgroups", cgroups, "pid", job->pid, "pid_start", (json_int_t)job->pid_start,
+        "outer", (json_int_t)job->outer_tag, "alias", job->alias, "program",
+        json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
+        (json_int_t)job->gpus.mask, "processes", job->tasks.most_processes, "threads",
+        job->tasks.most_threads, "throttled_s", job->throttled_before_s);
+    free(job->run->resume);
+    job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
 }
 
-void resume_state_read(struct job *job)
+static void take_cgroups(struct job *job, const json_t *cgroups)
 {
-    AUTO_JSON json_t *state = load(job->run);
-    if (!state)
-        return;
-    job->origin_ns = integer(state, "origin_ns");
-    job->flags = integer(state, "flags");
-    job->pid = (int)integer(state, "pid");
-    job->pid_start = integer(state, "pid_start");
-    job->outer_tag = integer(state, "outer");
-    job->gpu_mask = integer(state, "gpus");
-    job->live_processes = (int)integer(state, "processes");
-    job->live_threads = (int)integer(state, "threads");
-    job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));
-    job->alias = xstrdup(json_get_text(state, "alias"));
-    if (json_get_text(state, "program"))
-        programs_add(&job->programs, json_get_text(state, "program"),
-                     json_get_figure(state, "program_s"));
-    job->bound = job->run->cpus && cpus_parse(job->run->cpus, &job->cpus, NULL) == 0;
-
     size_t index;
     json_t *each;
-    json_array_foreach (json_object_get(state, "cgroups"), index, each) {
+    json_array_foreach (cgroups, index, each) {
         int64_t hierarchy = integer(each, "hierarchy");
         if (job->n_cgroups < JOB_CGROUP_LIMIT && json_get_text(each, "path") &&
             hierarchy >= HIERARCHY_NONE && hierarchy < HIERARCHY_COUNT)
@@ -79,34 +101,28 @@ void resume_state_read(struct job *job)
     }
 }
 
-bool resume_state_is_current(const struct run *run)
+struct job *resume_state_read(struct run *run, bool *waited)
 {
     char boot[SD_ID128_STRING_MAX];
-    AUTO_JSON json_t *state = load(run);
-    return streq(json_get_text(state, "boot"), boot_id(boot));
-}
-
-unsigned resume_state_flags(const struct run *run)
-{
-    AUTO_JSON json_t *state = load(run);
-    return integer(state, "flags");
-}
-
-void resume_state_add_flags(struct run *run, unsigned flags)
-{
-    AUTO_JSON json_t *state = load(run);
-    if (json_object_set_new(state, "flags", json_integer(integer(state, "flags") | flags)) == 0)
-        save(run, state);
-}
-
-bool resume_state_has_cgroup(const struct run *run, const struct cgroup *cgroup)
-{
-    AUTO_JSON json_t *state = resume_state_is_current(run) ? load(run) : NULL;
-    size_t index;
-    json_t *each;
-    json_array_foreach (json_object_get(state, "cgroups"), index, each)
-        if (streq(json_get_text(each, "path"), cgroup->path) &&
-            (uint64_t)integer(each, "inode") == cgroup->inode)
-            return true;
-    return false;
+    AUTO_JSON json_t *state = run->resume ? json_loads(run->resume, 0, NULL) : NULL;
+    struct job *job = job_new(run);
+    job->earlier_boot = !streq(json_get_text(state, "boot"), boot_id(boot));
+    job->start_ns = integer(state, "origin_ns");
+    job->pid = (int)integer(state, "pid");
+    job->pid_start = integer(state, "pid_start");
+    job->outer_tag = integer(state, "outer");
+    job->gpus.mask = integer(state, "gpus");
+    job->tasks.most_processes = (int)integer(state, "processes");
+    job->tasks.most_threads = (int)integer(state, "threads");
+    job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));
+    job->alias = xstrdup(json_get_text(state, "alias"));
+    take_flags(job, (int)integer(state, "flags"));
+    if (waited)
+        *waited = integer(state, "flags") & FLAG_WAITING && !job_is_located(job);
+    if (json_get_text(state, "program"))
+        programs_add(&job->tasks.programs, json_get_text(state, "program"),
+                     json_get_figure(state, "program_s"));
+    if (!job->earlier_boot)
+        take_cgroups(job, json_object_get(state, "cgroups"));
+    return job;
 }

@@ -1,17 +1,11 @@
-/* A run's `resume` notes: what the daemon needs to pick it up again after a restart. */
+/* What a job knows beyond its run's fields, kept in the run's `resume` so that the job can be made
+ * again from the stored run: after a restart, or for an event that comes after its end. */
 #pragma once
 
 #include "daemon/jobs/job.h"
 
 void resume_state_write(struct job *job);
 
-/* Restores the job from its run's notes, if it has any. Its cgroups may be gone since. */
-void resume_state_read(struct job *job);
-
-/* Whether they were written since the machine last started. */
-bool resume_state_is_current(const struct run *run);
-unsigned resume_state_flags(const struct run *run);
-void resume_state_add_flags(struct run *run, unsigned flags);
-
-/* Whether the run had that very cgroup, not just one of its name. */
-bool resume_state_has_cgroup(const struct run *run, const struct cgroup *cgroup);
+/* Takes the run, and gives its job as JOB_ENDED. Its cgroups and its process may be gone since.
+ * `waited`, unless it is NULL, is set to whether the job was JOB_WAITING. */
+struct job *resume_state_read(struct run *run, bool *waited);

@@ -1,8 +1,9 @@
 #include "daemon/jobs/scan_schedule.h"
 
-#include "daemon/jobs/attribution/charge.h"
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/proc_scan.h"
+#include "daemon/loop/worker.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
@@ -16,10 +17,17 @@
 /* numa_maps walks a process's page tables and holds up its page faults meanwhile. */
 #define MEMORY_AFTER_NS (500 * NS_PER_MS)
 
+struct scanner {
+    struct job_table *table;
+    struct worker *worker;
+    struct helper *helper;
+    scan_listener *on_scanned;
+    void *context;
+};
+
 struct scan {
     struct work work;
-    struct jobs *jobs;
-    struct helper *helper;
+    struct scanner *scanner;
     int proc_fd;
     int64_t key, cost_ns;
     bool located;
@@ -29,16 +37,16 @@ struct scan {
 
 void scan_soon(struct job *job, int64_t now_ns)
 {
-    job->scan_gap_ns = FIRST_GAP_NS;
-    if (!job->scanning)
-        job->scan_ns = now_ns + FIRST_GAP_NS;
+    job->scan.gap_ns = FIRST_GAP_NS;
+    if (!job->scan.under_way)
+        job->scan.due_ns = now_ns + FIRST_GAP_NS;
 }
 
 static void run_scan(struct work *work)
 {
     struct scan *scan = (struct scan *)work;
     int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    proc_scan_run(&scan->proc_scan, scan->helper, scan->proc_fd, &scan->online);
+    proc_scan_run(&scan->proc_scan, scan->scanner->helper, scan->proc_fd, &scan->online);
     scan->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
@@ -54,7 +62,7 @@ static void take_threads(struct job *job, const struct proc_scan *proc_scan, int
     for (size_t i = 0; i < proc_scan->n_threads; i++) {
         const struct scanned_thread *thread = &proc_scan->threads[i];
         const struct thread_time *before =
-            job->n_thread_times ? bsearch(&thread->tid, job->thread_times, job->n_thread_times,
+            job->scan.n_threads ? bsearch(&thread->tid, job->scan.threads, job->scan.n_threads,
                                           sizeof(*before), compare_tid)
                                 : NULL;
         times[i] = (struct thread_time){thread->tid, thread->cpu_ns, thread->wait_ns};
@@ -71,33 +79,34 @@ static void take_threads(struct job *job, const struct proc_scan *proc_scan, int
             threads_add(job, -1, &slice);
     }
     threads_merge(job);
-    free(job->thread_times);
-    job->thread_times = times;
-    job->n_thread_times = proc_scan->n_threads;
+    free(job->scan.threads);
+    job->scan.threads = times;
+    job->scan.n_threads = proc_scan->n_threads;
 }
 
 static void take_environment(struct job *job, struct proc_scan *proc_scan)
 {
     struct run *run = job->run;
     struct process_private *facts = &proc_scan->facts;
-    job->live_processes = MAX(job->live_processes, proc_scan->busy_processes);
-    job->live_threads = MAX(job->live_threads, proc_scan->most_threads);
-    job->threads_changed = true;
+    job->tasks.most_processes = MAX(job->tasks.most_processes, proc_scan->busy_processes);
+    job->tasks.most_threads = MAX(job->tasks.most_threads, proc_scan->most_threads);
+    job->tasks.unsummarized = true;
     if (!job_is_located(job))
         return;
-    if (!run->name && facts->job_name[0] && (job->flags & HAD_CGROUP))
+    if (!run->name && facts->job_name[0] && job->locator == LOCATOR_CGROUP)
         run->name = text_repair_utf8(xstrndup(facts->job_name, sizeof(facts->job_name)));
-    if (run->nodes < 0 && facts->nodes && (job->flags & HAD_CGROUP))
+    if (run->nodes < 0 && facts->nodes && job->locator == LOCATOR_CGROUP)
         run->nodes = facts->nodes;
-    if (facts->cpus_on_node && (job->flags & HAD_CGROUP) &&
-        !(job->flags & (GIVEN_CPUS | HAS_CPUSET))) {
+    if (facts->cpus_on_node && job->locator == LOCATOR_CGROUP &&
+        job->basis.cpus == BASIS_OBSERVED) {
         run->cpu_count = MAX(run->cpu_count, facts->cpus_on_node);
-        job->flags |= GIVEN_CPU_COUNT;
+        job->basis.cpu_count = MAX(job->basis.cpu_count, BASIS_ENVIRONMENT);
     }
     /* The program that does the most is the one that describes the job. */
-    if (facts->ranks && proc_scan->busiest_ns >= job->witness_ns && !(job->flags & GIVEN_RANKS)) {
-        job->witness_ns = proc_scan->busiest_ns;
-        job->flags |= RANKS_FROM_ENVIRONMENT;
+    if (facts->ranks && proc_scan->busiest_ns >= job->scan.witness_ns &&
+        job->basis.ranks != BASIS_GIVEN) {
+        job->scan.witness_ns = proc_scan->busiest_ns;
+        job->basis.ranks = BASIS_ENVIRONMENT;
         run->ranks = facts->ranks;
     }
 }
@@ -105,15 +114,15 @@ static void take_environment(struct job *job, struct proc_scan *proc_scan)
 /* Without a cpuset, a scheduler shows what it allocated by binding the tasks. */
 static void take_affinity(struct job *job, const struct proc_scan *proc_scan)
 {
-    if (!job_is_located(job) || (job->flags & (GIVEN_CPUS | HAS_CPUSET)))
+    if (!job_is_located(job) || job->basis.cpus != BASIS_OBSERVED)
         return;
     if (cpus_count(&proc_scan->affinity)) {
         struct cpus cpus = proc_scan->affinity;
-        bool bound = proc_scan->pinned && (job->flags & HAD_CGROUP);
+        bool bound = proc_scan->pinned && job->locator == LOCATOR_CGROUP;
         if (bound && job->bound)
             cpus_unite(&cpus, &job->cpus);
-        int64_t allocated = job->flags & GIVEN_CPU_COUNT ? job->run->cpu_count : -1;
-        job_set_cpus(job, &cpus, bound);
+        int64_t allocated = job->basis.cpu_count != BASIS_OBSERVED ? job->run->cpu_count : -1;
+        job_set_cpus(job, &cpus, bound, BASIS_OBSERVED);
         /* Tasks may be bound to only some of the CPUs that the scheduler says it gave. */
         job->run->cpu_count = MAX(job->run->cpu_count, allocated);
     }
@@ -138,16 +147,17 @@ static void take_memory(struct run *run, const struct proc_scan *proc_scan)
 
 static void take_scan(struct job *job, struct scan *scan)
 {
-    const struct sampler *sampler = scan->jobs->sampler;
+    const struct sampler *sampler = scan->scanner->table->sampler;
     struct proc_scan *proc_scan = &scan->proc_scan;
     int64_t now_ns = sampler->host->monotonic_ns(sampler->host);
     bool exact = sampler->exact && !proc_scan->want_threads;
-    job->scanning = false;
-    int64_t rest_ns = exact ? 0 : scan->cost_ns * SAMPLING_REST * (int64_t)scan->jobs->n_open;
-    job->scan_ns = now_ns + MAX(job->scan_gap_ns, MIN(rest_ns, LONGEST_GAP_NS));
-    job->scan_gap_ns = exact ? MIN(job->scan_gap_ns * 3, LONGEST_GAP_NS)
-                             : MIN(job->scan_gap_ns * 5 / 4, LONGEST_SAMPLING_GAP_NS);
-    if (scan->located != job_is_located(job) || job->ended_ns)
+    job->scan.under_way = false;
+    int64_t rest_ns =
+        exact ? 0 : scan->cost_ns * SAMPLING_REST * (int64_t)scan->scanner->table->count;
+    job->scan.due_ns = now_ns + MAX(job->scan.gap_ns, MIN(rest_ns, LONGEST_GAP_NS));
+    job->scan.gap_ns = exact ? MIN(job->scan.gap_ns * 3, LONGEST_GAP_NS)
+                             : MIN(job->scan.gap_ns * 5 / 4, LONGEST_SAMPLING_GAP_NS);
+    if (scan->located != job_is_located(job) || !job_is_open(job))
         return;
     if (job_is_located(job) && proc_scan->found_uid >= 0)
         job_infer_owner(job, proc_scan->found_uid, 0);
@@ -166,30 +176,23 @@ static void take_scan(struct job *job, struct scan *scan)
 static void finish_scan(struct work *work)
 {
     AUTO_FREE struct scan *scan = (struct scan *)work;
-    struct jobs *jobs = scan->jobs;
-    struct job *job = jobs_by_key(jobs, scan->key);
-    struct recent *recent = job ? NULL : jobs_recent_by_key(jobs, scan->key);
-    if (job && job->scanning)
+    const struct scanner *scanner = scan->scanner;
+    struct job *job = job_table_by_key(scanner->table, scan->key);
+    if (job && job->scan.under_way)
         take_scan(job, scan);
-    struct run *run = job ? job->run : recent ? recent->run : NULL;
-    if (run && !run->user && scan->proc_scan.user && run->uid == scan->proc_scan.uid) {
-        run->user = TAKE(scan->proc_scan.user);
-        if (recent)
-            jobs_commit_recent(jobs, recent);
-    }
+    scanner->on_scanned(scanner->context, scan->key, scan->proc_scan.uid, scan->proc_scan.user);
     proc_scan_release(&scan->proc_scan);
-    jobs->changed(jobs->context);
 }
 
-static struct scan *scan_new(struct jobs *jobs, const struct run *run)
+static struct scan *scan_new(struct scanner *scanner, const struct run *run)
 {
+    const struct sampler *sampler = scanner->table->sampler;
     struct scan *scan = xcalloc(1, sizeof(*scan));
     *scan = (struct scan){.work = {run_scan, finish_scan},
-                          .jobs = jobs,
-                          .helper = jobs->helper,
-                          .proc_fd = jobs->sampler->host->proc_fd,
+                          .scanner = scanner,
+                          .proc_fd = sampler->host->proc_fd,
                           .key = run->key,
-                          .online = jobs->sampler->topology->online,
+                          .online = sampler->topology->online,
                           .proc_scan = {.want_user = !run->user, .uid = run->uid}};
     return scan;
 }
@@ -204,54 +207,84 @@ static void add_known_pids(const struct run *run, struct pids *pids)
     }
 }
 
-static void start_scan(struct jobs *jobs, struct job *job, int64_t now_ns)
+static void start_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
 {
-    const struct sampler *sampler = jobs->sampler;
-    struct scan *scan = scan_new(jobs, job->run);
+    const struct job_table *table = scanner->table;
+    const struct sampler *sampler = table->sampler;
+    struct scan *scan = scan_new(scanner, job->run);
     struct proc_scan *proc_scan = &scan->proc_scan;
     scan->located = job_is_located(job);
     proc_scan->want_threads = scan->located ? !job_is_exact(job, sampler) : !sampler->exact;
     proc_scan->want_memory =
-        now_ns - job->origin_ns > MEMORY_AFTER_NS &&
-        now_ns - job->memory_ns > MIN(now_ns - job->origin_ns, 1200 * NS_PER_S) / 2;
+        now_ns - job->start_ns > MEMORY_AFTER_NS &&
+        now_ns - job->scan.numa_ns > MIN(now_ns - job->start_ns, 1200 * NS_PER_S) / 2;
     if (proc_scan->want_memory)
-        job->memory_ns = now_ns;
+        job->scan.numa_ns = now_ns;
     if (job->n_cgroups)
         proc_scan->cgroup = xstrdup(job->cgroups[0].path);
     else if (scan->located)
-        proc_scan->root = job->pid;
+        proc_scan->root = (struct process_id){job->pid, job->pid_start};
     else if (sampler->exact)
         add_known_pids(job->run, &proc_scan->pids);
-    else if (job_is_system(job) && (job->bound || job == jobs_sole(jobs)))
+    else if (job_is_system(job) && (job->bound || job == job_table_sole(table)))
         proc_scan->cpus = job->cpus;
-    job->scan_ns = 0;
-    job->scanning = true;
-    worker_submit(jobs->worker, &scan->work);
+    job->scan.due_ns = 0;
+    job->scan.under_way = true;
+    worker_submit(scanner->worker, &scan->work);
 }
 
-void scan_due(struct jobs *jobs, int64_t now_ns)
+static bool is_due(const struct job *job, int64_t now_ns)
 {
-    bool drained = false, sampled = false;
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        struct job *job = jobs->open[i];
-        if (job->ended_ns || !job->scan_ns || job->scan_ns > now_ns)
+    return job_is_open(job) && job->scan.due_ns && job->scan.due_ns <= now_ns;
+}
+
+bool scanner_wants_sample(const struct scanner *scanner, int64_t now_ns)
+{
+    const struct job_table *table = scanner->table;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct job *job = table->jobs[i];
+        if (is_due(job, now_ns) && job->n_cgroups && !job_is_exact(job, table->sampler) &&
+            now_ns - job->opened_ns < 2 * NS_PER_S)
+            return true;
+    }
+    return false;
+}
+
+void scanner_start_due(struct scanner *scanner, int64_t now_ns)
+{
+    struct job_table *table = scanner->table;
+    bool drained = false;
+    for (size_t i = 0; i < table->count; i++) {
+        if (!is_due(table->jobs[i], now_ns))
             continue;
-        if (!job_is_located(job) && !drained) {
-            threads_drain(jobs);
+        if (!job_is_located(table->jobs[i]) && !drained) {
+            threads_drain(table);
             drained = true;
         }
-        /* Without BPF, what a cgroup used since the last sample is lost when it is removed. */
-        if (job->n_cgroups && !job_is_exact(job, jobs->sampler) && !sampled &&
-            now_ns - job->opened_ns < 2 * NS_PER_S) {
-            jobs_sample(jobs, SAMPLE_COUNTERS, 0);
-            sampled = true;
-        }
-        start_scan(jobs, job, now_ns);
+        start_scan(scanner, table->jobs[i], now_ns);
     }
 }
 
-void scan_name_owner(struct jobs *jobs, const struct run *run)
+void scanner_name_owner(struct scanner *scanner, const struct run *run)
 {
-    if (!run->user && run->uid >= 0)
-        worker_submit(jobs->worker, &scan_new(jobs, run)->work);
+    worker_submit(scanner->worker, &scan_new(scanner, run)->work);
+}
+
+struct scanner *scanner_new(struct job_table *table, struct mailbox *mailbox, struct helper *helper,
+                            scan_listener *on_scanned, void *context)
+{
+    struct scanner *scanner = xcalloc(1, sizeof(*scanner));
+    *scanner = (struct scanner){table, worker_new(mailbox), helper, on_scanned, context};
+    return scanner;
+}
+
+bool scanner_idle(const struct scanner *scanner)
+{
+    return worker_idle(scanner->worker);
+}
+
+void scanner_free(struct scanner *scanner)
+{
+    worker_free(scanner->worker);
+    free(scanner);
 }

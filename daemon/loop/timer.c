@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <sys/timerfd.h>
 
-#include "daemon/jobs/attribution/thread_times.h"
 #include "lib/util/alloc.h"
 
 /* The most that a crash may lose. It also keeps meters read well inside their wrap. */
@@ -14,7 +13,7 @@
 
 struct timer {
     sd_event *event;
-    struct jobs *jobs;
+    struct lifecycle *lifecycle;
     struct devices *devices;
     struct writer *writer;
 
@@ -30,13 +29,13 @@ struct timer {
 
 static struct sampler *sampler_of(const struct timer *timer)
 {
-    return timer->jobs->sampler;
+    return lifecycle_jobs(timer->lifecycle)->sampler;
 }
 
 /* Work that can wait a little is done at the next tick, and so costs no wake-up of its own. */
 static void arm_one_shot(struct timer *timer)
 {
-    int64_t wake_ns = jobs_next_wake_ns(timer->jobs);
+    int64_t wake_ns = lifecycle_next_wake_ns(timer->lifecycle);
     if (timer->sample_by_ns)
         wake_ns = wake_ns ? MIN(wake_ns, timer->sample_by_ns) : timer->sample_by_ns;
     if (wake_ns > timer->due_ns + timer->period_ns - timer->period_ns / 4)
@@ -56,11 +55,8 @@ void timer_changed(struct timer *timer)
 
 static void take_sample(struct timer *timer, enum sample_kind kind)
 {
-    struct exact *exact = sampler_of(timer)->exact;
-    jobs_sample(timer->jobs, kind, timer->due_ns);
+    lifecycle_sample(timer->lifecycle, kind, timer->due_ns);
     timer->sample_by_ns = 0;
-    if (exact && exact_threads_full(exact))
-        threads_drain(timer->jobs);
 }
 
 static void store_tick(struct timer *timer)
@@ -76,7 +72,7 @@ static int on_one_shot(UNUSED sd_event_source *source, UNUSED uint64_t time_us, 
     timer->one_shot_ns = 0;
     if (timer->sample_by_ns && host->monotonic_ns(host) >= timer->sample_by_ns)
         take_sample(timer, SAMPLE_COUNTERS);
-    jobs_wake(timer->jobs);
+    lifecycle_wake(timer->lifecycle);
     timer_changed(timer);
     return 0;
 }
@@ -86,7 +82,7 @@ static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
 {
     struct timer *timer = context;
     exact_clear_wakeups(sampler_of(timer)->exact);
-    if (timer->jobs->n_open) {
+    if (lifecycle_jobs(timer->lifecycle)->count) {
         timer->sample_by_ns = sampler_of(timer)->now_ns + WAKEUP_GAP_NS;
         arm_one_shot(timer);
     }
@@ -97,7 +93,6 @@ static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
 static void follow_bpf(struct timer *timer)
 {
     struct exact *exact = sampler_of(timer)->exact;
-    timer->bpf = sd_event_source_disable_unref(timer->bpf);
     if (exact)
         sd_event_add_io(timer->event, &timer->bpf, exact_wakeup_fd(exact), EPOLLIN, on_bpf_wakeup,
                         timer);
@@ -127,8 +122,7 @@ static void checkpoint(struct timer *timer)
     bool whole = timer->due_ns - timer->whole_ns >= WHOLE_CHECKPOINT_NS;
     timer->flushed_ns = timer->due_ns;
     timer->whole_ns = whole ? timer->due_ns : timer->whole_ns;
-    jobs_reap(timer->jobs);
-    jobs_checkpoint(timer->jobs, whole);
+    lifecycle_checkpoint(timer->lifecycle, whole);
     save_idle_power(timer);
     timer->stored_ticks = timer->counts.ticks;
     timer->stored_ticket = writer_flush(timer->writer, true);
@@ -153,14 +147,13 @@ static int on_period(UNUSED sd_event_source *source, int fd, UNUSED uint32_t eve
     if (timer->due_ns + timer->period_ns - timer->flushed_ns > FLUSH_NS)
         checkpoint(timer);
 
-    jobs_wake(timer->jobs);
+    lifecycle_wake(timer->lifecycle);
     timer_changed(timer);
     return 0;
 }
 
 void timer_tick(struct timer *timer, struct sampler *next)
 {
-    struct sampler *old = sampler_of(timer);
     take_sample(timer, next ? SAMPLE_METERED : SAMPLE_TICK);
     /* The new counters were running before the old ones were read for the last time. */
     if (next)
@@ -168,10 +161,10 @@ void timer_tick(struct timer *timer, struct sampler *next)
     store_tick(timer);
     if (!next)
         return;
-    jobs_move_to(timer->jobs, next);
+    timer->bpf = sd_event_source_disable_unref(timer->bpf);
+    lifecycle_move_to(timer->lifecycle, next);
     devices_poll(timer->devices, next);
     follow_bpf(timer);
-    sampler_close(old);
 }
 
 /* An interval that is longer than a crash may lose is cut into several periods. */
@@ -181,6 +174,7 @@ void timer_start(struct timer *timer, int64_t interval_ns)
     timer->periods_per_tick = howmany(interval_ns, FLUSH_NS);
     timer->period_ns = interval_ns / timer->periods_per_tick;
     timer->periods = 0;
+    lifecycle_set_period(timer->lifecycle, timer->period_ns);
     timer->due_ns = sampler_of(timer)->tick_ns;
     if (!timer->flushed_ns)
         timer->flushed_ns = timer->whole_ns = timer->due_ns;
@@ -205,11 +199,11 @@ void timer_stop(struct timer *timer)
     save_idle_power(timer);
 }
 
-int timer_open(sd_event *event, struct jobs *jobs, struct devices *devices, struct writer *writer,
-               struct timer **opened)
+int timer_open(sd_event *event, struct lifecycle *lifecycle, struct devices *devices,
+               struct writer *writer, struct timer **opened)
 {
     struct timer *timer = *opened = xcalloc(1, sizeof(*timer));
-    *timer = (struct timer){event, jobs, devices, writer};
+    *timer = (struct timer){event, lifecycle, devices, writer};
     timer->fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (timer->fd < 0 ||
         sd_event_add_time(event, &timer->one_shot, CLOCK_MONOTONIC, 0, 1000, on_one_shot, timer) <

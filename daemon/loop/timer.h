@@ -4,14 +4,14 @@
 
 #include <systemd/sd-event.h>
 
-#include "daemon/jobs/job_table.h"
+#include "daemon/jobs/lifecycle/lifecycle.h"
 #include "daemon/sampling/devices.h"
 
 struct timer;
 
 /* Borrows all of these. The timer is stopped until timer_start(). */
-int timer_open(sd_event *event, struct jobs *jobs, struct devices *devices, struct writer *writer,
-               struct timer **timer);
+int timer_open(sd_event *event, struct lifecycle *lifecycle, struct devices *devices,
+               struct writer *writer, struct timer **timer);
 void timer_close(struct timer *timer);
 
 /* Ticks at that interval, counted from the sampler's last tick. */

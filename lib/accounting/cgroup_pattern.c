@@ -112,6 +112,10 @@ bool pattern_match(const char *pattern, const char *path, struct job_match *matc
     match->uid = -1;
     if (!match_from(pattern, start, match))
         return false;
+    /* OpenPBS gives this ending to the cgroup of a job that has ended, until it can remove it. */
+    const char *dot = strrchr(match->id, '.');
+    if (streq(dot, ".orphan"))
+        return false;
     unescape(match->id);
     text_repair_utf8(match->id);
     return true;

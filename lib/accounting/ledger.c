@@ -338,17 +338,23 @@ void ledger_close(struct ledger *ledger, struct account *account, bool whole)
         hold_node(ledger, account);
 }
 
+void ledger_close_part(struct ledger *ledger, struct account *account, double span_ns)
+{
+    double interval_ns = ledger->span_ns;
+    ledger->span_ns = MIN(span_ns, interval_ns);
+    ledger_close(ledger, account, false);
+    ledger->span_ns = interval_ns;
+}
+
 void ledger_close_unborn(struct ledger *ledger, struct account *account)
 {
-    double interval_ns = ledger->span_ns, ran_ns = 0;
+    double ran_ns = 0;
     if (account->sample_weight == 0)
         return;
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
         if (account->cpu_usages[cpu + 1])
             ran_ns = fmax(ran_ns, account->cpu_usages[cpu + 1]->total[COLUMN_CPU_NS]);
-    ledger->span_ns = MIN(ran_ns, interval_ns);
-    ledger_close(ledger, account, false);
-    ledger->span_ns = interval_ns;
+    ledger_close_part(ledger, account, ran_ns);
 }
 
 void ledger_note_foreign(struct ledger *ledger, struct account *account, const struct cpus *cpus)

@@ -146,6 +146,9 @@ void ledger_hold(struct ledger *ledger, struct account *account, int cpu);
 /* Ends the interval for an account that was measured in it. `whole` if it held the whole node. */
 void ledger_close(struct ledger *ledger, struct account *account, bool whole);
 
+/* The same for one that existed for only so much of the interval. */
+void ledger_close_part(struct ledger *ledger, struct account *account, double span_ns);
+
 /* The same for one that began in the interval: as long ago as it is known to have run. */
 void ledger_close_unborn(struct ledger *ledger, struct account *account);
 

@@ -89,6 +89,42 @@ void run_clear_totals(struct run *run)
     free(TAKE(run->node_totals));
 }
 
+/* A reload may have changed the counters between the two versions. */
+static void reorder_values(double **values, const struct run *from, const struct run *to)
+{
+    AUTO_FREE double *old = *values;
+    *values = xcalloc(to->n_counters, sizeof(double));
+    for (size_t i = 0; i < to->n_counters; i++) {
+        int index = run_find_counter(from, to->counters[i].name);
+        (*values)[i] = index < 0 ? NAN : old[index];
+    }
+}
+
+#define MOVE_ARRAY(to, from, items, count)                                                         \
+    (free((to)->items), (to)->items = TAKE((from)->items), (to)->count = (from)->count,            \
+     (from)->count = 0)
+
+void run_take_parts(struct run *run, struct run *older)
+{
+    unsigned lacking = older->parts & ~run->parts;
+    run_drop_parts(run, lacking);
+    if (lacking & RUN_CPUS) {
+        MOVE_ARRAY(run, older, per_cpu, n_per_cpu);
+        for (size_t i = 0; i < run->n_per_cpu; i++)
+            reorder_values(&run->per_cpu[i].values, older, run);
+    }
+    if (lacking & RUN_STEPS) {
+        MOVE_ARRAY(run, older, steps, n_steps);
+        for (size_t i = 0; i < run->n_steps; i++)
+            reorder_values(&run->steps[i].values, older, run);
+    }
+    if (lacking & RUN_THREADS) {
+        MOVE_ARRAY(run, older, thread_times, n_thread_times);
+        MOVE_ARRAY(run, older, memory, n_memory);
+    }
+    run->parts |= lacking;
+}
+
 void run_free(struct run *run)
 {
     if (!run)

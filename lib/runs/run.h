@@ -121,6 +121,9 @@ struct run *run_new(void);
 /* A deep copy, with those of `parts` that `run` has. */
 struct run *run_copy(const struct run *run, unsigned parts);
 
+/* Moves the parts that `run` lacks over from another version of it. */
+void run_take_parts(struct run *run, struct run *older);
+
 /* Frees those parts and marks them absent. */
 void run_drop_parts(struct run *run, unsigned parts);
 void run_clear_totals(struct run *run);

@@ -1,3 +1,3 @@
 store_sources += files(
-  'configurations.c', 'find.c', 'import.c', 'parts.c', 'rows.c', 'runs.c', 'sql.c', 'summaries.c',
+  'configurations.c', 'find.c', 'import.c', 'local.c', 'parts.c', 'rows.c', 'runs.c', 'sql.c', 'summaries.c',
 )

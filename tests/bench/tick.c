@@ -3,6 +3,7 @@
  * us. */
 
 #include "daemon/jobs/inputs/hooks.h"
+#include "daemon/jobs/lifecycle/lifecycle.h"
 #include "daemon/log.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
@@ -43,18 +44,25 @@ static int compare(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static int start_jobs(struct jobs *jobs, struct error *error)
+static void ignore_done(UNUSED struct lifecycle_event *event)
 {
-    int cpus = jobs->sampler->host->cpu_limit, result = 0;
+}
+
+static int start_jobs(struct lifecycle *lifecycle, struct host *host, struct error *error)
+{
+    int cpus = host->cpu_limit, result = 0;
     for (int i = 0; i < JOBS && result == 0; i++) {
         AUTO_FREE char *id = xasprintf("%d", i);
         AUTO_JSON json_t *body = json_pack(
             "{s:o}", "cpus", json_sprintf("%d-%d", i * cpus / JOBS, (i + 1) * cpus / JOBS - 1));
-        struct job_event event;
-        int64_t key;
-        result = job_event_parse(id, false, body, &event, error);
-        if (result == 0)
-            result = hooks_apply(jobs, &(struct caller){.admin = true}, &event, &key, error);
+        struct lifecycle_event event = {EVENT_HOOK, .hook.caller.admin = true, .done = ignore_done};
+        if (job_event_parse(id, false, body, &event.hook.fields, error) < 0 ||
+            hook_event_check(&event.hook, host, error) < 0)
+            return -EINVAL;
+        lifecycle_send(lifecycle, &event);
+        lifecycle_dispatch(lifecycle);
+        *error = event.error;
+        result = event.result;
     }
     return result;
 }
@@ -74,9 +82,13 @@ int main(int argc, char **argv)
         log_line(error.text);
         return 1;
     }
-    struct jobs jobs = {.sampler = sampler, .writer = writer, .config = config, .changed = ignore};
-    sampler_baseline(jobs.sampler);
-    if (start_jobs(&jobs, &error) < 0) {
+    struct lifecycle *lifecycle =
+        lifecycle_new(&(struct lifecycle_parts){.sampler = sampler,
+                                                .writer = writer,
+                                                .database = config->http.database,
+                                                .changed = ignore});
+    sampler_baseline(sampler);
+    if (start_jobs(lifecycle, host, &error) < 0) {
         log_line(error.text);
         return 1;
     }
@@ -91,13 +103,13 @@ int main(int argc, char **argv)
         kernel_ns = 0;
         int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
         /* Each tick counts as a second, so that each splits energy too. */
-        jobs_sample(&jobs, SAMPLE_TICK, jobs.sampler->settled_tick_ns + NS_PER_S);
-        sampler_store(jobs.sampler, jobs.writer);
+        lifecycle_sample(lifecycle, SAMPLE_TICK, sampler->settled_tick_ns + NS_PER_S);
+        sampler_store(sampler, writer);
         times_ns[tick] = clock_ns(CLOCK_MONOTONIC) - start_ns - kernel_ns;
         if (tick % 10 == 9)
-            writer_wait(jobs.writer, writer_flush(jobs.writer, true), NS_PER_S);
+            writer_wait(writer, writer_flush(writer, true), NS_PER_S);
     }
-    writer_close(jobs.writer);
+    writer_close(writer);
     qsort(times_ns, TICKS, sizeof(*times_ns), compare);
     printf("%lld\n", (long long)(times_ns[TICKS / 2] / NS_PER_US));
     return 0;

@@ -1,11 +1,13 @@
 #include "daemon/jobs/attribution/charge.h"
 
 #include "daemon/jobs/attribution/owners.h"
+#include "daemon/jobs/job_cgroups.h"
 #include "lib/accounting/share.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
-#define DEAR_WALK_NS (5 * NS_PER_MS)
+/* A walk of a user's processes that takes longer is repeated only after 200 times as long. */
+#define SLOW_WALK_NS (5 * NS_PER_MS)
 
 /* Room for share_cpus(), kept between samples. */
 struct shares {
@@ -18,9 +20,9 @@ struct shares {
     const struct job **holders; /* by CPU: the job that gets all that exact jobs leave of it */
 };
 
-void attribution_release(struct jobs *jobs)
+void charge_release(struct job_table *table)
 {
-    struct shares *shares = TAKE(jobs->shares);
+    struct shares *shares = TAKE(table->shares);
     if (!shares)
         return;
     free(shares->claimants);
@@ -32,15 +34,16 @@ void attribution_release(struct jobs *jobs)
     free(shares);
 }
 
-static struct shares *prepare(struct jobs *jobs)
+static struct shares *prepare(struct job_table *table)
 {
-    const struct ledger *ledger = jobs->sampler->ledger;
+    const struct ledger *ledger = table->sampler->ledger;
     size_t cpus = ledger->cpu_limit, events = ledger->layout.n_cpu_events;
-    if (jobs->shares && jobs->shares->capacity >= jobs->n_open && jobs->shares->n_events == events)
-        return jobs->shares;
-    attribution_release(jobs);
-    struct shares *shares = jobs->shares = xcalloc(1, sizeof(*shares));
-    shares->capacity = 2 * jobs->n_open;
+    if (table->shares && table->shares->capacity >= table->count &&
+        table->shares->n_events == events)
+        return table->shares;
+    charge_release(table);
+    struct shares *shares = table->shares = xcalloc(1, sizeof(*shares));
+    shares->capacity = 2 * table->count;
     shares->n_events = events;
     shares->claimants = xcalloc(shares->capacity, sizeof(*shares->claimants));
     shares->scratch = xcalloc(cpus, sizeof(*shares->scratch));
@@ -51,33 +54,12 @@ static struct shares *prepare(struct jobs *jobs)
     return shares;
 }
 
-struct job *jobs_sole(const struct jobs *jobs)
-{
-    struct job *sole = NULL;
-    bool users = false;
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        struct job *job = jobs->open[i];
-        if (job->ended_ns || job->newborn || (job->account->nested && job->pid))
-            continue;
-        if (sole && job_is_system(job))
-            return NULL;
-        users |= !job_is_system(job);
-        sole = job_is_system(job) ? job : sole;
-    }
-    /* Users cannot blind a job that has nothing but the whole node to go by. */
-    if (!sole || (users && job_is_exact(sole, jobs->sampler)))
-        return NULL;
-    if (sole->bound)
-        return cpus_within(&jobs->sampler->topology->online, &sole->cpus) ? sole : NULL;
-    return sole->flags & (HAD_CGROUP | AWAITS_CGROUP) ? NULL : sole;
-}
-
 /* Whether it gets whole CPUs because nothing tells its tasks from others. */
 static bool takes_whole_cpus(const struct job *job, const struct sampler *sampler,
                              const struct job *sole)
 {
-    return !job->ended_ns && !job->newborn && job_is_system(job) && !job_is_exact(job, sampler) &&
-           (job->bound || (job == sole && !job_is_located(job)));
+    return job_is_open(job) && job->state != JOB_STARTING && job_is_system(job) &&
+           !job_is_exact(job, sampler) && (job->bound || (job == sole && !job_is_located(job)));
 }
 
 static void note_within(struct job *job, const struct job *outer)
@@ -88,10 +70,10 @@ static void note_within(struct job *job, const struct job *outer)
                                        : "(another user's job)");
 }
 
-static void charge_owner(struct jobs *jobs, int cpu, int entry)
+static void charge_owner(struct job_table *table, int cpu, int entry)
 {
-    struct sampler *sampler = jobs->sampler;
-    const struct owner *owner = owners_resolve(jobs, sampler_owner(sampler, cpu, entry));
+    struct sampler *sampler = table->sampler;
+    const struct owner *owner = owners_resolve(table, sampler_owner(sampler, cpu, entry));
     if (!owner->count)
         return;
     struct usage usage = sampler_usage(sampler, cpu, entry);
@@ -104,7 +86,7 @@ static void charge_owner(struct jobs *jobs, int cpu, int entry)
          */
         const struct job *outer = i                    ? owner->jobs[0].job
                                   : job_is_system(job) ? NULL
-                                                       : jobs->shares->holders[cpu];
+                                                       : table->shares->holders[cpu];
         if (outer)
             note_within(job, outer);
         ledger_charge(sampler->ledger, job->account, cpu, &usage, step ? step->totals : NULL,
@@ -115,8 +97,8 @@ static void charge_owner(struct jobs *jobs, int cpu, int entry)
 static void charge_share(void *context, const struct claimant *claimant, int cpu, double fraction,
                          double cpu_ns)
 {
-    struct jobs *jobs = context;
-    struct shares *shares = jobs->shares;
+    struct job_table *table = context;
+    struct shares *shares = table->shares;
     struct job *job = claimant->owner;
     for (size_t event = 0; event < shares->n_events; event++) {
         shares->part[event] = shares->counts[cpu * shares->n_events + event];
@@ -125,66 +107,72 @@ static void charge_share(void *context, const struct claimant *claimant, int cpu
     const struct job *outer = job_is_system(job) ? NULL : shares->holders[cpu];
     if (outer)
         note_within(job, outer);
-    ledger_charge(jobs->sampler->ledger, job->account, cpu, &(struct usage){cpu_ns, shares->part},
+    ledger_charge(table->sampler->ledger, job->account, cpu, &(struct usage){cpu_ns, shares->part},
                   NULL, outer);
 }
 
 /* Its own CPU time in this interval, or NAN. */
 static double advance_cpu_time(struct job *job, const struct sampler *sampler)
 {
-    if (!job_is_located(job) || sampler->now_ns < job->rest_until_ns)
+    if (!job_is_located(job) || sampler->now_ns < job->cpu_time.next_read_ns)
         return NAN;
     /* A user decides how many processes there are to walk. */
     bool walks = !job_is_system(job);
     int64_t start_ns = walks ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
-    double before_ns = job->last_cpu_ns, now_ns = job_cpu_ns(job, sampler->host->proc_fd);
+    double before_ns = job->cpu_time.last_ns, now_ns = job_cpu_ns(job, sampler->host->proc_fd);
     int64_t cost_ns = walks ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns : 0;
-    job->rest_until_ns = cost_ns > DEAR_WALK_NS ? sampler->now_ns + 200 * cost_ns : 0;
-    job->last_cpu_ns = now_ns;
-    if (isnan(now_ns) && job->emptied)
+    job->cpu_time.next_read_ns = cost_ns > SLOW_WALK_NS ? sampler->now_ns + 200 * cost_ns : 0;
+    job->cpu_time.last_ns = now_ns;
+    if (isnan(now_ns) && job->cpu_time.emptied)
         return 0;
     /* A process that leaves unwaited for takes its time out of the sum. */
     return isnan(now_ns - before_ns) ? NAN : MAX(now_ns - before_ns, 0);
 }
 
-static void close_job(struct jobs *jobs, struct job *job, const struct job *sole,
+static void close_job(struct job_table *table, struct job *job, const struct job *sole,
                       enum attribution how)
 {
-    struct ledger *ledger = jobs->sampler->ledger;
-    if (job->newborn) {
+    struct ledger *ledger = table->sampler->ledger;
+    int64_t until_ns = job->end_ns ? job->end_ns : table->sampler->now_ns;
+    int64_t from_ns = MAX(job->start_ns, table->sampler->now_ns - (int64_t)ledger->span_ns);
+    if (!job->start_ns) {
         ledger_close_unborn(ledger, job->account);
         return;
     }
-    const struct cpus *held = job == sole ? &jobs->sampler->topology->online : &job->cpus;
+    job->run->attribution = MAX(job->run->attribution, (int)how);
+    if (job->state == JOB_STARTING || job->end_ns) {
+        ledger_close_part(ledger, job->account, (double)MAX(until_ns - from_ns, 0));
+        return;
+    }
+    const struct cpus *held = job == sole ? &table->sampler->topology->online : &job->cpus;
     if (job == sole || (job->bound && job_is_system(job)))
         CPUS_FOREACH (cpu, held)
             ledger_hold(ledger, job->account, cpu);
     if (job->bound && how == ATTRIBUTION_EXACT)
         ledger_note_foreign(ledger, job->account, &job->cpus);
     ledger_close(ledger, job->account, job == sole);
-    job->run->attribution = MAX(job->run->attribution, (int)how);
 }
 
 /* Divides what is left among the jobs of admins, or of users, that BPF does not follow. */
-static void share_rest(struct jobs *jobs, const struct job *sole, bool system)
+static void share_rest(struct job_table *table, const struct job *sole, bool system)
 {
-    struct sampler *sampler = jobs->sampler;
+    struct sampler *sampler = table->sampler;
     struct ledger *ledger = sampler->ledger;
-    struct shares *shares = jobs->shares;
+    struct shares *shares = table->shares;
     size_t count = 0;
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        struct job *job = jobs->open[i];
-        if (job->ended_ns || job->leaving || job_is_system(job) != system ||
-            job_is_exact(job, sampler))
+    for (size_t i = 0; i < table->count; i++) {
+        struct job *job = table->jobs[i];
+        /* Nothing tells what ran on its CPUs before an end in the past from what ran after. */
+        if (job->end_ns || job_is_system(job) != system || job_is_exact(job, sampler))
             continue;
-        bool whole = takes_whole_cpus(job, sampler, sole) && !job->emptied;
+        bool whole = takes_whole_cpus(job, sampler, sole) && !job->cpu_time.emptied;
         double cpu_ns = advance_cpu_time(job, sampler);
         if (whole || !isnan(cpu_ns))
             shares->claimants[count++] = (struct claimant){
                 job->bound || job_is_located(job) ? &job->cpus : &sampler->topology->online, whole,
                 cpu_ns, job};
-        else
-            job->contested |= !job_is_located(job);
+        else if (!job_is_located(job))
+            job_note_limit(job, job->state == JOB_WAITING ? LIMIT_NO_CGROUP : LIMIT_CONTESTED);
     }
     if (!count)
         return;
@@ -196,49 +184,51 @@ static void share_rest(struct jobs *jobs, const struct job *sole, bool system)
     memcpy(shares->counts, system ? ledger->left : ledger->counts,
            ledger->cpu_limit * shares->n_events * sizeof(struct count));
     share_cpus(shares->claimants, count, shares->busy_ns, ledger->cpu_limit, shares->scratch,
-               charge_share, jobs);
+               charge_share, table);
     for (size_t i = 0; i < count; i++) {
         struct job *job = shares->claimants[i].owner;
-        close_job(jobs, job, sole,
-                  shares->claimants[i].apportioned && !job->emptied ? ATTRIBUTION_APPORTIONED
-                                                                    : ATTRIBUTION_CPUS);
+        close_job(table, job, sole,
+                  shares->claimants[i].apportioned && !job->cpu_time.emptied
+                      ? ATTRIBUTION_APPORTIONED
+                      : ATTRIBUTION_CPUS);
     }
 }
 
-static void find_holders(struct jobs *jobs, const struct job *sole)
+static void find_holders(struct job_table *table, const struct job *sole)
 {
-    int limit = jobs->sampler->ledger->cpu_limit;
+    int limit = table->sampler->ledger->cpu_limit;
     bool users = false;
-    for (size_t i = 0; i < jobs->n_open; i++)
-        users |= !job_is_system(jobs->open[i]);
+    for (size_t i = 0; i < table->count; i++)
+        users |= !job_is_system(table->jobs[i]);
     if (users)
-        memset(jobs->shares->holders, 0, limit * sizeof(*jobs->shares->holders));
-    for (size_t i = 0; users && i < jobs->n_open; i++) {
-        const struct job *job = jobs->open[i];
+        memset(table->shares->holders, 0, limit * sizeof(*table->shares->holders));
+    for (size_t i = 0; users && i < table->count; i++) {
+        const struct job *job = table->jobs[i];
         for (int cpu = 0; cpu < limit; cpu++)
-            if (takes_whole_cpus(job, jobs->sampler, sole) &&
+            if (takes_whole_cpus(job, table->sampler, sole) &&
                 (job == sole || cpus_has(&job->cpus, cpu)))
-                jobs->shares->holders[cpu] = job;
+                table->shares->holders[cpu] = job;
     }
 }
 
-void attribute(struct jobs *jobs)
+void charge_jobs(struct job_table *table)
 {
-    struct sampler *sampler = jobs->sampler;
-    if (!jobs->n_open)
+    struct sampler *sampler = table->sampler;
+    if (!table->count)
         return;
-    prepare(jobs);
+    prepare(table);
     if (sampler->exact && exact_take_tag_overflow(sampler->exact))
-        for (size_t i = 0; i < jobs->n_open; i++)
-            jobs->open[i]->flags |= jobs->open[i]->pid ? LOST_TASKS : 0;
-    const struct job *sole = jobs_sole(jobs);
-    find_holders(jobs, sole);
+        for (size_t i = 0; i < table->count; i++)
+            if (table->jobs[i]->pid)
+                job_note_limit(table->jobs[i], LIMIT_TASKS);
+    const struct job *sole = job_table_sole(table);
+    find_holders(table, sole);
     for (int cpu = 0; sampler->exact && cpu < sampler->ledger->cpu_limit; cpu++)
         for (int entry = 0; sampler->ledger->present[cpu] && entry < sampler->entries[cpu]; entry++)
-            charge_owner(jobs, cpu, entry);
-    for (size_t i = 0; i < jobs->n_open; i++)
-        if (!jobs->open[i]->ended_ns && job_is_exact(jobs->open[i], sampler))
-            close_job(jobs, jobs->open[i], sole, ATTRIBUTION_EXACT);
-    share_rest(jobs, sole, true);
-    share_rest(jobs, sole, false);
+            charge_owner(table, cpu, entry);
+    for (size_t i = 0; i < table->count; i++)
+        if (job_is_open(table->jobs[i]) && job_is_exact(table->jobs[i], sampler))
+            close_job(table, table->jobs[i], sole, ATTRIBUTION_EXACT);
+    share_rest(table, sole, true);
+    share_rest(table, sole, false);
 }

@@ -4,4 +4,5 @@
 #include "collectors/gpu/nvml.h"
 #include "daemon/jobs/job_table.h"
 
-void charge_gpus(struct jobs *jobs, const struct gpu_reading *gpus, size_t count, double span_s);
+void charge_gpus(struct job_table *table, const struct gpu_reading *gpus, size_t count,
+                 double span_s);

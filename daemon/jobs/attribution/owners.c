@@ -1,17 +1,23 @@
 #include "daemon/jobs/attribution/owners.h"
 
+#include "collectors/tasks.h"
 #include "lib/util/alloc.h"
 
-void owners_reset(struct jobs *jobs)
+void owners_release(struct job_table *table)
+{
+    free(TAKE(table->owners));
+}
+
+void owners_reset(struct job_table *table)
 {
     bool tags = false;
-    for (size_t i = 0; i < jobs->n_open; i++)
-        tags |= jobs->open[i]->pid && !jobs->open[i]->ended_ns;
-    if (!jobs->sampler->exact)
+    for (size_t i = 0; i < table->count; i++)
+        tags |= table->jobs[i]->pid && job_is_open(table->jobs[i]);
+    if (!table->sampler->exact)
         return;
     /* A job's first threads may run before its cgroup is noticed. */
-    exact_configure(jobs->sampler->exact, jobs->n_open > 0 || jobs->scheduler_has_cgroups, tags);
-    free(TAKE(jobs->owners));
+    exact_configure(table->sampler->exact, table->count > 0 || table->scheduler_has_cgroups, tags);
+    owners_release(table);
 }
 
 /* The level of that cgroup among the owner's and its ancestors, or -1. */
@@ -35,7 +41,7 @@ static int step_of(const struct job *job, const struct exact_lineage *lineage)
 }
 
 /* Lower is further out: admins' jobs before users', cgroups by level, then processes by age. */
-static int64_t depth_in(const struct jobs *jobs, const struct job *job,
+static int64_t depth_in(const struct job_table *table, const struct job *job,
                         const struct exact_lineage *lineage)
 {
     int64_t base = job_is_system(job) ? 0 : 2 * EXACT_LEVELS;
@@ -45,24 +51,24 @@ static int64_t depth_in(const struct jobs *jobs, const struct job *job,
             return base + level;
     }
     const struct job *tagged =
-        job->pid && !job->n_cgroups ? jobs_by_key(jobs, (int64_t)lineage->tag) : NULL;
-    for (size_t hops = 0; tagged && tagged != job && hops < jobs->n_open; hops++)
-        tagged = jobs_by_key(jobs, (int64_t)tagged->outer_tag);
+        job->locator == LOCATOR_PROCESS ? job_table_by_key(table, (int64_t)lineage->tag) : NULL;
+    for (size_t hops = 0; tagged && tagged != job && hops < table->count; hops++)
+        tagged = job_table_by_key(table, (int64_t)tagged->outer_tag);
     return tagged == job ? base + EXACT_LEVELS : -1;
 }
 
-static void resolve(struct jobs *jobs, struct owner *owner)
+static void resolve(struct job_table *table, struct owner *owner)
 {
     struct exact_lineage lineage;
     int64_t depths[NESTING_LIMIT];
     size_t count = owner->count = 0;
-    if (!exact_lineage(jobs->sampler->exact, owner->key, &lineage)) {
+    if (!exact_lineage(table->sampler->exact, owner->key, &lineage)) {
         owner->key = 0;
         return;
     }
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        struct job *job = jobs->open[i];
-        int64_t depth = job->ended_ns ? -1 : depth_in(jobs, job, &lineage);
+    for (size_t i = 0; i < table->count; i++) {
+        struct job *job = table->jobs[i];
+        int64_t depth = !job_is_open(job) ? -1 : depth_in(table, job, &lineage);
         if (depth < 0)
             continue;
         size_t at = count;
@@ -80,56 +86,57 @@ static void resolve(struct jobs *jobs, struct owner *owner)
     }
 }
 
-const struct owner *owners_resolve(struct jobs *jobs, uint64_t key)
+const struct owner *owners_resolve(struct job_table *table, uint64_t key)
 {
     /* Under cgroup v2, Slurm gives each task a cgroup, and so an owner, of its own. */
-    size_t size = 128 + 8 * (size_t)jobs->sampler->host->cpu_limit;
-    if (!jobs->owners)
-        jobs->owners = xcalloc(size, sizeof(*jobs->owners));
-    struct owner *owner = &jobs->owners[key % size];
+    size_t size = 128 + 8 * (size_t)table->sampler->host->cpu_limit;
+    if (!table->owners)
+        table->owners = xcalloc(size, sizeof(*table->owners));
+    struct owner *owner = &table->owners[key % size];
     if (owner->key != key) {
         owner->key = key;
-        resolve(jobs, owner);
+        resolve(table, owner);
     }
     return owner;
 }
 
 /* Threads that are in a job further in keep their tags. */
-static void retag(struct jobs *jobs, const struct job *job, uint64_t from, uint64_t to)
+static void retag(struct job_table *table, const struct job *job, uint64_t from, uint64_t to)
 {
-    struct exact *exact = jobs->sampler->exact;
-    int proc_fd = jobs->sampler->host->proc_fd;
+    struct exact *exact = table->sampler->exact;
+    int proc_fd = table->sampler->host->proc_fd;
     AUTO_PIDS struct pids pids = {0}, tids = {0};
-    process_add_tree(proc_fd, job->pid, &pids);
+    if (job_process_exists(job, proc_fd))
+        process_add_tree(proc_fd, job->pid, &pids);
     for (size_t i = 0; i < pids.count; i++)
         process_add_threads(proc_fd, pids.ids[i], &tids);
     for (size_t i = 0; i < tids.count; i++) {
         uint64_t tag = exact_get_tag(exact, tids.ids[i]);
-        if (tag == from || !jobs_by_key(jobs, (int64_t)tag))
+        if (tag == from || !job_table_by_key(table, (int64_t)tag))
             exact_set_tag(exact, tids.ids[i], to);
     }
 }
 
-void owners_tag(struct jobs *jobs, struct job *job)
+void owners_tag(struct job_table *table, struct job *job)
 {
-    struct exact *exact = jobs->sampler->exact;
-    if (!exact || !job->pid || job->ended_ns)
+    struct exact *exact = table->sampler->exact;
+    if (!exact || !job->pid || !job_is_open(job))
         return;
     exact_configure(exact, true, true);
     uint64_t outer = exact_get_tag(exact, job->pid);
     if (outer != (uint64_t)job->run->key)
-        job->outer_tag = jobs_by_key(jobs, (int64_t)outer) ? outer : 0;
-    retag(jobs, job, job->outer_tag, job->run->key);
-    CPUS_FOREACH (cpu, &jobs->sampler->topology->online)
+        job->outer_tag = job_table_by_key(table, (int64_t)outer) ? outer : 0;
+    retag(table, job, job->outer_tag, job->run->key);
+    CPUS_FOREACH (cpu, &table->sampler->topology->online)
         exact_update(exact, cpu);
 }
 
-void owners_untag(struct jobs *jobs, const struct job *job)
+void owners_untag(struct job_table *table, const struct job *job)
 {
-    if (!jobs->sampler->exact || !job->pid)
+    if (!table->sampler->exact || !job->pid)
         return;
-    retag(jobs, job, job->run->key, job->outer_tag);
-    for (size_t i = 0; i < jobs->n_open; i++)
-        if (jobs->open[i]->outer_tag == (uint64_t)job->run->key)
-            jobs->open[i]->outer_tag = job->outer_tag;
+    retag(table, job, job->run->key, job->outer_tag);
+    for (size_t i = 0; i < table->count; i++)
+        if (table->jobs[i]->outer_tag == (uint64_t)job->run->key)
+            table->jobs[i]->outer_tag = job->outer_tag;
 }

@@ -16,11 +16,12 @@ struct owner {
 };
 
 /* Lasts until the next call. */
-const struct owner *owners_resolve(struct jobs *jobs, uint64_t key);
+const struct owner *owners_resolve(struct job_table *table, uint64_t key);
 
 /* After jobs, their cgroups or their steps have changed. */
-void owners_reset(struct jobs *jobs);
+void owners_reset(struct job_table *table);
+void owners_release(struct job_table *table);
 
 /* Marks a job's process and its descendants as the job's, or gives them back. */
-void owners_tag(struct jobs *jobs, struct job *job);
-void owners_untag(struct jobs *jobs, const struct job *job);
+void owners_tag(struct job_table *table, struct job *job);
+void owners_untag(struct job_table *table, const struct job *job);

@@ -1,29 +1,11 @@
 #include "daemon/jobs/attribution/thread_times.h"
 
-#include "daemon/jobs/attribution/charge.h"
 #include "daemon/jobs/attribution/owners.h"
-#include "daemon/jobs/scan_schedule.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
-/* Root must have done this much more than a user to own a job: a scheduler's own preparations for
- * a user's job run as root. */
-#define ROOT_LEAD_S 0.1
 /* The share at which root's programs on a user's CPUs count towards the job's name. */
 #define ROOT_NAME_WEIGHT 1e-3
-
-void job_infer_owner(struct job *job, int64_t uid, double cpu_s)
-{
-    struct run *run = job->run;
-    if (uid > 0 && job->first_user <= 0)
-        job->first_user = uid;
-    *(uid > 0 ? &job->user_s : &job->root_s) += cpu_s;
-    uid = job->first_user > 0 && job->root_s <= job->user_s + ROOT_LEAD_S ? job->first_user : 0;
-    if ((job->flags & GIVEN_UID) || run->uid == uid)
-        return;
-    run->uid = uid;
-    replace_string(&run->user, NULL);
-}
 
 void threads_add(struct job *job, int step, const struct thread_slice *slice)
 {
@@ -35,10 +17,11 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
         job_infer_owner(job, slice->uid, program_is_launcher(exe) ? 0 : slice->row.cpu_s);
     bool stranger = !job_is_located(job) && run->uid > 0 && slice->uid != run->uid;
     if (!stranger || slice->uid == 0)
-        programs_add(&job->programs, exe, slice->row.cpu_s * (stranger ? ROOT_NAME_WEIGHT : 1));
+        programs_add(&job->tasks.programs, exe,
+                     slice->row.cpu_s * (stranger ? ROOT_NAME_WEIGHT : 1));
     if (step >= 0 && job->steps[step].programs)
         programs_add(job->steps[step].programs, exe, slice->row.cpu_s);
-    job->threads_changed = job->rows_added = true;
+    job->tasks.unsummarized = job->tasks.unsorted = true;
     run->wait_s = add_measured(run->wait_s, slice->row.wait_s);
     /* Neither a launcher that only waits nor, on a job's CPUs, another user is part of its layout.
      */
@@ -55,12 +38,12 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
 
 void threads_merge(struct job *job)
 {
-    if (job->rows_added)
+    if (job->tasks.unsorted)
         thread_stats_merge(job->run);
-    job->rows_added = false;
+    job->tasks.unsorted = false;
 }
 
-static void add_record(struct jobs *jobs, const struct job *sole,
+static void add_record(struct job_table *table, const struct job *sole,
                        const struct exact_thread_record *record)
 {
     const struct exact_thread *thread = &record->thread;
@@ -73,33 +56,40 @@ static void add_record(struct jobs *jobs, const struct job *sole,
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
     double peak_bytes = (double)thread->peak_pages * (double)sysconf(_SC_PAGESIZE);
 
-    const struct owner *owner = owners_resolve(jobs, record->key.owner);
+    const struct owner *owner = owners_resolve(table, record->key.owner);
     for (size_t i = 0; i < owner->count; i++) {
         struct job *job = owner->jobs[i].job;
         threads_add(job, owner->jobs[i].step, &slice);
+        job->tasks.last_active_ns = MAX(job->tasks.last_active_ns, (int64_t)thread->last_ns);
         if (peak_bytes > 0)
             job->run->peak_memory_bytes = fmax(job->run->peak_memory_bytes, peak_bytes);
     }
     if (owner->count && job_is_system(owner->jobs[0].job))
         return;
-    for (size_t i = 0; i < jobs->n_open; i++) {
-        struct job *job = jobs->open[i];
-        if (!job->ended_ns && job_is_system(job) && !job_is_located(job) &&
+    for (size_t i = 0; i < table->count; i++) {
+        struct job *job = table->jobs[i];
+        if (job_is_open(job) && job_is_system(job) && !job_is_located(job) &&
             (job->bound ? cpus_has(&job->cpus, slice.row.cpu) : job == sole))
             threads_add(job, -1, &slice);
     }
 }
 
-void threads_drain(struct jobs *jobs)
+void threads_drain_once(struct job_table *table)
 {
-    if (!jobs->sampler->exact)
+    if (table->drained_ns != table->sampler->now_ns)
+        threads_drain(table);
+}
+
+void threads_drain(struct job_table *table)
+{
+    if (!table->sampler->exact)
         return;
-    jobs->drained_ns = jobs->sampler->now_ns;
+    table->drained_ns = table->sampler->now_ns;
     AUTO_FREE struct exact_thread_record *records = NULL;
-    size_t count = exact_take_threads(jobs->sampler->exact, &records);
-    const struct job *sole = jobs_sole(jobs);
-    for (size_t i = 0; jobs->n_open && i < count; i++)
-        add_record(jobs, sole, &records[i]);
-    for (size_t i = 0; i < jobs->n_open; i++)
-        threads_merge(jobs->open[i]);
+    size_t count = exact_take_threads(table->sampler->exact, &records);
+    const struct job *sole = job_table_sole(table);
+    for (size_t i = 0; table->count && i < count; i++)
+        add_record(table, sole, &records[i]);
+    for (size_t i = 0; i < table->count; i++)
+        threads_merge(table->jobs[i]);
 }

@@ -4,7 +4,10 @@
 #include "daemon/jobs/job_table.h"
 
 /* Takes what the BPF program has recorded, if there is one. */
-void threads_drain(struct jobs *jobs);
+void threads_drain(struct job_table *table);
+
+/* The same, unless that was done since the last sample. */
+void threads_drain_once(struct job_table *table);
 
 struct thread_slice {
     struct run_thread row;
@@ -15,6 +18,3 @@ struct thread_slice {
 /* One thread's time on one CPU; `step` may be -1. Call threads_merge() after the last. */
 void threads_add(struct job *job, int step, const struct thread_slice *slice);
 void threads_merge(struct job *job);
-
-/* Notes that a task of that uid ran in the job, which tells its owner where no hook has. */
-void job_infer_owner(struct job *job, int64_t uid, double cpu_s);

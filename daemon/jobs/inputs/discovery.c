@@ -4,13 +4,15 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
-#include "daemon/jobs/attribution/owners.h"
-#include "daemon/jobs/inputs/cgroups.h"
+#include "daemon/log.h"
 #include "daemon/users.h"
+#include "lib/accounting/cgroup_pattern.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
 #define DEPTH_LIMIT 12
+/* The most reads of inotify's queue for one sample. A flood must not keep the timer waiting. */
+#define READ_LIMIT 16
 
 DEFINE_AUTO(DIR *, closedir)
 
@@ -29,16 +31,55 @@ struct watch {
 };
 
 struct discovery {
-    struct jobs *jobs;
+    struct lifecycle *lifecycle;
+    const struct config *config;
     int fd;
     sd_event_source *source;
     struct watch *watches;
     size_t n_watches;
     uid_t *owners;
     size_t n_owners;
-    enum sighting sighting; /* of the folders that are found now */
+    bool scanning;      /* the folders that are found now are not new */
+    int64_t drained_ns; /* when inotify's queue was last seen empty */
     struct source_status status;
 };
+
+/* An event with the text that it points to. */
+struct sent_event {
+    struct lifecycle_event event;
+    char *id, *path, *step;
+};
+
+static void free_event(struct lifecycle_event *event)
+{
+    struct sent_event *sent = (struct sent_event *)event;
+    free(sent->id);
+    free(sent->path);
+    free(sent->step);
+    free(sent);
+}
+
+/* `match` is NULL for a removal. */
+static void send_event(struct discovery *discovery, enum event_kind kind,
+                       const struct job_match *match, const char *path, const char *step)
+{
+    struct sent_event *sent = xcalloc(1, sizeof(*sent));
+    sent->id = match ? xstrdup(match->id) : NULL;
+    sent->path = xstrdup(path);
+    sent->step = xstrdup(step);
+    sent->event.kind = kind;
+    sent->event.cgroup = (struct cgroup_event){sent->id, match ? match->uid : -1, sent->path,
+                                               sent->step, discovery->drained_ns};
+    sent->event.done = free_event;
+    lifecycle_send(discovery->lifecycle, &sent->event);
+}
+
+static void send_present(struct discovery *discovery, const struct job_match *match,
+                         const char *path, const char *step)
+{
+    send_event(discovery, discovery->scanning ? EVENT_CGROUP_FOUND : EVENT_CGROUP_MADE, match, path,
+               step);
+}
 
 static struct watch *find_watch(const struct discovery *discovery, int descriptor, const char *path)
 {
@@ -60,9 +101,10 @@ static void drop_watch(struct discovery *discovery, struct watch *watch)
 
 static bool add_watch(struct discovery *discovery, const char *path, enum role role, int depth)
 {
-    int descriptor = inotify_add_watch(discovery->fd, path,
-                                       IN_CREATE | IN_DELETE | IN_ONLYDIR | IN_DONT_FOLLOW |
-                                           IN_MASK_ADD | (role == WATCH_JOB ? IN_MODIFY : 0));
+    int descriptor =
+        inotify_add_watch(discovery->fd, path,
+                          IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR | IN_DONT_FOLLOW |
+                              IN_MASK_ADD | (role == WATCH_JOB ? IN_MODIFY : 0));
     if (descriptor < 0) {
         if (errno == ENOSPC)
             source_off(&discovery->status, "Raise the sysctl fs.inotify.max_user_watches.",
@@ -111,7 +153,7 @@ static bool has_trusted_ancestors(const struct discovery *discovery, const char 
 
 static bool match_job(const struct discovery *discovery, const char *path, struct job_match *match)
 {
-    const struct listing *own = &discovery->jobs->config->job_patterns;
+    const struct listing *own = &discovery->config->job_patterns;
     for (size_t i = 0; i < own->count; i++)
         if (pattern_match(own->names[i], path, match))
             return true;
@@ -128,8 +170,9 @@ static void on_folder(struct discovery *discovery, const char *parent, enum role
 {
     struct job_match match;
     AUTO_FREE char *path = xasprintf("%s/%s", parent, name);
-    if (role == WATCH_JOB && match_job(discovery, parent, &match))
-        cgroups_seen(discovery->jobs, &match, parent, name, discovery->sighting);
+    const char *step = text_after(name, "step_");
+    if (role == WATCH_JOB && step && match_job(discovery, parent, &match))
+        send_present(discovery, &match, parent, step);
     else if (role == WATCH_SEARCH && depth < DEPTH_LIMIT)
         consider(discovery, path, depth + 1);
 }
@@ -145,16 +188,13 @@ static void consider(struct discovery *discovery, const char *path, int depth)
         return;
     if (!add_watch(discovery, path, role, depth)) {
         if (job && errno == ENOENT)
-            cgroups_missed(discovery->jobs, &match);
+            send_present(discovery, &match, path, NULL);
         return;
     }
-    if (!discovery->jobs->scheduler_has_cgroups &&
-        (job || pattern_is_scheduler_root(basename(path)))) {
-        discovery->jobs->scheduler_has_cgroups = true;
-        owners_reset(discovery->jobs);
-    }
+    if (job || pattern_is_scheduler_root(basename(path)))
+        lifecycle_expect_cgroups(discovery->lifecycle);
     if (job)
-        cgroups_seen(discovery->jobs, &match, path, NULL, discovery->sighting);
+        send_present(discovery, &match, path, NULL);
     AUTO(closedir) DIR *folder = opendir(path);
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (entry->d_type == DT_DIR && !streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
@@ -167,11 +207,26 @@ static bool tells_of_tasks(const char *file)
            streq(file, "cpuset.cpus");
 }
 
+/* A renamed folder keeps its watches, and those of the folders in it. */
+static void on_gone(struct discovery *discovery, const char *path)
+{
+    for (size_t i = discovery->n_watches; i-- > 0;) {
+        const char *rest = text_after(discovery->watches[i].path, path);
+        if (rest && (!*rest || *rest == '/'))
+            drop_watch(discovery, &discovery->watches[i]);
+    }
+    send_event(discovery, EVENT_CGROUP_REMOVED, NULL, path, NULL);
+}
+
 static void on_change(struct discovery *discovery, const struct inotify_event *change)
 {
     struct watch *watch = find_watch(discovery, change->wd, NULL);
-    if (change->mask & IN_Q_OVERFLOW)
-        discovery_scan(discovery);
+    if (change->mask & IN_Q_OVERFLOW) {
+        log_line(
+            "cgroups changed faster than they could be followed, so short jobs may be missing");
+        discovery_scan(discovery, discovery->config);
+        return;
+    }
     if (!watch)
         return;
     if (change->mask & IN_IGNORED) {
@@ -181,30 +236,40 @@ static void on_change(struct discovery *discovery, const struct inotify_event *c
     struct job_match match;
     /* Handling it may move the watches. */
     AUTO_FREE char *parent = xstrdup(watch->path);
-    if (change->mask == (IN_CREATE | IN_ISDIR)) {
+    if (change->mask & IN_ISDIR && change->mask & (IN_CREATE | IN_MOVED_TO)) {
         on_folder(discovery, parent, watch->role, watch->depth, change->name);
-    } else if (change->mask == (IN_DELETE | IN_ISDIR)) {
+    } else if (change->mask & IN_ISDIR && change->mask & (IN_DELETE | IN_MOVED_FROM)) {
         AUTO_FREE char *path = xasprintf("%s/%s", parent, change->name);
-        if ((watch = find_watch(discovery, -1, path)))
-            drop_watch(discovery, watch);
-        cgroups_removed(discovery->jobs, path);
+        on_gone(discovery, path);
     } else if ((change->mask & IN_MODIFY) && change->len && tells_of_tasks(change->name) &&
                match_job(discovery, parent, &match)) {
-        cgroups_seen(discovery->jobs, &match, parent, NULL, SIGHTING_USED);
+        send_event(discovery, EVENT_CGROUP_CHANGED, &match, parent, NULL);
     }
+}
+
+static int64_t now_ns(const struct discovery *discovery)
+{
+    struct host *host = lifecycle_jobs(discovery->lifecycle)->sampler->host;
+    return host->monotonic_ns(host);
 }
 
 void discovery_catch_up(struct discovery *discovery)
 {
     _Alignas(struct inotify_event) char buffer[16384];
-    ssize_t length = read(discovery->fd, buffer, sizeof(buffer));
-    for (ssize_t at = 0; at < length;) {
-        const struct inotify_event *change = (const void *)(buffer + at);
-        on_change(discovery, change);
-        at += (ssize_t)sizeof(*change) + change->len;
+    for (int reads = 0; reads < READ_LIMIT; reads++) {
+        int64_t before_ns = now_ns(discovery);
+        ssize_t length = read(discovery->fd, buffer, sizeof(buffer));
+        for (ssize_t at = 0; at < length;) {
+            const struct inotify_event *change = (const void *)(buffer + at);
+            on_change(discovery, change);
+            at += (ssize_t)sizeof(*change) + change->len;
+        }
+        if (length < (ssize_t)(sizeof(buffer) - sizeof(struct inotify_event) - NAME_MAX - 1)) {
+            discovery->drained_ns = before_ns;
+            break;
+        }
     }
-    if (length > 0)
-        cgroups_settle(discovery->jobs);
+    lifecycle_dispatch(discovery->lifecycle);
 }
 
 static int on_readable(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
@@ -216,7 +281,7 @@ static int on_readable(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 
 static void find_owners(struct discovery *discovery)
 {
-    AUTO_FREE char *names = xstrdup(discovery->jobs->config->cgroup_owners);
+    AUTO_FREE char *names = xstrdup(discovery->config->cgroup_owners);
     discovery->n_owners = 0;
     *APPEND(discovery->owners, discovery->n_owners) = 0;
     *APPEND(discovery->owners, discovery->n_owners) = geteuid();
@@ -227,9 +292,10 @@ static void find_owners(struct discovery *discovery)
     }
 }
 
-void discovery_scan(struct discovery *discovery)
+void discovery_scan(struct discovery *discovery, const struct config *config)
 {
-    const char *configured = discovery->jobs->config->cgroup_root;
+    discovery->config = config;
+    const char *configured = discovery->config->cgroup_root;
     AUTO_LISTING struct listing roots = {0};
     char *root = configured ? realpath(configured, NULL) : NULL;
     if (root)
@@ -249,13 +315,13 @@ void discovery_scan(struct discovery *discovery)
     find_owners(discovery);
     for (size_t i = 0; i < discovery->n_watches; i++)
         discovery->watches[i].role = WATCH_PARENT;
-    cgroups_check(discovery->jobs);
-    cgroups_settle(discovery->jobs);
-    discovery->sighting = SIGHTING_OLD;
+    lifecycle_dispatch(discovery->lifecycle);
+    lifecycle_check_cgroups(discovery->lifecycle, discovery->drained_ns);
+    discovery->scanning = true;
     for (size_t i = 0; i < roots.count; i++)
         consider(discovery, roots.names[i], 0);
-    discovery->sighting = SIGHTING_NEW;
-    cgroups_settle(discovery->jobs);
+    discovery->scanning = false;
+    lifecycle_dispatch(discovery->lifecycle);
 }
 
 void discovery_watch(struct discovery *discovery, const char *cgroup)
@@ -264,10 +330,10 @@ void discovery_watch(struct discovery *discovery, const char *cgroup)
     add_watch(discovery, parent, WATCH_PARENT, 0);
 }
 
-struct discovery *discovery_new(sd_event *event, struct jobs *jobs)
+struct discovery *discovery_new(sd_event *event, struct lifecycle *lifecycle)
 {
     struct discovery *discovery = xcalloc(1, sizeof(*discovery));
-    discovery->jobs = jobs;
+    discovery->lifecycle = lifecycle;
     discovery->status.name = "cgroups";
     discovery->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     /* Before the tick, or a new job's first moments would be charged to nobody. */

@@ -1,12 +1,12 @@
-/* Runs as hooks and clients start and end them. */
+/* Starts and ends from hooks and clients, on their way to the lifecycle. */
 #pragma once
 
-#include "daemon/caller.h"
-#include "daemon/jobs/job_table.h"
+#include "collectors/host.h"
+#include "daemon/jobs/lifecycle/events.h"
 
-#define USER_JOB_LIMIT 64
+/* Looks up the cgroup and the process that the event's fields name, and checks the caller's right
+ * to all that they claim. Fails with -EINVAL or -EPERM. For any thread. */
+int hook_event_check(struct hook_event *hook, const struct host *host, struct error *error);
 
-/* Checks the caller's right to all that the event claims, and only then applies it. Gives the
- * run's key; jobs->ticket then covers it. */
-int hooks_apply(struct jobs *jobs, const struct caller *caller, const struct job_event *event,
-                int64_t *key, struct error *error);
+/* After a check, whatever its result. */
+void hook_event_release(struct hook_event *hook);

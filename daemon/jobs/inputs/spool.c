@@ -10,23 +10,33 @@
 
 #define RECORD_LIMIT (128 << 10)
 
+/* So many events are replayed at once, and stored before the next: the writer's queue is bounded.
+ */
+#define BATCH_SIZE 512
+#define POLL_US (10 * 1000)
+#define RETRY_US US_PER_S
+
 struct spool {
-    struct jobs *jobs;
+    struct lifecycle *lifecycle;
+    struct writer *writer;
     int folder, inotify;
-    sd_event_source *source, *cleanup;
-    struct listing replayed; /* in version order */
+    sd_event_source *arrivals, *poll;
+    json_t *sent;           /* as its keys, the names of the files whose events were sent */
+    struct listing applied; /* those of them that can go once `ticket` is committed */
     uint64_t ticket;
+    size_t waiting; /* events that the lifecycle has yet to apply */
+    bool behind;    /* there are files that were not sent */
 };
 
-static char *spool_path(const struct http_options *options)
+static char *spool_path(const char *socket)
 {
-    return xasprintf("%s.spool", options->socket);
+    return xasprintf("%s.spool", socket);
 }
 
 int spool_prepare(const struct http_options *options, const struct identity *owner,
                   struct error *error)
 {
-    AUTO_FREE char *path = spool_path(options);
+    AUTO_FREE char *path = spool_path(options->socket);
     int64_t admins = options->admin_group ? group_gid(options->admin_group) : -1;
     struct stat status;
     mkdir(path, 0700);
@@ -44,117 +54,128 @@ int spool_prepare(const struct http_options *options, const struct identity *own
 }
 
 struct spooled {
-    json_t *record;
-    struct job_event event;
+    struct lifecycle_event event;
+    struct spool *spool;
+    char *name;
+    json_t *record; /* has the event's text */
 };
 
-static void drop(const char *name, const struct error *error)
+static void poll_in(struct spool *spool, uint64_t delay_us)
 {
-    log_printf("the spooled event %s was dropped: %s", name, error->text);
+    sd_event_source_set_time_relative(spool->poll, delay_us);
+    sd_event_source_set_enabled(spool->poll, SD_EVENT_ONESHOT);
 }
 
-static bool load_file(const struct spool *spool, const char *name, struct spooled *spooled)
+static void on_done(struct lifecycle_event *event)
 {
-    AUTO_BUF struct buf text = {0};
-    struct error error;
-    int result = file_load(spool->folder, name, RECORD_LIMIT, &text, &error);
-    spooled->record = json_loadb(buf_text(&text), text.length, 0, NULL);
-    if (result == 0 && job_event_parse_spooled(spooled->record, &spooled->event, &error) == 0)
-        return true;
-    drop(name, &error);
+    AUTO_FREE struct spooled *spooled = (struct spooled *)event;
+    struct spool *spool = spooled->spool;
+    /* An epilog may come alone. */
+    if (event->result < 0 && event->result != -ENOENT)
+        log_printf("the spooled event %s was dropped: %s", spooled->name, event->error.text);
+    *APPEND(spool->applied.names, spool->applied.count) = spooled->name;
+    spool->ticket = MAX(spool->ticket, event->ticket);
+    spool->waiting--;
+    hook_event_release(&event->hook);
     json_decref(spooled->record);
-    return false;
+    poll_in(spool, POLL_US);
 }
 
-/* One sample comes before them all. A job that has ended meanwhile is left out of it, unless BPF
- * can tell its own work from what came after. */
-static void replay(struct spool *spool, struct spooled *events, size_t count)
+static void send_file(struct spool *spool, const char *name)
 {
-    struct jobs *jobs = spool->jobs;
-    for (const struct spooled *each = events; each < events + count; each++) {
-        struct job *job = jobs_find(jobs, SCOPE_SYSTEM, each->event.id);
-        if (job && each->event.is_end && each->event.time_us >= job->run->start_us)
-            job->leaving = true;
-    }
-    jobs_sample(jobs, SAMPLE_METERED, 0);
-    jobs->replaying = true;
-    for (const struct spooled *each = events; each < events + count; each++) {
-        struct error error;
-        int64_t key;
-        int result = hooks_apply(jobs, &(struct caller){.admin = true}, &each->event, &key, &error);
-        /* An Epilog may come alone. */
-        if (result < 0 && result != -ENOENT)
-            drop(each->event.id, &error);
-        json_decref(each->record);
-    }
-    jobs->replaying = false;
-    spool->ticket = jobs->ticket;
+    struct spooled *spooled = xcalloc(1, sizeof(*spooled));
+    *spooled = (struct spooled){
+        {EVENT_HOOK, .hook.caller.admin = true, .done = on_done}, spool, xstrdup(name)};
+    struct lifecycle_event *event = &spooled->event;
+    const struct host *host = lifecycle_jobs(spool->lifecycle)->sampler->host;
+    AUTO_BUF struct buf text = {0};
+    int result = file_load(spool->folder, name, RECORD_LIMIT, &text, &event->error);
+    spooled->record = json_loadb(buf_text(&text), text.length, 0, NULL);
+    if (result == 0)
+        result = job_event_parse_spooled(spooled->record, &event->hook.fields, &event->error);
+    if (result == 0)
+        result = hook_event_check(&event->hook, host, &event->error);
+    json_object_set_nocheck(spool->sent, name, json_true());
+    spool->waiting++;
+    event->result = result;
+    if (result < 0)
+        on_done(event);
+    else
+        lifecycle_send(spool->lifecycle, event);
 }
 
-static int compare_names(const void *a, const void *b)
+static void replay(struct spool *spool)
 {
-    return strverscmp(*(char *const *)a, *(char *const *)b);
-}
-
-static void spool_replay(struct spool *spool)
-{
-    struct jobs *jobs = spool->jobs;
-    struct listing *replayed = &spool->replayed;
-    if (writer_committed(jobs->writer) >= spool->ticket) {
-        size_t kept = 0;
-        for (size_t i = 0; i < replayed->count; i++)
-            if (unlinkat(spool->folder, replayed->names[i], 0) == 0 || errno == ENOENT)
-                free(replayed->names[i]);
-            else
-                replayed->names[kept++] = replayed->names[i];
-        replayed->count = kept;
-    }
-    struct listing files = {0};
+    AUTO_LISTING struct listing files = {0};
     file_list(spool->folder, &files, ".");
-    AUTO_FREE struct spooled *events = xcalloc(files.count, sizeof(*events));
     size_t count = 0;
     for (size_t i = 0; i < files.count; i++)
-        if (!replayed->count || !bsearch(&files.names[i], replayed->names, replayed->count,
-                                         sizeof(char *), compare_names))
-            count += load_file(spool, files.names[i], &events[count]);
-    if (count)
-        replay(spool, events, count);
-    listing_release(replayed);
-    *replayed = files;
-    if (files.count) {
-        sd_event_source_set_time_relative(spool->cleanup, US_PER_S);
-        sd_event_source_set_enabled(spool->cleanup, SD_EVENT_ONESHOT);
-    }
+        if (!json_object_get(spool->sent, files.names[i]) && count++ < BATCH_SIZE)
+            send_file(spool, files.names[i]);
+    spool->behind = count > BATCH_SIZE;
+    lifecycle_dispatch(spool->lifecycle);
 }
 
-static int on_cleanup(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
+/* A file that cannot be removed stays in `sent`, and so is not replayed until the next start. */
+static void remove_stored(struct spool *spool)
 {
-    spool_replay(context);
+    if (writer_committed(spool->writer) < spool->ticket)
+        return;
+    for (size_t i = 0; i < spool->applied.count; i++)
+        if (unlinkat(spool->folder, spool->applied.names[i], 0) == 0 || errno == ENOENT)
+            json_object_del(spool->sent, spool->applied.names[i]);
+    listing_release(&spool->applied);
+}
+
+static int on_poll(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
+{
+    struct spool *spool = context;
+    remove_stored(spool);
+    /* While the disk fails the files stay, so a run that the writer has to drop is not lost. */
+    struct writer_status status;
+    writer_status(spool->writer, &status);
+    bool failing = status.failing;
+    if (spool->applied.count)
+        poll_in(spool, failing ? RETRY_US : POLL_US);
+    if (spool->behind && !spool->waiting && (!spool->applied.count || failing))
+        replay(spool);
     return 0;
 }
 
-static int on_arrival(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+bool spool_catch_up(struct spool *spool)
 {
     char discarded[4096];
-    if (read(fd, discarded, sizeof(discarded)) > 0)
-        spool_replay(context);
+    bool arrived = false;
+    while (read(spool->inotify, discarded, sizeof(discarded)) > 0)
+        arrived = true;
+    if (arrived && !spool->behind)
+        replay(spool);
+    return !spool->behind;
+}
+
+static int on_arrival(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                      void *context)
+{
+    spool_catch_up(context);
     return 0;
 }
 
-struct spool *spool_open(sd_event *event, struct jobs *jobs)
+struct spool *spool_open(sd_event *event, const char *socket, struct lifecycle *lifecycle,
+                         struct writer *writer)
 {
-    AUTO_FREE char *path = spool_path(&jobs->config->http);
+    AUTO_FREE char *path = spool_path(socket);
     struct spool *spool = xcalloc(1, sizeof(*spool));
-    spool->jobs = jobs;
+    *spool = (struct spool){lifecycle, writer, .sent = json_object()};
     spool->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     spool->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    /* After a stall these come before cgroups' events, since they have their true times. */
     if (inotify_add_watch(spool->inotify, path, IN_MOVED_TO) < 0 ||
-        sd_event_add_io(event, &spool->source, spool->inotify, EPOLLIN, on_arrival, spool) < 0)
+        sd_event_add_io(event, &spool->arrivals, spool->inotify, EPOLLIN, on_arrival, spool) < 0)
         log_printf("cannot watch the spool %s, so it is read only now: %m", path);
     else
-        sd_event_source_set_priority(spool->source, SD_EVENT_PRIORITY_IMPORTANT);
-    sd_event_add_time(event, &spool->cleanup, CLOCK_MONOTONIC, 0, 0, on_cleanup, spool);
-    spool_replay(spool);
+        sd_event_source_set_priority(spool->arrivals, SD_EVENT_PRIORITY_IMPORTANT - 1);
+    sd_event_add_time(event, &spool->poll, CLOCK_MONOTONIC, 0, POLL_US, on_poll, spool);
+    replay(spool);
     return spool;
 }
 
@@ -162,10 +183,12 @@ void spool_close(struct spool *spool)
 {
     if (!spool)
         return;
-    sd_event_source_disable_unref(spool->source);
-    sd_event_source_disable_unref(spool->cleanup);
+    remove_stored(spool);
+    sd_event_source_disable_unref(spool->arrivals);
+    sd_event_source_disable_unref(spool->poll);
     close_fd(&spool->folder);
     close_fd(&spool->inotify);
-    listing_release(&spool->replayed);
+    json_decref(spool->sent);
+    listing_release(&spool->applied);
     free(spool);
 }

@@ -1,0 +1,170 @@
+#include "daemon/jobs/job_cgroups.h"
+
+#include "collectors/tasks.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
+
+int job_find_cgroup(const struct job *job, const char *path)
+{
+    for (size_t i = 0; i < job->n_cgroups; i++)
+        if (streq(job->cgroups[i].path, path))
+            return (int)i;
+    return -1;
+}
+
+bool job_has_cgroup(const struct job *job, const struct cgroup *cgroup)
+{
+    for (size_t i = 0; i < job->n_cgroups; i++)
+        if (job->cgroups[i].inode == cgroup->inode && streq(job->cgroups[i].path, cgroup->path))
+            return true;
+    return false;
+}
+
+void job_drop_cgroup(struct job *job, size_t index)
+{
+    free(job->cgroups[index].path);
+    job->cgroups[index] = job->cgroups[--job->n_cgroups];
+    job->cpu_time.last_ns = NAN;
+}
+
+bool job_cgroups_have_tasks(const struct job *job, int except)
+{
+    for (size_t i = 0; i < job->n_cgroups; i++)
+        if ((int)i != except && cgroup_has_tasks(job->cgroups[i].path))
+            return true;
+    return false;
+}
+
+void job_read_cgroups(struct job *job, const struct cpus *online)
+{
+    struct run *run = job->run;
+    if (job->n_cgroups && !job->bound && run->cpu_count >= cpus_count(online))
+        job_set_cpus(job, online, true, BASIS_KERNEL);
+    for (size_t i = 0; i < job->n_cgroups; i++) {
+        const struct cgroup *cgroup = &job->cgroups[i];
+        bool any = cgroup->hierarchy <= HIERARCHY_UNIFIED;
+        struct cpus cpus;
+        /* A cpuset of the whole node is what a job has when nobody restricted it. */
+        if ((any || cgroup->hierarchy == HIERARCHY_CPUSET) && cgroup_cpuset(cgroup->path, &cpus) &&
+            !cpus_within(online, &cpus))
+            job_set_cpus(job, &cpus, true, BASIS_KERNEL);
+        if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
+            run->peak_memory_bytes = fmax(run->peak_memory_bytes, cgroup_peak_bytes(cgroup->path));
+        if (any || cgroup->hierarchy == HIERARCHY_CPU) {
+            double throttled_s = cgroup_throttled_ns(cgroup->path) / NS_PER_S;
+            run->throttled_s = fmax(run->throttled_s, throttled_s - job->throttled_before_s);
+        }
+    }
+}
+
+double job_cpu_ns(const struct job *job, int proc_fd)
+{
+    for (size_t i = 0; i < job->n_cgroups; i++) {
+        enum hierarchy hierarchy = job->cgroups[i].hierarchy;
+        double cpu_ns = hierarchy <= HIERARCHY_UNIFIED || hierarchy == HIERARCHY_CPUACCT
+                            ? cgroup_cpu_ns(job->cgroups[i].path)
+                            : NAN;
+        if (!isnan(cpu_ns))
+            return cpu_ns;
+    }
+    /* For CPUs that are the job's alone, /proc/stat says the same at less cost. */
+    if (job->bound && job->n_cgroups)
+        return NAN;
+    AUTO_PIDS struct pids pids = {0};
+    if (job->n_cgroups)
+        cgroup_add_pids(job->cgroups[0].path, &pids);
+    else if (job_process_exists(job, proc_fd))
+        process_add_tree(proc_fd, job->pid, &pids);
+    return processes_cpu_ns(proc_fd, &pids);
+}
+
+int run_find_step(const struct run *run, const char *name)
+{
+    for (size_t i = run->n_steps; i-- > 0;)
+        if (streq(run->steps[i].name, name))
+            return (int)i;
+    return -1;
+}
+
+static struct job_step *open_step(struct job *job, const char *name, int64_t now_us)
+{
+    struct run *run = job->run;
+    int index = run_find_step(run, name);
+    if (index < 0 && run->n_steps >= STEP_LIMIT) {
+        job_note_limit(job, LIMIT_STEPS);
+        return NULL;
+    }
+    if (index < 0) {
+        size_t count = run->n_steps;
+        index = (int)count;
+        (void)APPEND(job->steps, count);
+        *APPEND(run->steps, run->n_steps) =
+            (struct run_step){.name = text_repair_utf8(xstrdup(name)),
+                              .start_us = now_us,
+                              .cpu_s = NAN,
+                              .values = missing_figures(run->n_counters)};
+    }
+    struct job_step *step = &job->steps[index];
+    if (!step->programs)
+        step->programs = xcalloc(1, sizeof(struct programs));
+    step->removed = false;
+    run->steps[index].end_us = 0;
+    return step;
+}
+
+void job_add_step_folder(struct job *job, const char *name, const char *path, int64_t now_us)
+{
+    struct job_step *step = open_step(job, name, now_us);
+    struct cgroup cgroup;
+    if (!step || cgroup_open(path, &cgroup, NULL) < 0)
+        return;
+    free(cgroup.path);
+    size_t at = 0;
+    while (at < step->n_ids && step->ids[at].hierarchy != cgroup.hierarchy)
+        at++;
+    if (at == ARRAY_LEN(step->ids))
+        return;
+    step->ids[at] = (struct cgroup_id){cgroup.hierarchy, cgroup.inode};
+    step->n_folders += at == step->n_ids;
+    step->n_ids = MAX(step->n_ids, at + 1);
+}
+
+bool job_remove_step_folder(struct job *job, const char *name)
+{
+    int index = run_find_step(job->run, name);
+    if (index < 0 || (job->steps[index].n_folders && --job->steps[index].n_folders))
+        return false;
+    job->steps[index].removed = true;
+    return true;
+}
+
+void job_name_steps(struct job *job)
+{
+    for (size_t i = 0; i < job->run->n_steps; i++) {
+        const struct programs *programs = job->steps[i].programs;
+        const struct program *top = programs ? programs_top(programs) : NULL;
+        if (top)
+            replace_string(&job->run->steps[i].app, top->name);
+    }
+}
+
+void job_close_steps(struct job *job, bool all, int64_t now_us)
+{
+    job_name_steps(job);
+    for (size_t i = 0; i < job->run->n_steps; i++) {
+        struct job_step *step = &job->steps[i];
+        if (!all && !step->removed)
+            continue;
+        free(step->programs);
+        *step = (struct job_step){.totals = step->totals};
+        if (!job->run->steps[i].end_us)
+            job->run->steps[i].end_us = now_us;
+    }
+}
+
+bool job_may_resume(const struct job *job)
+{
+    const struct run *run = job->run;
+    return run->state == RUN_FINISHED && run->n_steps && run_find_step(run, "batch") < 0 &&
+           !job->earlier_boot && !job->had_end_hook;
+}

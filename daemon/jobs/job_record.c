@@ -1,0 +1,170 @@
+#include "daemon/jobs/job_record.h"
+
+#include "daemon/jobs/job_cgroups.h"
+#include "lib/accounting/account_to_run.h"
+#include "lib/analysis/placement.h"
+#include "lib/util/alloc.h"
+
+#define NOT_CHARGED (LIMIT_CONTESTED | LIMIT_NO_CGROUP)
+
+static const struct {
+    enum job_limit limit;
+    const char *text;
+} limit_texts[] = {
+    {LIMIT_NO_CGROUP, "the job has had no cgroup, and so no task, on this node"},
+    {LIMIT_CONTESTED, "the job has no cgroup, process or CPU list, and the node was not its own"},
+    {LIMIT_UNSEEN, "its cgroup came and went before the daemon could look at it"},
+    {LIMIT_MISSED_CGROUP, "a cgroup of the job came and went before the daemon could look at it"},
+    {LIMIT_END_UNKNOWN, "the daemon was held up when the job ended, so it may have ended earlier"},
+    {LIMIT_TASKS, "there were too many processes to follow, so some may be left out"},
+    {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
+    {LIMIT_PAUSED, "counting was paused for some of the run"},
+};
+
+void job_open_account(struct job *job, struct sampler *sampler)
+{
+    run_add_counters(job->run, &sampler->ledger->layout);
+    job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
+    job->opened_ns = sampler->now_ns;
+}
+
+/* Processes and threads that ran one after another are not ranks, so both are capped at the most
+ * that were seen at once. */
+static void summarize_threads(struct job *job)
+{
+    struct run *run = job->run;
+    struct job_tasks *tasks = &job->tasks;
+    if (!tasks->unsummarized)
+        return;
+    tasks->unsummarized = false;
+    const struct program *top = programs_top(&tasks->programs);
+    if (top && job->basis.app == BASIS_OBSERVED)
+        replace_string(&run->app, top->name);
+    job_name_steps(job);
+
+    struct busy_count busy = thread_stats_count_busy(run);
+    if (busy.processes && job->basis.ranks == BASIS_OBSERVED)
+        run->ranks = MAX(MIN(busy.processes, tasks->most_processes), 1);
+    if (busy.threads && job->basis.threads == BASIS_OBSERVED)
+        run->threads = tasks->most_threads ? MIN(busy.threads, tasks->most_threads) : busy.threads;
+}
+
+void run_add_reason(struct run *run, const char *clause)
+{
+    AUTO_FREE char *before = run->reason;
+    if (before && strstr(before, clause))
+        run->reason = TAKE(before);
+    else
+        run->reason = before ? xasprintf("%s; %s", before, clause) : xstrdup(clause);
+}
+
+static void explain_limits(struct run *run, unsigned limits)
+{
+    for (size_t i = 0; i < ARRAY_LEN(limit_texts); i++)
+        if (limits & limit_texts[i].limit)
+            run_add_reason(run, limit_texts[i].text);
+}
+
+void job_amend_limit(struct job *job, enum job_limit limit)
+{
+    job_note_limit(job, limit);
+    explain_limits(job->run, limit);
+}
+
+static void explain(struct run *run, const struct job *job, const struct sampler *sampler)
+{
+    bool charged = !(job->limits & NOT_CHARGED);
+    free(TAKE(run->reason));
+    explain_limits(run, job->limits);
+    if (sampler->missing)
+        run_add_reason(run, sampler->missing);
+    if (!sampler->energy.meters->count)
+        run_add_reason(run, "energy: no meter can be read here (see coretally doctor)");
+    else if (!run->energy_method && charged)
+        run_add_reason(run, "energy: the meters gave no reading in this time");
+    else if (run->energy_method && fmax(run->metered_s[DOMAIN_PACKAGE],
+                                        run->metered_s[DOMAIN_NODE]) < 0.9 * run->measured_s - 2)
+        run_add_reason(run, "energy: the meters gave no reading for some of the run");
+    if (charged && !(run->measured_s >= 0.99 * run->runtime_s))
+        run_add_reason(run, "the daemon did not watch the whole run");
+    if (job_is_located(job) && run->attribution > ATTRIBUTION_EXACT) {
+        AUTO_FREE char *clause = xasprintf("attribution is not exact: %s",
+                                           sampler->exact ? "BPF did not follow this cgroup"
+                                                          : sampler->exact_status.text);
+        run_add_reason(run, clause);
+    }
+}
+
+static void add_account(struct run *run, const struct job *job, const struct sampler *sampler)
+{
+    int64_t end_ns = job->end_ns ? job->end_ns : sampler->now_ns;
+    int64_t runtime_ns = job->start_ns ? MAX(end_ns - job->start_ns, 0) : 0;
+    run_add_account(run, sampler->ledger, job->account, (double)runtime_ns / NS_PER_S);
+    for (size_t i = 0; i < run->n_steps; i++)
+        if (job->steps[i].totals)
+            run_add_step_totals(run, &run->steps[i], sampler->ledger, job->account,
+                                job->steps[i].totals);
+    if (job->gpus.mask) {
+        run->gpus = __builtin_popcount(job->gpus.mask);
+        run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
+    }
+    explain(run, job, sampler);
+    if (job->limits & LIMIT_UNSEEN)
+        run->runtime_s = NAN;
+}
+
+static void add_placement(struct run *run, const struct job *job, const struct sampler *sampler)
+{
+    bool allotted = job->basis.cpus >= BASIS_KERNEL || job->basis.cpu_count != BASIS_OBSERVED;
+    placement_summarize(run, sampler->topology, allotted);
+}
+
+struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
+                         bool placed)
+{
+    summarize_threads(job);
+    struct run *run = run_copy(job->run, placed ? parts | RUN_CPUS | RUN_THREADS : parts);
+    add_account(run, job, sampler);
+    if (placed)
+        add_placement(run, job, sampler);
+    run_drop_parts(run, RUN_ALL_PARTS & ~parts);
+    return run;
+}
+
+void job_close_account(struct job *job, const struct sampler *sampler)
+{
+    summarize_threads(job);
+    add_account(job->run, job, sampler);
+    add_placement(job->run, job, sampler);
+    for (size_t i = 0; i < job->run->n_steps; i++)
+        free(TAKE(job->steps[i].totals));
+    ledger_retire(TAKE(job->account));
+}
+
+void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
+{
+    struct run *run = job->run;
+    run_drop_parts(run, RUN_CPUS | RUN_THREADS);
+    run->parts = RUN_ALL_PARTS;
+    run->attribution = ATTRIBUTION_NONE;
+    run->energy_method = ENERGY_NONE;
+    run->cpu_s = run->wait_s = run->peak_memory_bytes = run->foreign_cpu_s = NAN;
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        run->energy_j[domain] = run->metered_s[domain] = NAN;
+    if (job->basis.app == BASIS_OBSERVED)
+        replace_string(&run->app, NULL);
+    run_clear_totals(run);
+    job->tasks.programs = (struct programs){0};
+    job->limits &= ~NOT_CHARGED;
+    job->scan.witness_ns = job->tasks.most_processes = job->tasks.most_threads = 0;
+
+    double watched_s = had_no_tasks ? (double)(sampler->now_ns - job->opened_ns) / NS_PER_S : 0;
+    run->runtime_s = run->measured_s = watched_s;
+    for (size_t i = 0; i < run->n_counters; i++)
+        run->counters[i] = (struct run_counter){run->counters[i].name, NAN, 0};
+    struct account *old = job->account;
+    job_open_account(job, sampler);
+    for (size_t event = 0; event < sampler->ledger->layout.n_events; event++)
+        job->account->events[event].covered_s = sampler->paused ? 0 : watched_s;
+    ledger_revoke(sampler->ledger, old);
+}

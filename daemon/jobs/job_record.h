@@ -1,0 +1,24 @@
+/* Brings a job's account and its threads' times into its run's record. */
+#pragma once
+
+#include "daemon/jobs/job.h"
+#include "daemon/sampling/sampler.h"
+
+/* Gives the job an account in that sampler's ledger, from its last sample on. */
+void job_open_account(struct job *job, struct sampler *sampler);
+
+/* Moves the account into the record, which is then whole. The job has no account afterwards. */
+void job_close_account(struct job *job, const struct sampler *sampler);
+
+/* A copy of the run as it stands, with those parts. With `placed`, its placement is worked out. */
+struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
+                         bool placed);
+
+/* Forgets all that it was charged with so far. Unless it `had_no_tasks`, that time is a gap. */
+void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks);
+
+/* Adds a clause to the reason of a run that has ended, unless it is there. */
+void run_add_reason(struct run *run, const char *clause);
+
+/* As job_note_limit(), for a job whose record is already whole. */
+void job_amend_limit(struct job *job, enum job_limit limit);
