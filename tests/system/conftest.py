@@ -51,3 +51,15 @@ def cgroups():
     yield make
     for each in made:
         each.remove()
+
+
+@pytest.fixture
+def root(folder):
+    """Plain folders stand for cgroups where no task has to be in them."""
+    (folder / "cgroups").mkdir()
+    return folder / "cgroups"
+
+
+@pytest.fixture
+def watcher(start_daemon, root):
+    return start_daemon("--cgroup-root", root, script={})

@@ -1,7 +1,6 @@
 """Runs as hooks and cgroups start and end them, across restarts and crashes."""
 import contextlib
 import http.client
-import json
 import os
 import pwd
 import random
@@ -15,37 +14,8 @@ import pytest
 from pytest import approx
 
 from harness import needs_root, wait_for
+from job_events import expect, make, remove, runs, spool
 from machine import load, need_exact, write_tree
-
-
-@pytest.fixture
-def root(folder):
-    """Plain folders stand for cgroups where no task has to be in them."""
-    (folder / "cgroups").mkdir()
-    return folder / "cgroups"
-
-
-@pytest.fixture
-def watcher(start_daemon, root):
-    return start_daemon("--cgroup-root", root, script={})
-
-
-def make(root, name):
-    (root / name).mkdir(parents=True)
-
-
-def remove(root, name):
-    for folder, _, _ in os.walk(root / name, topdown=False):
-        os.rmdir(folder)
-
-
-def runs(daemon):
-    return [(run["id"], run["run"], run["state"])
-            for run in reversed(daemon.get("/v1/jobs?limit=1000")["jobs"])]
-
-
-def expect(daemon, *expected):
-    wait_for(lambda: runs(daemon) == list(expected))
 
 
 @pytest.mark.parametrize("path, job", [
@@ -246,14 +216,6 @@ def test_a_job_from_before_a_reboot_is_lost(start_daemon):
         db.execute("UPDATE runs SET resume = json_set(resume, '$.boot', 'another')")
     db.close()
     assert runs(daemon.start()) == [("7", 1, "lost")]
-
-
-def spool(daemon, event, job, time_s, **body):
-    name = f"{round(time_s * 1e6)}-1.json"
-    record = {"event": event, "id": job, "time_us": round(time_s * 1e6), "body": body}
-    folder = daemon.folder / "sock.spool"
-    (folder / ".new").write_text(json.dumps(record))
-    (folder / ".new").rename(folder / name)
 
 
 def test_spooled_events_keep_their_times_and_count_once(start_daemon):
