@@ -234,6 +234,8 @@ static int open_connection(struct dbfile *file, bool check, struct error *error)
             db_script(db, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL", error);
     if (result == 0)
         result = db_migrate(db, error);
+    if (result == 0)
+        result = runs_recount(db, error);
     if (result == 0 && check && version > 0)
         result = check_at_start(file, error);
     if (result == 0)

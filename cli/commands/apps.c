@@ -2,6 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
 #include "cli/output/answer.h"
+#include "cli/output/coverage.h"
 #include "cli/output/print.h"
 #include "cli/output/report.h"
 
@@ -21,10 +22,10 @@ static void show_apps(json_t *answer)
         table_cell(&table, show_member(app, "runs").text);
         table_cell(&table, show_member(app, "running").text);
         table_cell(&table, show_duration(json_get_figure(app, "runtime_s")).text);
-        table_cell(&table, show_duration(json_get_figure(app, "cpu_s")).text);
+        add_cpu_time_cell(&table, app);
         table_cell(&table, show_percent(nested_figure(app, "metrics", "cpu_utilization")).text);
         table_cell(&table, show_fixed(nested_figure(app, "metrics", "ipc"), 2).text);
-        table_cell(&table, show_unit(whole_energy(json_object_get(app, "energy_j")), "J").text);
+        add_energy_cell(&table, app);
         table_cellf(&table, "%.16s", show_time(json_get_text(app, "last_start")).text);
     }
     table_print(&table, stdout);
@@ -64,15 +65,20 @@ static void show_app(json_t *app)
     add_note(&title, json_get_figure(app, "lost"), "lost (not counted)");
     add_note(&title, nested_figure(app, "nested", "runs"), "within other jobs (not counted)");
     print_line(stdout, "%s", title.data);
+    AUTO_BUF struct buf cpu_time = {0}, energy = {0};
+    add_total(&cpu_time, show_duration(json_get_figure(app, "cpu_s")), app, "cpu_s");
+    add_total(&energy, show_unit(json_get_figure(app, "energy_total_j"), "J"), app,
+              "energy_total_j");
     printf("\n  Started   from %s to %s\n  Runtime   %s in all\n  CPU time  %s in all",
            show_time(json_get_text(app, "first_start")).text,
            show_time(json_get_text(app, "last_start")).text,
-           show_duration(json_get_figure(app, "runtime_s")).text,
-           show_duration(json_get_figure(app, "cpu_s")).text);
+           show_duration(json_get_figure(app, "runtime_s")).text, cpu_time.data);
     double utilization = nested_figure(app, "metrics", "cpu_utilization");
     if (!isnan(utilization))
         printf(", %s of what it was given", show_percent(utilization).text);
     putchar('\n');
+    if (!isnan(json_get_figure(app, "energy_total_j")))
+        printf("  Energy    %s in all\n", energy.data);
 
     AUTO_TABLE struct table table = {.indent = "  "};
     table_columns(&table, "OVER ITS RUNS\t>MEAN\t>STD DEV\t>LEAST\t>MOST");

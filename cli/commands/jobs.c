@@ -1,6 +1,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
 #include "cli/output/answer.h"
+#include "cli/output/coverage.h"
 #include "cli/output/print.h"
 #include "cli/output/report.h"
 #include "lib/util/alloc.h"
@@ -9,17 +10,9 @@
 #define PAGE_RUNS 1000
 #define JSON_OPENING "{\n  \"jobs\": ["
 #define SHOWN_FIELDS                                                                               \
-    "id,run,user,uid,app,state,exit_code,start,runtime_s,cpu_count,metrics,energy_j,findings"
+    "id,run,user,uid,app,state,outcome,exit_code,start,runtime_s,cpu_count,nodes,merged_nodes,"    \
+    "limits,covered,metrics,energy_total_j,findings"
 #define HEADINGS "JOB\tUSER\tAPP\tSTATE\tSTART\t>RUNTIME\t>CPUS\t>CPU USE\t>IPC\t>ENERGY\tFINDINGS"
-
-static void add_state(struct table *table, const json_t *run)
-{
-    double exit_code = json_get_figure(run, "exit_code");
-    if (exit_code < 0 || exit_code > 0)
-        table_cellf(table, "exit %.0f", exit_code);
-    else
-        table_cell(table, json_get_text(run, "state"));
-}
 
 static void add_findings(struct table *table, const json_t *run)
 {
@@ -39,13 +32,13 @@ static void add_row(struct table *table, const json_t *run)
         table_cell(table, json_get_text(run, "id"));
     add_owner_cell(table, run);
     table_cell(table, json_get_text(run, "app"));
-    add_state(table, run);
+    add_state_cell(table, run);
     table_cellf(table, "%.16s", show_time(json_get_text(run, "start")).text);
     table_cell(table, show_duration(json_get_figure(run, "runtime_s")).text);
     table_cell(table, show_member(run, "cpu_count").text);
     table_cell(table, show_percent(nested_figure(run, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(run, "metrics", "ipc"), 2).text);
-    table_cell(table, show_unit(whole_energy(json_object_get(run, "energy_j")), "J").text);
+    add_energy_cell(table, run);
     add_findings(table, run);
 }
 

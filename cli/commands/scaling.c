@@ -46,6 +46,12 @@ static void show_scaling(json_t *answer)
     else
         puts("Scaling needs successful runs at two or more sizes, with the same tags, such as:\n"
              "  coretally run --app NAME --threads 2 -- env OMP_NUM_THREADS=2 CMD");
+    if (json_get_figure(answer, "unknown_outcomes") > 0)
+        printf("Runs with an unknown outcome, used where none is known to have succeeded: %s.\n",
+               show_member(answer, "unknown_outcomes").text);
+    if (json_get_figure(answer, "unknown_outcomes_left_out") > 0)
+        printf("Runs with an unknown outcome that were left out: %s.\n",
+               show_member(answer, "unknown_outcomes_left_out").text);
     if (json_is_true(json_object_get(answer, "truncated")))
         puts("Only the configurations that ran last are shown.");
 }

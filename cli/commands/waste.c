@@ -1,6 +1,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
 #include "cli/output/answer.h"
+#include "cli/output/coverage.h"
 #include "cli/output/report.h"
 
 static void print_ranking(json_t *rows, bool users)
@@ -16,10 +17,12 @@ static void print_ranking(json_t *rows, bool users)
         else
             table_cell(&table, text_or(row, "app", "(unnamed)"));
         table_cell(&table, show_member(row, "runs").text);
-        table_cell(&table, show_number(json_get_figure(row, "core_hours")).text);
-        table_cell(&table, show_number(json_get_figure(row, "wasted_core_hours")).text);
+        add_total_cell(&table, show_number(json_get_figure(row, "core_hours")), row, "core_hours");
+        add_total_cell(&table, show_number(json_get_figure(row, "wasted_core_hours")), row,
+                       "wasted_core_hours");
         table_cell(&table, show_percent(json_get_figure(row, "wasted_share")).text);
-        table_cell(&table, show_unit(json_get_figure(row, "wasted_energy_j"), "J").text);
+        add_total_cell(&table, show_unit(json_get_figure(row, "wasted_energy_j"), "J"), row,
+                       "wasted_energy_j");
     }
     print_section(stdout, &table);
 }

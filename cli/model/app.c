@@ -65,6 +65,14 @@ int app_load_file(struct input_table *table, const char *path, struct error *err
 static int fetch_runs(const char *socket, const char *app, const char *since, json_t *runs,
                       json_t **notes, struct error *error)
 {
+    struct {
+        const char *member, *note;
+        json_int_t count;
+    } tallies[] = {
+        {"failed_left_out", "runs that failed were left out"},
+        {"unknown_outcomes_left_out", "runs with an unknown outcome were left out"},
+        {"unknown_outcomes", "runs with an unknown outcome were used, where no like run succeeded"},
+    };
     AUTO_FREE char *after = NULL;
     do {
         AUTO_BUF struct buf path = {0};
@@ -76,28 +84,29 @@ static int fetch_runs(const char *socket, const char *app, const char *since, js
         if (result < 0)
             return result;
         json_array_extend(runs, json_object_get(page, "runs"));
+        for (size_t i = 0; i < ARRAY_LEN(tallies); i++)
+            tallies[i].count += json_integer_value(json_object_get(page, tallies[i].member));
         replace_string(&after, json_get_text(page, "next"));
     } while (after && json_array_size(runs) < MAX_RUNS);
     if (after)
         add_note(notes, "only the newest %zu runs were read", json_array_size(runs));
+    for (size_t i = 0; i < ARRAY_LEN(tallies); i++)
+        if (tallies[i].count)
+            add_note(notes, "%s: %lld", tallies[i].note, (long long)tallies[i].count);
     return 0;
 }
 
 static json_t *whole_runs(const json_t *runs, json_t **notes)
 {
     json_t *whole = json_array();
-    size_t failed = 0, partial = 0;
+    size_t partial = 0;
     for (size_t i = 0; i < json_array_size(runs); i++) {
         json_t *run = json_array_get(runs, i);
-        if (fabs(json_get_figure(run, "exit_code")) > 0)
-            failed++;
-        else if (json_get_figure(run, "measured_share") < LEAST_MEASURED_SHARE)
+        if (json_get_figure(run, "measured_share") < LEAST_MEASURED_SHARE)
             partial++;
         else
             json_array_append(whole, run);
     }
-    if (failed)
-        add_note(notes, "runs that failed were left out: %zu", failed);
     if (partial)
         add_note(notes, "runs that were measured only in part were left out: %zu", partial);
     return whole;

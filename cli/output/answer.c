@@ -21,7 +21,8 @@ double whole_energy(const json_t *domains)
     double node = json_get_figure(domains, "node");
     double parts =
         add_measured(json_get_figure(domains, "package"), json_get_figure(domains, "dram"));
-    return isnan(node) ? add_measured(parts, json_get_figure(domains, "gpu")) : node;
+    parts = add_measured(parts, json_get_figure(domains, "gpu"));
+    return isnan(node) || parts > node ? parts : node;
 }
 
 const char *plural(double count)

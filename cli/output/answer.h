@@ -15,7 +15,7 @@ const char *text_or(const json_t *answer, const char *key, const char *otherwise
 /* The member as a whole number; "-" if it is none. */
 struct shown show_member(const json_t *answer, const char *key);
 
-/* From an object of figures by domain: the node's, or else the sum of the others. */
+/* From an object of figures by domain: the node's, or the sum of the others if that is more. */
 double whole_energy(const json_t *domains);
 
 /* "s", unless the count is 1. */

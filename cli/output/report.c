@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "cli/output/answer.h"
+#include "cli/output/coverage.h"
 #include "cli/output/print.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -43,6 +44,29 @@ void add_unit_cells(struct table *table, json_t *names, const json_t *values, co
         table_cell(table, show_unit(json_get_figure(values, name), unit).text);
 }
 
+/* Appends the outcome, where that says more than the exit code does. */
+static bool add_cause(struct buf *out, const json_t *run)
+{
+    const char *outcome = json_get_text(run, "outcome");
+    bool coded = fabs(json_get_figure(run, "exit_code")) > 0;
+    if (!outcome || streq(outcome, "completed") || (streq(outcome, "failed") && coded))
+        return false;
+    add_words(out, outcome);
+    return true;
+}
+
+void add_state_cell(struct table *table, const json_t *run)
+{
+    AUTO_BUF struct buf text = {0};
+    double exit_code = json_get_figure(run, "exit_code");
+    if (add_cause(&text, run))
+        table_cell(table, text.data);
+    else if (fabs(exit_code) > 0)
+        table_cellf(table, "exit %.0f", exit_code);
+    else
+        table_cell(table, text_or(run, "outcome", json_get_text(run, "state")));
+}
+
 void add_owner_cell(struct table *table, const json_t *run)
 {
     table_cell(table, text_or(run, "user", show_member(run, "uid").text));
@@ -75,15 +99,22 @@ static void print_title(FILE *out, const json_t *run)
         buf_printf(&title, " (%s)", name);
     if (json_get_figure(run, "run") > 1)
         buf_printf(&title, ", run %s,", show_member(run, "run").text);
-    if (json_get_figure(run, "merged_nodes") > 1)
-        buf_printf(&title, " on %s nodes", show_member(run, "merged_nodes").text);
-    else if (host)
+    bool merged = json_get_figure(run, "merged_nodes") > 1;
+    if (host && !merged)
         buf_printf(&title, " on %s", host);
+    if (!add_covered_nodes(&title, run, host && !merged ? ", " : " on ") && merged)
+        buf_printf(&title, " on %s nodes", show_member(run, "merged_nodes").text);
     const char *state = text_or(run, "state", "-");
-    buf_printf(&title, ": %s", streq(state, "lost") ? "lost (its end was never seen)" : state);
+    buf_puts(&title, ": ");
+    if (!add_cause(&title, run))
+        buf_puts(&title, streq(state, "lost") ? "lost (its end was never seen)" : state);
     if (!isnan(json_get_figure(run, "exit_code")))
         buf_printf(&title, ", exit code %s", show_member(run, "exit_code").text);
+    else if (streq(state, "finished") && !json_get_text(run, "outcome"))
+        buf_puts(&title, ", outcome unknown");
     print_line(out, "%s", title.data);
+    if (json_get_text(run, "limits"))
+        print_wrapped(out, "Some totals are short: ", json_get_text(run, "limits"));
 }
 
 static void print_findings(FILE *out, json_t *findings)
@@ -129,6 +160,9 @@ static void add_description(struct table *table, const json_t *run)
     add_fact(table, "Tags", &text);
     buf_puts(&text, text_or(run, "within", ""));
     add_fact(table, "Within job", &text);
+    if (json_get_figure(run, "claimed") > 0)
+        buf_puts(&text, "by its owner, so it is in nobody else's sums");
+    add_fact(table, "Described", &text);
     table_cell(table, "Runtime");
     table_cellf(table, "%s, from %s", show_duration(json_get_figure(run, "runtime_s")).text,
                 show_time(json_get_text(run, "start")).text);
@@ -145,7 +179,7 @@ static void add_description(struct table *table, const json_t *run)
 static void add_use(struct table *table, const json_t *run)
 {
     AUTO_BUF struct buf text = {0};
-    buf_puts(&text, show_duration(json_get_figure(run, "cpu_s")).text);
+    add_total(&text, show_duration(json_get_figure(run, "cpu_s")), run, "cpu_s");
     double utilization = nested_figure(run, "metrics", "cpu_utilization");
     double active = ratio(json_get_figure(run, "cpu_s"), json_get_figure(run, "measured_s"));
     if (!isnan(utilization))
@@ -153,12 +187,17 @@ static void add_use(struct table *table, const json_t *run)
     else if (isfinite(active))
         buf_printf(&text, ", %.2f CPUs busy on average", active);
     add_fact(table, "CPU time", &text);
+    if (!isnan(json_get_figure(run, "energy_total_j")))
+        add_total(&text, show_unit(json_get_figure(run, "energy_total_j"), "J"), run,
+                  "energy_total_j");
+    add_fact(table, "Energy", &text);
     if (!isnan(json_get_figure(run, "node_imbalance")))
         buf_printf(&text, "%.2f (the busiest node's CPU time over the mean)",
                    json_get_figure(run, "node_imbalance"));
     add_fact(table, "Imbalance", &text);
     if (!isnan(json_get_figure(run, "peak_memory_bytes")))
-        buf_puts(&text, show_bytes(json_get_figure(run, "peak_memory_bytes")).text);
+        add_total(&text, show_bytes(json_get_figure(run, "peak_memory_bytes")), run,
+                  "peak_memory_bytes");
     add_fact(table, "Peak memory", &text);
     if (json_get_figure(run, "gpus") > 0)
         buf_printf(&text, "%s, %s busy, peak memory %s", show_member(run, "gpus").text,
@@ -241,7 +280,8 @@ static void print_energy(FILE *out, json_t *totals, struct missing *missing)
             continue;
         }
         table_cell(&table, name);
-        table_cell(&table, show_unit(json_number_value(value), "J").text);
+        AUTO_FREE char *key = xasprintf("%s_j", name);
+        add_total_cell(&table, show_unit(json_number_value(value), "J"), totals, key);
         table_cell(&table, show_unit(nested_figure(totals, "power_w", name), "W").text);
         if (method)
             table_cell(&table, method);
@@ -355,12 +395,12 @@ static void print_nodes(FILE *out, const json_t *per_node)
             i = count - NODE_ROWS / 2;
         const json_t *node = nodes[i];
         table_cell(&table, json_get_text(node, "host"));
-        table_cell(&table, json_get_text(node, "state"));
+        add_state_cell(&table, node);
         table_cell(&table, show_duration(json_get_figure(node, "runtime_s")).text);
-        table_cell(&table, show_duration(json_get_figure(node, "cpu_s")).text);
+        add_cpu_time_cell(&table, node);
         table_cell(&table, show_percent(nested_figure(node, "metrics", "cpu_utilization")).text);
         table_cell(&table, show_fixed(nested_figure(node, "metrics", "ipc"), 2).text);
-        table_cell(&table, show_unit(whole_energy(json_object_get(node, "energy_j")), "J").text);
+        add_energy_cell(&table, node);
     }
     print_section(out, &table);
     if (count > NODE_ROWS)

@@ -80,6 +80,63 @@ int handle_app(struct request *request, struct error *error)
     return view_reply(request, answer_app, NULL, error);
 }
 
+/* One page of the run table. */
+struct selection {
+    bool all; /* whatever their outcome */
+    struct run_list runs;
+    json_int_t unknown, failed, unknown_left_out;
+};
+
+static void selection_release(struct selection *selection)
+{
+    run_list_release(&selection->runs);
+}
+#define AUTO_SELECTION __attribute__((cleanup(selection_release)))
+
+/* Takes the run if it is fit for a model. */
+static int select_run(struct view *view, int64_t uid, struct run **run, struct selection *selection,
+                      struct error *error)
+{
+    bool failed = run_failed(*run), unknown = !failed && !(*run)->outcome;
+    if (failed && !selection->all) {
+        selection->failed++;
+        return 0;
+    }
+    int r =
+        unknown && !selection->all ? configurations_have_success(view->db, *run, uid, error) : 0;
+    if (r != 0) {
+        selection->unknown_left_out++;
+        return MIN(r, 0);
+    }
+    selection->unknown += unknown;
+    run_list_add(&selection->runs, TAKE(*run));
+    return 0;
+}
+
+/* Reads on past the runs that are left out, until the page is full. */
+static int select_runs(struct view *view, struct page page, struct selection *selection,
+                       json_t **next, struct error *error)
+{
+    for (;;) {
+        AUTO_RUN_LIST struct run_list runs = {0};
+        AUTO_JSON json_t *more = NULL;
+        int r = run_query_page(view, &page, 0, &runs, &more, error);
+        for (size_t i = 0; r >= 0 && i < runs.count; i++) {
+            if (selection->runs.count == page.limit) {
+                *next = page_cursor(selection->runs.runs[page.limit - 1]);
+                return 0;
+            }
+            page.after = (struct run_ref){runs.runs[i]->start_us, runs.runs[i]->key};
+            r = select_run(view, page.filter.uid, &runs.runs[i], selection, error);
+        }
+        if (r < 0 || json_is_null(more) || selection->runs.count == page.limit) {
+            *next = TAKE(more);
+            return r;
+        }
+        page.filter.after = &page.after;
+    }
+}
+
 static int answer_run_table(struct view *view, json_t **body, struct error *error)
 {
     /* A model fitted to the last few minutes' runs alone would pass for a whole one. */
@@ -87,22 +144,28 @@ static int answer_run_table(struct view *view, json_t **body, struct error *erro
         return -ENOENT;
     struct page page;
     bool normalized = false;
+    AUTO_SELECTION struct selection selection = {0};
     if (parameter_page(view->request, TABLE_PAGE, LARGEST_TABLE_PAGE, &page, error) < 0 ||
-        parameter_flag(view->request, "normalized", &normalized, error) < 0)
+        parameter_flag(view->request, "normalized", &normalized, error) < 0 ||
+        parameter_flag(view->request, "all", &selection.all, error) < 0)
         return -EINVAL;
     page.filter.app = view->request->name;
     page.filter.state = RUN_FINISHED;
+    page.filter.without_claims = page.filter.uid == -1 && !page.filter.user;
 
-    AUTO_RUN_LIST struct run_list runs = {0};
+    struct run_list *runs = &selection.runs;
     AUTO_JSON json_t *next = NULL;
-    int r = run_query_page(view, &page, 0, &runs, &next, error);
-    if (r < 0 || (!runs.count && (r = check_app(view, error)) < 0))
+    int r = select_runs(view, page, &selection, &next, error);
+    if (r < 0 || (!runs->count && (r = check_app(view, error)) < 0))
         return r;
-    *body = json_pack("{sosbsosO}", "app", json_text(page.filter.app), "normalized", normalized,
-                      "runs", run_table_to_json(&runs, view->metrics, normalized), "next", next);
-    if (!runs.count && wants_csv(view->request)) {
-        run_list_add(&runs, run_new());
-        AUTO_JSON json_t *rows = run_table_to_json(&runs, view->metrics, normalized);
+    *body =
+        json_pack("{so sb so sO sI sI sI}", "app", json_text(page.filter.app), "normalized",
+                  normalized, "runs", run_table_to_json(runs, view->metrics, normalized), "next",
+                  next, "unknown_outcomes", selection.unknown, "unknown_outcomes_left_out",
+                  selection.unknown_left_out, "failed_left_out", selection.failed);
+    if (!runs->count && wants_csv(view->request)) {
+        run_list_add(runs, run_new());
+        AUTO_JSON json_t *rows = run_table_to_json(runs, view->metrics, normalized);
         json_put(*body, "blank", json_incref(json_array_get(rows, 0)));
     }
     return 0;

@@ -19,7 +19,7 @@ static const struct route run_routes[] = {
     {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, WHOSE_RUNS " " PAGE},
     {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS},
     {"GET", "/v1/apps/*/runs", handle_run_table, ACCESS_ANYONE,
-     "normalized user " WHOSE_RUNS " " PAGE},
+     "normalized all user " WHOSE_RUNS " " PAGE},
     {"GET", "/v1/apps/*/scaling", handle_scaling, ACCESS_ANYONE, "uid"},
     {"GET", "/v1/apps/*/model", handle_get_model, ACCESS_READER,
      "change frequency cores slowdown from"},

@@ -21,6 +21,7 @@ int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app, i
     struct run_filter filter = inputs->filter;
     filter.app = app;
     filter.uid = uid;
+    filter.without_claims = uid == -1;
     for (size_t i = 0; i < inputs->recent.count; i++)
         if (run_filter_matches(&filter, inputs->recent.runs[i]))
             snapshot_add_run(snapshot, inputs->recent.runs[i]);

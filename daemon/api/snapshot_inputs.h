@@ -14,7 +14,7 @@ int snapshot_inputs_load(struct view *view, struct snapshot_inputs *inputs, stru
 void snapshot_inputs_release(struct snapshot_inputs *inputs);
 #define AUTO_SNAPSHOT_INPUTS __attribute__((cleanup(snapshot_inputs_release)))
 
-/* Adds the runs of that application and user, or with `uid` -1 of everyone. */
+/* Adds the runs of that application and user, or with `uid` -1 everyone's but the claimed. */
 int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app, int64_t uid,
                         struct snapshot *snapshot, struct error *error);
 

@@ -112,6 +112,7 @@ static int rank_users(const struct snapshot_inputs *inputs, struct ranking *rank
             continue;
         if (r < 0 || (r = name_user(inputs, uid, &name, error)) < 0)
             break;
+        snapshot_drop_claimed(&snapshot);
         ranking_add(ranking, json_pack("{sosI}", "user", name, "uid", (json_int_t)uid), &snapshot);
     }
     return r;

@@ -11,7 +11,7 @@ static const struct {
     enum job_limit limit;
     const char *text;
 } limit_texts[] = {
-    {LIMIT_NO_CGROUP, "the job has had no cgroup, and so no task, on this node"},
+    {LIMIT_NO_CGROUP, RUN_REASON_NO_TASK},
     {LIMIT_CONTESTED, "the job has no cgroup, process or CPU list, and the node was not its own"},
     {LIMIT_UNSEEN, "its cgroup came and went before the daemon could look at it"},
     {LIMIT_MISSED_CGROUP, "a cgroup of the job came and went before the daemon could look at it"},
@@ -149,6 +149,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
     run->attribution = ATTRIBUTION_NONE;
     run->energy_method = ENERGY_NONE;
     run->cpu_s = run->wait_s = run->peak_memory_bytes = run->foreign_cpu_s = NAN;
+    run->energy_total_j = NAN;
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         run->energy_j[domain] = run->metered_s[domain] = NAN;
     if (job->basis.app == BASIS_OBSERVED)

@@ -4,9 +4,9 @@
 const wasteCard = (title, first, rows) =>
   card(title, table([
     first,
-    { title: "Wasted core-hours", value: (row) => row.wasted_core_hours, format: show.number },
+    { title: "Wasted core-hours", value: (row) => row.wasted_core_hours, format: show.number, total: "wasted_core_hours" },
     { title: "Share", value: (row) => row.wasted_share, format: show.percent },
-    { title: "Wasted energy", value: (row) => row.wasted_energy_j, format: show.joules },
+    { title: "Wasted energy", value: (row) => row.wasted_energy_j, format: show.joules, total: "wasted_energy_j" },
   ], rows));
 
 async function appsView(machine, _, query) {
@@ -20,7 +20,7 @@ async function appsView(machine, _, query) {
     { title: "Runs", value: (app) => app.runs, format: show.whole },
     { title: "Running", value: (app) => app.running, format: show.whole },
     { title: "Runtime", value: (app) => app.runtime_s, format: show.duration },
-    { title: "CPU time", value: (app) => app.cpu_s, format: show.duration },
+    { title: "CPU time", value: (app) => app.cpu_s, format: show.duration, total: "cpu_s" },
     ...figureColumns(reasons(machine)),
   ], answer.apps);
   return {
@@ -70,6 +70,7 @@ function scalingCard({ studies, error }, why, query) {
       { title: "Configuration", value: (point) => el("span", configuration(point) ?? show.several(point.cpus, "CPU"), " ", badges(point)) },
       { title: "Nodes", value: (point) => point.nodes, format: show.whole },
       { title: "Runs", value: (point) => point.runs, format: show.whole },
+      { title: "Outcome unknown", value: (point) => point.unknown_outcomes || null, format: show.whole },
       { title: "Mean runtime", value: (point) => point.runtime_s, format: show.duration },
       { title: "Speed-up", value: (point) => (weak ? null : point.speedup), format: show.fixed },
       { title: "Efficiency", value: (point) => (weak ? point.weak_efficiency : point.efficiency), format: show.percent },

@@ -58,11 +58,27 @@ function groupBy(items, keyOf) {
 
 const DOMAINS = { package: "Package", dram: "DRAM", gpu: "GPU", node: "Node" };
 
-// The node's meter includes the other domains.
-const allDomains = (figures) =>
-  figures?.node ?? total([figures?.package, figures?.dram, figures?.gpu]);
+const partsOf = (figures) => total([figures?.package, figures?.dram, figures?.gpu]);
+const byNodeMeter = (figures) => measured(figures?.node) && figures.node >= partsOf(figures);
 
-const domainsOf = (figures) =>
-  measured(figures?.node)
-    ? "whole node"
-    : Object.keys(DOMAINS).filter((domain) => measured(figures?.[domain])).join(" + ");
+// The node's meter includes the other domains. Runs and applications have totals of their own.
+const allDomains = (figures) => (byNodeMeter(figures) ? figures.node : partsOf(figures));
+const energyOf = (row) => ("energy_total_j" in row ? row.energy_total_j : allDomains(row.energy_j));
+
+function domainsOf({ energy_j: figures, energy_total_j: whole }) {
+  if (Math.abs(whole - allDomains(figures)) > 1e-9 * whole) return "by the widest meters of each part";
+  return byNodeMeter(figures) ? "whole node"
+    : ["package", "dram", "gpu"].filter((domain) => measured(figures?.[domain])).join(" + ");
+}
+
+const coveredNodes = (run) =>
+  run.nodes > (run.merged_nodes ?? 1) && `${run.merged_nodes ?? 1} of ${run.nodes} nodes`;
+
+// Why a total of a run, an application or a row of waste is only a part; "" where it is whole.
+const lacks = (totals, key) => [
+  (totals.covered?.[key] ?? 1) < 0.99 && `${show.percent(totals.covered[key])} of the time`,
+  coveredNodes(totals),
+  totals.runs_lacking_nodes > 0 && `nodes missing in ${show.several(totals.runs_lacking_nodes, "run")}`,
+  totals.limits && "over a limit",
+  totals.runs_over_limits > 0 && `${show.several(totals.runs_over_limits, "run")} over a limit`,
+].filter(Boolean).join(", ");

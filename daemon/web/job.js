@@ -13,13 +13,13 @@ function findingsCard(run) {
 
 // Of a run or an application.
 const totalTiles = (totals, why) => [
-  { label: "CPU time", value: totals.cpu_s, format: show.duration, reason: why.otherwise,
+  { label: "CPU time", value: totals.cpu_s, format: show.duration, reason: why.otherwise, lack: lacks(totals, "cpu_s"),
     detail: measured(totals.metrics.cpu_utilization) && `${show.percent(totals.metrics.cpu_utilization)} of the CPUs given` },
   { label: "Instructions per cycle", value: totals.metrics.ipc, format: show.fixed, reason: why.event("instructions"),
     detail: measured(totals.metrics.frequency_ghz) && `at ${show.gigahertz(totals.metrics.frequency_ghz)}` },
-  { label: "Energy", value: allDomains(totals.energy_j), format: show.joules, reason: why.energy,
-    detail: joined([domainsOf(totals.energy_j), totals.energy_method]) },
-  { label: "Mean power", value: allDomains(totals.power_w), format: show.watts, reason: why.energy },
+  { label: "Energy", value: totals.energy_total_j, format: show.joules, reason: why.energy, lack: lacks(totals, "energy_total_j"),
+    detail: joined([domainsOf(totals), totals.energy_method]) },
+  { label: "Mean power", value: totals.power_total_w, format: show.watts, reason: why.energy },
 ];
 
 function countersCard(totals, why) {
@@ -140,7 +140,7 @@ const nodesCard = (run, why) =>
       { title: "Node", value: (node) => link(node.host, "jobs", run.id, { ...whichRun(run), host: node.host }) },
       { title: "State", value: outcome },
       { title: "Runtime", value: (node) => node.runtime_s, format: show.duration },
-      { title: "CPU time", value: (node) => node.cpu_s, format: show.duration }, ...figureColumns(why),
+      { title: "CPU time", value: (node) => node.cpu_s, format: show.duration, total: "cpu_s" }, ...figureColumns(why),
     ], run.per_node, 16));
 
 // `answers` holds those of the job's routes, and the daemon's status and events.
@@ -149,18 +149,19 @@ function jobReport(answers, query) {
   const why = reasons(answers, run);
   const facts = [
     appLink(run.app), run.name, owner(run), outcome(run), `started ${show.time(run.start)}`,
-    run.per_node ? show.several(run.per_node.length, "node") : run.host,
+    run.per_node ? coveredNodes(run) || show.several(run.per_node.length, "node") : joined([run.host, coveredNodes(run)]),
     run.cpus && `CPUs ${run.cpus}`, configuration(run), show.tags(run.tags),
-    run.within && ["within job ", link(run.within, "jobs", run.within)],
+    run.within && ["within job ", link(run.within, "jobs", run.within, { uid: run.within_scope })],
   ];
   return {
     title: `Job ${run.id}`, refresh_s: run.state === "running" && 5,
     content: [
       heading(`Job ${run.id}${run.run > 1 ? `, run ${run.run}` : ""}`, ...facts),
+      run.limits && el("p.warn", `Some totals are short: ${run.limits}`),
       findingsCard(run),
       tiles({ label: "Runtime", value: run.runtime_s, format: show.duration, reason: why.otherwise },
         ...totalTiles(run, why),
-        { label: "Peak memory", value: run.peak_memory_bytes, format: show.bytes,
+        { label: "Peak memory", value: run.peak_memory_bytes, format: show.bytes, lack: lacks(run, "peak_memory_bytes"),
           reason: why.local ? "its cgroup or processes were not known" : why.otherwise },
         run.gpus > 0 && { label: "GPU use", value: run.gpu_utilization, format: show.percent, detail: show.several(run.gpus, "GPU") }),
       run.per_node ? nodesCard(run, why)

@@ -11,14 +11,16 @@ const configuration = (run) =>
 function outcome(run) {
   if (run.state === "running") return el("span.good", "running");
   if (run.state === "lost") return el("span.warn", { title: "Its end was never seen." }, "lost");
-  return run.exit_code ? el("span.warn", `exit ${run.exit_code}`) : el("span", "finished");
+  if (run.exit_code && ["failed", "completed", null].includes(run.outcome)) return el("span.warn", `exit ${run.exit_code}`);
+  if (!run.outcome) return el("span", { title: "Its outcome is not known." }, "finished");
+  return el(run.outcome === "completed" ? "span" : "span.warn", run.outcome.replaceAll("_", " "));
 }
 
 // The columns that runs, applications, nodes and CPUs have in common.
 const figureColumns = (why) => [
   { title: "CPU use", value: (row) => row.metrics.cpu_utilization, format: show.percent },
   { title: "IPC", value: (row) => row.metrics.ipc, format: show.fixed, reason: why.event("instructions") },
-  { title: "Energy", value: (row) => allDomains(row.energy_j), format: show.joules, reason: why.energy },
+  { title: "Energy", value: energyOf, format: show.joules, total: "energy_total_j", reason: why.energy },
 ];
 
 const runTable = (runs, why, limit, { app = true } = {}) =>

@@ -21,18 +21,20 @@ const heading = (title, ...facts) =>
 const notMeasured = (what, reason) =>
   el("p.missing", `${what}: `, el("b", "not measured"), reason && ` (${reason})`);
 
-// Each is {label, value, format, detail, reason}.
+// Each is {label, value, format, lack, detail, reason}.
 const tiles = (...items) =>
-  el("div.tiles", items.filter(Boolean).map(({ label, value, format, detail, reason }) =>
+  el("div.tiles", items.filter(Boolean).map(({ label, value, format, lack, detail, reason }) =>
     el("section", el("div.faint", label),
       measured(value) ? el("div.figure", format(value)) : el("div.missing", "not measured"),
+      measured(value) && lack && el("div.warn", `Only in part: ${lack}`),
       el("small", measured(value) ? detail : reason))));
 
 // The long tables that were opened, so that they stay open when the view is refreshed.
 const openTables = new Set();
 
-// A column is {title, value(row), format, wide, reason}; one with a format holds figures. A column
-// that is empty throughout is left out, and named below the table if it has a reason.
+// A column is {title, value(row), format, total, wide, reason}; one with a format holds figures, and
+// `total` is their key for lacks(). A column that is empty throughout is left out, and named below
+// the table if it has a reason.
 function table(columns, rows, limit = Infinity) {
   const filled = columns.filter((column) => rows.some((row) => measured(column.value(row))));
   const style = (column) => (column.format ? ".number" : column.wide ? ".wide" : "");
@@ -41,7 +43,9 @@ function table(columns, rows, limit = Infinity) {
     if (!measured(value))
       return el(`td.missing${style(column)}`, column.format ? { title: "not measured" } : {}, "–");
     const whole = typeof value === "string" && value.length > 30 ? { title: value } : {};
-    return el(`td${style(column)}`, whole, column.format ? column.format(value) : value);
+    const lack = column.total && lacks(row, column.total);
+    return el(`td${style(column)}`, whole, column.format ? column.format(value) : value,
+      lack && el("small.warn", ` (${lack})`));
   }
   const lines = (some) => some.map((row) => el("tr", filled.map((column) => cell(column, row))));
   const key = columns.map((column) => column.title).join();

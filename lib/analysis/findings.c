@@ -349,6 +349,10 @@ static bool slower_than_usual(const struct facts *facts, struct finding *finding
     cite(finding, "usual_runtime_s", run->usual_runtime_s);
     cite(finding, "usual_runtime_stddev_s", run->usual_runtime_stddev_s);
     cite(finding, "usual_runs", known(run->usual_runs));
+    if (run->usual_unknown_outcomes > 0) {
+        buf_puts(&finding->message, " Whether those succeeded is not known.");
+        cite(finding, "usual_unknown_outcomes", known(run->usual_unknown_outcomes));
+    }
     return true;
 }
 

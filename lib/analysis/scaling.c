@@ -75,6 +75,7 @@ static json_t *point_json(const struct scaling_group *group, const struct scalin
     json_object_set_new(point, "nodes", json_known(group->nodes));
     json_object_set_new(point, "cpus", json_count(size));
     json_object_set_new(point, "runs", json_integer(group->runs));
+    json_object_set_new(point, "unknown_outcomes", json_integer(group->unknown_outcomes));
     json_object_set_new(point, "runtime_s", json_figure(group->runtime_s));
     json_object_set_new(point, "runtime_stddev_s", json_figure(group->runtime_stddev_s));
     json_object_set_new(point, "speedup", json_figure(speedup));

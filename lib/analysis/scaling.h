@@ -14,6 +14,7 @@ struct scaling_group {
     double runtime_s;              /* the mean */
     double runtime_stddev_s;       /* or NAN */
     double energy_j[DOMAIN_COUNT]; /* the mean over the runs that measured it; or NAN */
+    int64_t unknown_outcomes;      /* how many of the runs are not known to have succeeded */
 };
 
 /* The body of /v1/apps/NAME/scaling, from groups in any order:

@@ -3,11 +3,11 @@
 #include "lib/util/alloc.h"
 
 #define ROW(kind, member, in, rule)                                                                \
-#member, FIELD_##kind, UNIT_##in, MERGE_##rule, offsetof(struct run, member)
+    (#member), FIELD_##kind, UNIT_##in, MERGE_##rule, offsetof(struct run, member)
 #define FIELD(kind, member, in, rule, ...) {ROW(kind, member, in, rule), __VA_ARGS__},
 #define ONE_DOMAIN(index, key, member, suffix, in, rule, ...)                                      \
     {ROW(FIGURE, member, in, rule) + (index) * sizeof(double), key, .column = key suffix,          \
-     __VA_ARGS__},
+     .gpu = (index) == DOMAIN_GPU, __VA_ARGS__},
 #define DOMAINS(...)                                                                               \
     ONE_DOMAIN(DOMAIN_PACKAGE, "package", __VA_ARGS__)                                             \
     ONE_DOMAIN(DOMAIN_DRAM, "dram", __VA_ARGS__)                                                   \

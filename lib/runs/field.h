@@ -27,13 +27,14 @@ enum merge_rule {
     MERGE_SAME,    /* the value on which all nodes agree */
     MERGE_CLAUSES, /* each different one, joined by "; " */
     /* For numbers. */
-    MERGE_MIN,      /* of those that are known */
-    MERGE_MAX,      /* of those that are known */
-    MERGE_SUM,      /* unknown if a node lacks it, as are the next three */
-    MERGE_MEAN,     /* over nodes */
-    MERGE_GPU_MEAN, /* over GPUs */
-    MERGE_COVERED,  /* the time that the sum of the amount `of` covers, at the job's mean rate */
-    MERGE_METHOD,   /* the last choice that a node needed; none if a node has none */
+    MERGE_MIN,         /* of those that are known */
+    MERGE_MAX,         /* of those that are known */
+    MERGE_SUM,         /* a node that ran nothing adds 0; unknown if another lacks it */
+    MERGE_MEAN,        /* over nodes, likewise */
+    MERGE_THREAD_MEAN, /* over busy threads, where they were counted, or else over nodes */
+    MERGE_GPU_MEAN,    /* over GPUs */
+    MERGE_COVERED,     /* the time that the sum of the amount `of` covers, at the job's mean rate */
+    MERGE_METHOD,      /* the last choice that a node needed; none if a node has none */
     /* For one member each. */
     MERGE_STATE,      /* running while any node is, and otherwise the worst */
     MERGE_OUTCOME,    /* the worst; completed only once every node has finished */
@@ -59,11 +60,13 @@ struct run_field {
     /* The options of a row. */
     const char *const *choices;
     int64_t least, most; /* what is read: 0 to INT32_MAX, or text of RUN_NAME_LIMIT bytes */
-    size_t of;           /* the offset of the member that MERGE_COVERED needs */
+    const char *of;      /* the member that MERGE_COVERED needs */
     double (*compute)(const struct run *run); /* gives a figure that follows from others */
     const char *json;          /* in JSON and CSV, where that is not the member's name */
     const char *column;        /* in the table `runs`, likewise */
     const char *metric, *help; /* in /metrics, after "coretally_" */
+    bool gpu;                  /* it is 0 on a node where the job used no GPU */
+    bool allotted;             /* it need not be 0 on a node where the job ran nothing */
     bool hidden;               /* stored, but never shown or imported */
     bool per_node;             /* shown for each node of a merged run too */
     bool indexed;              /* an index of `runs` holds it */

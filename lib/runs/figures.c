@@ -221,6 +221,23 @@ json_t *figures_domains(const double values[DOMAIN_COUNT])
     return object;
 }
 
+json_t *json_share(double part, double whole)
+{
+    return json_figure(part >= whole ? 1 : ratio(part, whole));
+}
+
+json_t *figures_covered(double runtime_s, double measured_s, double metered_total_s,
+                        const double metered_s[DOMAIN_COUNT])
+{
+    static const char *const names[DOMAIN_COUNT] = {"package_j", "dram_j", "node_j", "gpu_j"};
+    json_t *object = json_object();
+    json_put(object, "cpu_s", json_share(measured_s, runtime_s));
+    json_put(object, "energy_total_j", json_share(metered_total_s, runtime_s));
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        json_put(object, names[domain], json_share(metered_s[domain], runtime_s));
+    return object;
+}
+
 static void name_missing(struct buf *text, const char *name)
 {
     buf_puts(text, text->length ? ", " : "not measured: ");

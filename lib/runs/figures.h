@@ -4,12 +4,6 @@
 #include "lib/events/metrics.h"
 #include "lib/util/json.h"
 
-/* The time that an amount covers: `covered_s` where that is known, or else the runtime. */
-static inline double covered_time(double covered_s, double runtime_s)
-{
-    return covered_s > 0 ? covered_s : runtime_s;
-}
-
 /* Points into the run. */
 struct metric_inputs run_inputs(const struct run *run);
 double run_power(const struct run *run, enum domain domain);
@@ -31,6 +25,14 @@ json_t *figures_metrics(const struct metrics *metrics, const struct metric_input
  * over runs or nodes. In JSON it is never an integer. */
 bool figures_is_ratio(const struct metrics *metrics, size_t index,
                       const struct metric_inputs *like);
+
+/* The member "covered": for cpu_s, energy_total_j, package_j, dram_j, node_j and gpu_j, the share
+ * of the runtime that the figure covers. Each time is NAN where its figure is missing. */
+json_t *figures_covered(double runtime_s, double measured_s, double metered_total_s,
+                        const double metered_s[DOMAIN_COUNT]);
+
+/* From 0 to 1, or null. */
+json_t *json_share(double part, double whole);
 
 /* {package, dram, node, gpu}. */
 json_t *figures_domains(const double values[DOMAIN_COUNT]);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "lib/accounting/thread_stats.h"
 #include "lib/analysis/findings.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
@@ -89,12 +90,38 @@ static json_t *coverage_to_json(json_t *counters, const struct run *run,
     return coverage;
 }
 
+/* Adds the ratios, and how much of the run its totals cover. */
+static void add_figures(json_t *object, const struct run *run, const struct metrics *metrics)
+{
+    double metered_s[DOMAIN_COUNT], metered_total_s = run_metered_total(run);
+    run_metered_times(run, metered_s);
+    double measured_s = isnan(run->cpu_s) ? NAN : covered_time(run->measured_s, run->runtime_s);
+    figures_add_run(object, run, metrics);
+    json_put(object, "power_total_w", json_figure(ratio(run_energy_total(run), metered_total_s)));
+    json_put(object, "covered",
+             figures_covered(run->runtime_s, measured_s, metered_total_s, metered_s));
+}
+
+static void add_covered_nodes(json_t *object, const struct run *run)
+{
+    long long covered = run_covered_nodes(run), nodes = run->nodes;
+    json_put(json_object_get(object, "covered"), "nodes",
+             json_share((double)covered, nodes > 0 ? (double)nodes : NAN));
+    /* One node's own run leaves this unsaid, since its reason goes into the merged run's. */
+    const char *reason = json_get_text(object, "reason");
+    if (run->merged_nodes > 0 && run_lacks_nodes(run))
+        json_put(object, "reason",
+                 json_sprintf("the figures are those of %lld of %lld nodes%s%s", covered, nodes,
+                              reason ? "; " : "", reason ? reason : ""));
+}
+
 json_t *run_to_json(const struct run *run, const struct metrics *metrics,
                     const struct bandwidth *matrix)
 {
     struct metric_inputs inputs = run_inputs(run);
     json_t *object = fields_to_json(run, false);
-    figures_add_run(object, run, metrics);
+    add_figures(object, run, metrics);
+    add_covered_nodes(object, run);
     json_put(object, "coverage",
              coverage_to_json(json_object_get(object, "counters"), run, metrics));
     json_put(object, "per_cycle", figures_per_cycle(metrics, &inputs, 1));
@@ -110,7 +137,7 @@ json_t *run_node_to_json(const struct run *run, const struct metrics *metrics)
         if (field->per_node)
             put_field(object, run, field, false);
     json_put(object, "node_totals", node_totals_to_json(run, true));
-    figures_add_run(object, run, metrics);
+    add_figures(object, run, metrics);
     return object;
 }
 
@@ -287,6 +314,8 @@ static int complete(struct run *run, const json_t *json, struct error *error)
     if (complete_times(run, json, error) < 0 ||
         complete_energy(run, json_object_get(json, "power_w"), error) < 0)
         return -EINVAL;
+    if (!json_object_get(json, "energy_total_j"))
+        run->energy_total_j = energy_widest(run->energy_j);
     if (!json_object_get(json, "outcome") && run->state == RUN_FINISHED && run->exit_code != -1)
         run->outcome = run->exit_code ? OUTCOME_FAILED : OUTCOME_COMPLETED;
 
@@ -325,6 +354,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
         if (!json_is_unknown(items) && part_from_json(run, part, items, NULL, error) < 0)
             return -EINVAL;
     }
+    if (!json_object_get(json, "processes") && run->n_thread_times)
+        run->processes = thread_stats_count_busy(run).processes;
     *result = TAKE(run);
     return 0;
 }
@@ -332,8 +363,9 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
 static bool is_other_member(const char *name)
 {
     static const char *const others[] = {
-        "counters", "coverage", "power_w", "per_cycle", "metrics",      "findings",    "per_node",
-        "cursor",   "per_cpu",  "steps",   "memory",    "thread_times", "node_totals",
+        "counters",  "coverage", "covered",  "power_w",      "power_total_w",
+        "per_cycle", "metrics",  "findings", "per_node",     "cursor",
+        "per_cpu",   "steps",    "memory",   "thread_times", "node_totals",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))

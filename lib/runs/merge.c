@@ -6,6 +6,9 @@
 
 #define REASON_LIMIT 1000
 
+/* A node that kept less than this share of one CPU busy only launched the others. */
+#define LAUNCHER_SHARE 0.02
+
 static int64_t last_moment_us(const struct run *run)
 {
     if (run->state == RUN_RUNNING)
@@ -32,13 +35,19 @@ static double weighted(double a, int64_t a_weight, double b, int64_t b_weight)
     return ratio(a * (double)a_weight + b * (double)b_weight, (double)(a_weight + b_weight));
 }
 
+static double over_whole_run(const struct run *run, double amount, double covered_s)
+{
+    return amount == 0 ? 0
+                       : amount * ratio(run->runtime_s, covered_time(covered_s, run->runtime_s));
+}
+
 /* The nodes' runs are of different lengths, and may have gaps. This is the time that the sum of
  * their amounts covers, such that its rate is the job's mean rate. */
 static double joint_time(const struct run *a, double a_amount, double a_covered_s,
                          const struct run *b, double b_amount, double b_covered_s)
 {
-    double whole = a_amount * ratio(a->runtime_s, covered_time(a_covered_s, a->runtime_s)) +
-                   b_amount * ratio(b->runtime_s, covered_time(b_covered_s, b->runtime_s));
+    double whole =
+        over_whole_run(a, a_amount, a_covered_s) + over_whole_run(b, b_amount, b_covered_s);
     return fmax(a->runtime_s, b->runtime_s) * ratio(a_amount + b_amount, whole);
 }
 
@@ -85,10 +94,25 @@ static int merge_outcome(const struct run *a, const struct run *b)
 /* The amount whose time the field is; in an array by domain, that of the same domain. */
 static double covered_amount(const struct run *run, const struct run_field *field)
 {
-    size_t domain = 0;
-    while (field->domain && !streq(domain_names[domain], field->domain))
-        domain++;
-    return ((const double *)(const void *)((const char *)run + field->of))[domain];
+    const struct run_field *amount = run_fields;
+    while (!streq(amount->name, field->of) || !streq(amount->domain, field->domain))
+        amount++;
+    return field_get(run, amount);
+}
+
+/* A value of no weight may be unknown. */
+static double mean_by(double a, int64_t a_weight, double b, int64_t b_weight)
+{
+    return weighted(a_weight ? a : 0, a_weight, b_weight ? b : 0, b_weight);
+}
+
+static double thread_mean(const struct run *a, double x, const struct run *b, double y)
+{
+    if (a->busy_threads > 0 && b->busy_threads > 0)
+        return weighted(x, a->busy_threads, y, b->busy_threads);
+    if (!a->busy_threads != !b->busy_threads)
+        return a->busy_threads ? x : y;
+    return weighted(x, run_covered_nodes(a), y, run_covered_nodes(b));
 }
 
 static double merge_number(const struct run_field *field, const struct run *a, const struct run *b)
@@ -105,10 +129,10 @@ static double merge_number(const struct run_field *field, const struct run *a, c
         return x + y;
     case MERGE_MEAN:
         return weighted(x, run_covered_nodes(a), y, run_covered_nodes(b));
+    case MERGE_THREAD_MEAN:
+        return thread_mean(a, x, b, y);
     case MERGE_GPU_MEAN:
-        return a->gpus < 0 || b->gpus < 0
-                   ? NAN
-                   : weighted(a->gpus ? x : 0, a->gpus, b->gpus ? y : 0, b->gpus);
+        return a->gpus < 0 || b->gpus < 0 ? NAN : mean_by(x, a->gpus, y, b->gpus);
     case MERGE_COVERED:
         return joint_time(a, covered_amount(a, field), x, b, covered_amount(b, field), y);
     case MERGE_METHOD:
@@ -228,23 +252,98 @@ static void note_missing(struct buf *reason, const struct run *node, const struc
     note(reason, text, node->host ? node->host : "some nodes");
 }
 
-struct run *run_merge(const struct run *a, const struct run *b)
+static bool ran_nothing(const struct run *run)
 {
+    if (isnan(run->cpu_s))
+        return run->reason && strstr(run->reason, RUN_REASON_NO_TASK);
+    return run->cpu_s == 0 && !run->limits;
+}
+
+static bool only_launched(const struct run *run)
+{
+    return ran_nothing(run) || run->cpu_s < LAUNCHER_SHARE * run->measured_s ||
+           (isnan(run->measured_s) && run->cpu_s < LAUNCHER_SHARE * run->runtime_s);
+}
+
+/* A busy node that does not say how many GPUs it used may have failed to see them. */
+static void note_without_gpus(struct buf *reason, const struct run *node, const struct run *other)
+{
+    if (node->gpus < 0 && other->gpus > 0 && !only_launched(node))
+        note(reason, "the GPU figures have nothing from ", node->host ? node->host : "some nodes");
+}
+
+static void fill_counters(struct run *node, const struct run *other)
+{
+    for (size_t i = 0; i < other->n_counters; i++) {
+        const struct run_counter *like = &other->counters[i];
+        int at = run_find_counter(node, like->name);
+        if (at < 0) {
+            *APPEND(node->counters, node->n_counters) =
+                (struct run_counter){xstrdup(like->name), 0, like->coverage};
+        } else if (isnan(node->counters[at].value)) {
+            node->counters[at].value = 0;
+            node->counters[at].coverage = like->coverage;
+        }
+    }
+}
+
+/* A copy without parts, which has 0 for what the node lacks because there was none of it. Only the
+ * other node can show that there was something to measure. */
+static struct run *with_zeros(const struct run *given, const struct run *other)
+{
+    struct run *node = run_copy(given, 0);
+    bool nothing = ran_nothing(given) && !ran_nothing(other);
+    if (nothing || (only_launched(given) && !only_launched(other))) {
+        if (ranks_are_counted(node) || node->ranks < 0) {
+            node->ranks = -1;
+            node->processes = 0;
+        }
+        node->busy_threads = MAX(node->busy_threads, 0);
+        if (node->idle_cpus < 0)
+            node->idle_cpus = node->cpu_count;
+    }
+    bool no_gpu = given->gpus <= 0 && other->gpus > 0;
+    for (const struct run_field *field = run_fields; field->name; field++) {
+        if (field_is_known(given, field) || field_is_known(node, field) ||
+            !field_is_known(other, field))
+            continue;
+        bool adds = (field->merge == MERGE_SUM || field->merge == MERGE_MEAN) && !field->allotted;
+        if (adds && (nothing || (field->gpu && no_gpu)))
+            field_set(node, field, 0);
+        else if (nothing && field->merge == MERGE_METHOD)
+            field_copy(node, other, field);
+    }
+    if (nothing) {
+        fill_counters(node, other);
+        free(TAKE(node->reason));
+    }
+    return node;
+}
+
+struct run *run_merge(const struct run *first, const struct run *second)
+{
+    AUTO_RUN struct run *a = with_zeros(first, second), *b = with_zeros(second, first);
     struct run *run = run_new();
     for (const struct run_field *field = run_fields; field->name; field++)
         merge_field(run, field, a, b);
+    /* A node whose only energy is the 0 of its GPUs was not metered. */
+    if ((isnan(run_energy_total(first)) && !ran_nothing(first)) ||
+        (isnan(run_energy_total(second)) && !ran_nothing(second)))
+        run->energy_total_j = NAN;
     merge_counters(run, a, b);
     node_totals_merge(run, a, b);
 
     AUTO_JSON json_t *places = json_object();
     run->parts = RUN_STEPS;
-    add_steps(run, a, places);
-    add_steps(run, b, places);
+    add_steps(run, first, places);
+    add_steps(run, second, places);
 
     struct buf reason = {0};
     note(&reason, run->reason, "");
     note_missing(&reason, a, b);
     note_missing(&reason, b, a);
+    note_without_gpus(&reason, first, second);
+    note_without_gpus(&reason, second, first);
     free(run->reason);
     run->reason = reason.data;
     return run;

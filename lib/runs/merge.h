@@ -3,12 +3,6 @@
 
 #include "lib/runs/json.h"
 
-/* How many nodes the run's figures cover. */
-static inline int64_t run_covered_nodes(const struct run *run)
-{
-    return MAX(run->merged_nodes, 1);
-}
-
 /* Whether they can be parts of one job: the same id in the scheduler's namespace, no two different
  * owners, and times that overlap. */
 bool run_same_job(const struct run *a, const struct run *b);
@@ -17,8 +11,9 @@ bool run_same_job(const struct run *a, const struct run *b);
 bool run_same_node(const struct run *a, const struct run *b);
 
 /* A new run for both; either may be merged already. Each field follows the rule in its declaration,
- * counters are summed, and steps are joined by name. A figure that one lacks is missing, and
- * `reason` names the host. The result has no host, per-CPU totals or threads. */
+ * counters are summed, and steps are joined by name. A node on which the job ran nothing, or used
+ * no GPU, adds 0. Any other figure that one lacks is missing, and `reason` names the host.
+ * The result has no host, per-CPU totals or threads. */
 struct run *run_merge(const struct run *a, const struct run *b);
 
 /* The same for a whole list, which is not empty. */

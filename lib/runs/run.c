@@ -146,12 +146,71 @@ double energy_widest(const double energy_j[DOMAIN_COUNT])
     return fmax(energy_j[DOMAIN_NODE], add_measured(cpu_j, energy_j[DOMAIN_GPU]));
 }
 
+double energy_widest_time(const double energy_j[DOMAIN_COUNT], const double metered_s[DOMAIN_COUNT])
+{
+    double widest_j = energy_widest(energy_j), power_w = 0, shortest_s = NAN;
+    if (widest_j == energy_j[DOMAIN_NODE])
+        return metered_s[DOMAIN_NODE];
+    bool alike = true;
+    for (int i = 0; i < DOMAIN_COUNT; i++)
+        if (i != DOMAIN_NODE && !isnan(energy_j[i])) {
+            power_w += energy_j[i] / metered_s[i];
+            alike &= isnan(shortest_s) || shortest_s == metered_s[i];
+            shortest_s = fmin(shortest_s, metered_s[i]);
+        }
+    return alike || !(power_w > 0) ? shortest_s : widest_j / power_w;
+}
+
+void run_metered_times(const struct run *run, double metered_s[DOMAIN_COUNT])
+{
+    for (int i = 0; i < DOMAIN_COUNT; i++)
+        metered_s[i] =
+            isnan(run->energy_j[i]) ? NAN : covered_time(run->metered_s[i], run->runtime_s);
+}
+
+/* One node's stored total falls behind its domains when the run goes on after a restart. */
+static bool total_is_given(const struct run *run)
+{
+    return run->merged_nodes > 0 || isnan(energy_widest(run->energy_j));
+}
+
 double run_energy_total(const struct run *run)
 {
-    /* One node's stored total falls behind its domains when the run goes on after a restart. */
-    double widest_j = energy_widest(run->energy_j);
-    bool given = isnan(widest_j) || (run->merged_nodes > 0 && !isnan(run->energy_total_j));
-    return given ? run->energy_total_j : widest_j;
+    return total_is_given(run) ? run->energy_total_j : energy_widest(run->energy_j);
+}
+
+double run_metered_total(const struct run *run)
+{
+    double metered_s[DOMAIN_COUNT];
+    run_metered_times(run, metered_s);
+    double widest_s = energy_widest_time(run->energy_j, metered_s);
+    if (!total_is_given(run))
+        return widest_s;
+    return isnan(run->energy_total_j)
+               ? NAN
+               : covered_time(run->metered_total_s, covered_time(widest_s, run->runtime_s));
+}
+
+bool run_failed(const struct run *run)
+{
+    return run->outcome ? run->outcome != OUTCOME_COMPLETED
+                        : run->exit_code != 0 && run->exit_code != -1;
+}
+
+/* RUN_IS_MEASURED in store/runs/find.h is the opposite, in SQL. */
+bool run_is_claimed(const struct run *run)
+{
+    /* A run that an admin wrote by hand lacks `claimed`, and may well lack its CPU time. */
+    bool empty = isnan(run->cpu_s) ? run->claimed != -1 : run->cpu_s <= 0;
+    return run->claimed == 1 || (run->scope != SCOPE_SYSTEM && empty);
+}
+
+void run_copy_usual(struct run *to, const struct run *from)
+{
+    to->usual_runs = from->usual_runs;
+    to->usual_unknown_outcomes = from->usual_unknown_outcomes;
+    to->usual_runtime_s = from->usual_runtime_s;
+    to->usual_runtime_stddev_s = from->usual_runtime_stddev_s;
 }
 
 int run_find_counter(const struct run *run, const char *name)

@@ -34,6 +34,9 @@ extern const char *const energy_method_names[];
 /* The `scope` of ids that admins and schedulers give. Any other scope is an ordinary user's uid. */
 #define SCOPE_SYSTEM (-1)
 
+/* The clause of `reason` for a job that was given a node and never started a task there. */
+#define RUN_REASON_NO_TASK "the job has had no cgroup, and so no task, on this node"
+
 struct run_counter {
     char *name;
     double value;    /* scaled for the time that it shared the PMU, but not for gaps */
@@ -135,8 +138,45 @@ DEFINE_AUTO(struct run *, run_free)
  * is less. */
 double energy_widest(const double energy_j[DOMAIN_COUNT]);
 
+/* The time that it covers, given that of each domain. */
+double energy_widest_time(const double energy_j[DOMAIN_COUNT],
+                          const double metered_s[DOMAIN_COUNT]);
+
+/* The time that each domain's energy covers; NAN where there is none. */
+void run_metered_times(const struct run *run, double metered_s[DOMAIN_COUNT]);
+
 /* The run's widest energy; for a merged run, the sum of each node's own. */
 double run_energy_total(const struct run *run);
+
+/* The time that it covers; NAN without it. */
+double run_metered_total(const struct run *run);
+
+/* The time that an amount covers: `covered_s` where that is known, or else the runtime. */
+static inline double covered_time(double covered_s, double runtime_s)
+{
+    return covered_s > 0 ? covered_s : runtime_s;
+}
+
+/* How many nodes the run's figures cover. */
+static inline int64_t run_covered_nodes(const struct run *run)
+{
+    return MAX(run->merged_nodes, 1);
+}
+
+static inline bool run_lacks_nodes(const struct run *run)
+{
+    return run->nodes > run_covered_nodes(run);
+}
+
+/* Whether it is known not to have succeeded. */
+bool run_failed(const struct run *run);
+
+/* Whether it rests on an ordinary user's word, and so counts in that user's own view alone: they
+ * gave its application or size, or it is a start and an end with no work seen between them. */
+bool run_is_claimed(const struct run *run);
+
+/* Gives `to` the usual_* members of `from`. */
+void run_copy_usual(struct run *to, const struct run *from);
 
 /* The index of the counter of exactly that name, or -1. */
 int run_find_counter(const struct run *run, const char *name);

@@ -5,7 +5,6 @@
 #include "lib/events/builtin.h"
 #include "lib/events/names.h"
 #include "lib/runs/figures.h"
-#include "lib/runs/merge.h"
 #include "lib/util/alloc.h"
 
 /* The PAPI preset that the event stands for, in lower case; or else its own name. */
@@ -85,6 +84,7 @@ static json_t *row_to_json(const struct run *run, const json_t *totals, json_t *
     json_put(row, "nodes", json_known(run->nodes));
     json_put(row, "cpu_count", json_exact(inputs.cpu_count / nodes));
     json_put(row, "measured_share", json_figure(ratio(inputs.runtime_s, run->runtime_s)));
+    json_put(row, "outcome", json_text(run_outcome_names[run->outcome]));
     return row;
 }
 

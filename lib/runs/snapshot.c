@@ -7,16 +7,32 @@
 #include "lib/runs/figures.h"
 #include "lib/util/alloc.h"
 
-#define FORMAT 1
+#define FORMAT 2
+
+enum { GROUP_NESTED = 1, GROUP_CLAIMED = 2 };
+
+static void group_release(struct snapshot_group *group)
+{
+    for (size_t i = 0; i < group->n_counters; i++)
+        free(group->counters[i].name);
+    free(group->counters);
+}
+
+void snapshot_drop_claimed(struct snapshot *snapshot)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < snapshot->n_groups; i++)
+        if (snapshot->groups[i].claimed)
+            group_release(&snapshot->groups[i]);
+        else
+            snapshot->groups[kept++] = snapshot->groups[i];
+    snapshot->n_groups = kept;
+}
 
 void snapshot_release(struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->n_groups; i++) {
-        struct snapshot_group *group = &snapshot->groups[i];
-        for (size_t k = 0; k < group->n_counters; k++)
-            free(group->counters[k].name);
-        free(group->counters);
-    }
+    for (size_t i = 0; i < snapshot->n_groups; i++)
+        group_release(&snapshot->groups[i]);
     for (size_t i = 0; i < snapshot->n_spreads; i++)
         free(snapshot->spreads[i].name);
     free(snapshot->groups);
@@ -26,7 +42,7 @@ void snapshot_release(struct snapshot *snapshot)
 
 static bool groups_alike(const struct snapshot_group *a, const struct snapshot_group *b)
 {
-    if (a->nested != b->nested || a->n_counters != b->n_counters)
+    if (a->nested != b->nested || a->claimed != b->claimed || a->n_counters != b->n_counters)
         return false;
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (!isnan(a->totals[i]) != !isnan(b->totals[i]))
@@ -69,10 +85,7 @@ static void add_spread(struct snapshot *snapshot, const struct spread *spread, s
         struct spread *sum = &snapshot->spreads[at];
         if (!streq(sum->name, spread->name))
             continue;
-        double gap = spread->mean - sum->mean, share = spread->runs / (sum->runs + spread->runs);
-        sum->squares += spread->squares + gap * gap * sum->runs * share;
-        sum->mean += gap * share;
-        sum->runs += spread->runs;
+        moments_add(&sum->moments, spread->moments);
         sum->least = fmin(sum->least, spread->least);
         sum->most = fmax(sum->most, spread->most);
         *next = at + 1;
@@ -103,7 +116,7 @@ static void spread_value(struct spreading *work, const char *prefix, const char 
     buf_clear(&work->name);
     buf_puts(&work->name, prefix);
     buf_puts(&work->name, name);
-    add_spread(work->snapshot, &(struct spread){work->name.data, 1, value, value, value, 0},
+    add_spread(work->snapshot, &(struct spread){work->name.data, {1, value}, value, value},
                &work->next);
 }
 
@@ -155,16 +168,18 @@ void snapshot_add_run(struct snapshot *snapshot, const struct run *run)
         counters[i].coverage *= run->runtime_s;
     struct snapshot_group group = {
         .nested = run->within,
+        .claimed = run_is_claimed(run),
         .totals = {1, run->runtime_s, run->cpu_s, inputs.runtime_s,
                    inputs.cpu_count * inputs.runtime_s, waste.core_s, waste.energy_j},
         .counters = counters,
         .n_counters = run->n_counters,
     };
-    for (int i = 0; i < DOMAIN_COUNT; i++) {
-        group.totals[TOTAL_ENERGY_J + i] = run->energy_j[i];
-        group.totals[TOTAL_METERED_S + i] =
-            isnan(run->energy_j[i]) ? NAN : covered_time(run->metered_s[i], run->runtime_s);
-    }
+    memcpy(&group.totals[TOTAL_ENERGY_J], run->energy_j, sizeof(run->energy_j));
+    run_metered_times(run, &group.totals[TOTAL_METERED_S]);
+    group.totals[TOTAL_WIDEST_J] = run_energy_total(run);
+    group.totals[TOTAL_WIDEST_METERED_S] = run_metered_total(run);
+    group.totals[TOTAL_RUNS_LACKING_NODES] = run_lacks_nodes(run);
+    group.totals[TOTAL_RUNS_OVER_LIMITS] = run->limits != NULL;
     add_group(snapshot, &group);
 
     if (run->state == RUN_RUNNING)
@@ -198,7 +213,7 @@ void snapshot_encode(const struct snapshot *snapshot, struct buf *out)
     put_number(out, (double)snapshot->n_groups);
     for (size_t i = 0; i < snapshot->n_groups; i++) {
         const struct snapshot_group *group = &snapshot->groups[i];
-        put_number(out, group->nested);
+        put_number(out, group->nested * GROUP_NESTED + group->claimed * GROUP_CLAIMED);
         for (int k = 0; k < TOTAL_COUNT; k++)
             put_number(out, group->totals[k]);
         put_number(out, (double)group->n_counters);
@@ -212,11 +227,11 @@ void snapshot_encode(const struct snapshot *snapshot, struct buf *out)
     for (size_t i = 0; i < snapshot->n_spreads; i++) {
         const struct spread *spread = &snapshot->spreads[i];
         put_name(out, spread->name);
-        put_number(out, spread->runs);
-        put_number(out, spread->mean);
+        put_number(out, spread->moments.count);
+        put_number(out, spread->moments.mean);
         put_number(out, spread->least);
         put_number(out, spread->most);
-        put_number(out, spread->squares);
+        put_number(out, spread->moments.squares);
     }
 }
 
@@ -267,11 +282,19 @@ static char *take_name(struct reader *in)
     return name;
 }
 
-static void take_group(struct reader *in, struct snapshot *snapshot)
+static void take_group(struct reader *in, bool first_format, struct snapshot *snapshot)
 {
-    struct snapshot_group group = {.nested = take_integer(in, 1)};
-    for (int i = 0; i < TOTAL_COUNT; i++)
+    int64_t flags = take_integer(in, GROUP_NESTED | GROUP_CLAIMED);
+    struct snapshot_group group = {flags & GROUP_NESTED, flags & GROUP_CLAIMED};
+    for (int i = 0; i < (first_format ? TOTAL_WIDEST_J : TOTAL_COUNT); i++)
         group.totals[i] = take_number(in);
+    if (first_format) {
+        /* The runs of a group have the same meters. */
+        const double *energy_j = &group.totals[TOTAL_ENERGY_J];
+        group.totals[TOTAL_WIDEST_J] = energy_widest(energy_j);
+        group.totals[TOTAL_WIDEST_METERED_S] =
+            energy_widest_time(energy_j, &group.totals[TOTAL_METERED_S]);
+    }
     group.n_counters = (size_t)take_integer(in, (int64_t)(in->left / sizeof(double)));
     group.counters = xcalloc(group.n_counters, sizeof(*group.counters));
     for (size_t i = 0; i < group.n_counters; i++) {
@@ -287,23 +310,24 @@ static void take_group(struct reader *in, struct snapshot *snapshot)
 bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t size)
 {
     struct reader in = {data, size};
-    if (take_number(&in) != FORMAT)
+    double format = take_number(&in);
+    if (format != 1 && format != FORMAT)
         return false;
     snapshot->running += take_number(&in);
     snapshot->lost += take_number(&in);
     int64_t first_us = take_integer(&in, INT64_C(1) << 62);
     add_starts(snapshot, first_us, take_integer(&in, INT64_C(1) << 62));
     for (int64_t left = take_integer(&in, INT32_MAX); left && !in.failed; left--)
-        take_group(&in, snapshot);
+        take_group(&in, format == 1, snapshot);
 
     size_t next = 0;
     for (int64_t left = take_integer(&in, INT32_MAX); left && !in.failed; left--) {
         struct spread spread = {take_name(&in)};
-        spread.runs = take_number(&in);
-        spread.mean = take_number(&in);
+        spread.moments.count = take_number(&in);
+        spread.moments.mean = take_number(&in);
         spread.least = take_number(&in);
         spread.most = take_number(&in);
-        spread.squares = take_number(&in);
+        spread.moments.squares = take_number(&in);
         if (!in.failed)
             add_spread(snapshot, &spread, &next);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/events/metrics.h"
+#include "lib/runs/moments.h"
 #include "lib/util/buf.h"
 #include "lib/util/json.h"
 
@@ -16,12 +17,17 @@ enum total {
     TOTAL_WASTED_J,
     TOTAL_ENERGY_J,
     TOTAL_METERED_S = TOTAL_ENERGY_J + DOMAIN_COUNT,
-    TOTAL_COUNT = TOTAL_METERED_S + DOMAIN_COUNT,
+    TOTAL_WIDEST_J = TOTAL_METERED_S + DOMAIN_COUNT, /* format 1 ends before this */
+    TOTAL_WIDEST_METERED_S,
+    TOTAL_RUNS_LACKING_NODES,
+    TOTAL_RUNS_OVER_LIMITS,
+    TOTAL_COUNT,
 };
 
 /* The sums over runs that are alike in what was measured, so that any ratio of them is fair. */
 struct snapshot_group {
-    bool nested; /* they ran within other jobs, which have their figures too */
+    bool nested;  /* they ran within other jobs, which have their figures too */
+    bool claimed; /* as run_is_claimed() */
     double totals[TOTAL_COUNT];
     struct run_counter *counters; /* each coverage is a time: the sum of coverage x runtime */
     size_t n_counters;
@@ -30,8 +36,8 @@ struct snapshot_group {
 /* How one figure varies over finished runs. */
 struct spread {
     char *name; /* "runtime_s", "metrics.ipc" */
-    double runs, mean, least, most;
-    double squares; /* of the deviations from the mean */
+    struct moments moments;
+    double least, most;
 };
 
 /* A zeroed one is empty. */
@@ -59,6 +65,9 @@ void snapshot_encode_run(const struct run *run, struct buf *out);
 /* Adds a snapshot in that form; false, after adding some of it, if it is damaged. */
 bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t size);
 
+/* Takes the claimed runs out of the sums, but not out of the spreads. */
+void snapshot_drop_claimed(struct snapshot *snapshot);
+
 /* The sum over the runs that measured it and ran within no other; or NAN. */
 double snapshot_total(const struct snapshot *snapshot, enum total total);
 
@@ -66,5 +75,5 @@ double snapshot_total(const struct snapshot *snapshot, enum total total);
 json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
                          const struct metrics *metrics);
 
-/* {runs, core_hours, wasted_core_hours, wasted_share, wasted_energy_j}, added to the object. */
+/* Adds the figures of a row of /v1/waste to the object. */
 void snapshot_add_waste(json_t *object, const struct snapshot *snapshot);

@@ -29,6 +29,24 @@ static struct metric_inputs group_inputs(const struct snapshot_group *group)
     return inputs;
 }
 
+/* The time that those groups cover in which `total` was measured; `time` says which time. */
+static double time_with(const struct snapshot *snapshot, int total, int time, bool nested)
+{
+    double sum = NAN;
+    for (size_t i = 0; i < snapshot->n_groups; i++)
+        if (snapshot->groups[i].nested == nested && !isnan(snapshot->groups[i].totals[total]))
+            sum = add_measured(sum, snapshot->groups[i].totals[time]);
+    return sum;
+}
+
+static void add_short_runs(json_t *object, const struct snapshot *snapshot, bool nested)
+{
+    json_put(object, "runs_lacking_nodes",
+             json_count(fmax(sum_total(snapshot, TOTAL_RUNS_LACKING_NODES, nested), 0)));
+    json_put(object, "runs_over_limits",
+             json_count(fmax(sum_total(snapshot, TOTAL_RUNS_OVER_LIMITS, nested), 0)));
+}
+
 /* Adds the sums over the groups that are nested, or over those that are not. */
 static void add_sums(json_t *object, const struct snapshot *snapshot, bool nested,
                      const struct metrics *metrics)
@@ -38,15 +56,23 @@ static void add_sums(json_t *object, const struct snapshot *snapshot, bool neste
     for (size_t i = 0; i < snapshot->n_groups; i++)
         if (snapshot->groups[i].nested == nested)
             groups[count++] = group_inputs(&snapshot->groups[i]);
-    double energy_j[DOMAIN_COUNT];
-    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+    double energy_j[DOMAIN_COUNT], metered_s[DOMAIN_COUNT];
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
         energy_j[domain] = sum_total(snapshot, TOTAL_ENERGY_J + domain, nested);
+        metered_s[domain] = sum_total(snapshot, TOTAL_METERED_S + domain, nested);
+    }
 
     json_put(object, "runs", json_count(sum_total(snapshot, TOTAL_RUNS, nested)));
     json_put(object, "runtime_s", json_figure(sum_total(snapshot, TOTAL_RUNTIME_S, nested)));
     json_put(object, "cpu_s", json_figure(sum_total(snapshot, TOTAL_CPU_S, nested)));
     json_put(object, "counters", figures_counters(metrics, groups, count));
     json_put(object, "energy_j", figures_domains(energy_j));
+    json_put(object, "energy_total_j", json_figure(sum_total(snapshot, TOTAL_WIDEST_J, nested)));
+    json_put(object, "covered",
+             figures_covered(sum_total(snapshot, TOTAL_RUNTIME_S, nested),
+                             time_with(snapshot, TOTAL_CPU_S, TOTAL_MEASURED_S, nested),
+                             sum_total(snapshot, TOTAL_WIDEST_METERED_S, nested), metered_s));
+    add_short_runs(object, snapshot, nested);
 }
 
 static json_t *coverage_to_json(const struct snapshot *snapshot)
@@ -93,6 +119,8 @@ static void add_ratios(json_t *object, const struct snapshot *snapshot,
     json_put(object, "per_cycle", figures_per_cycle(metrics, groups, snapshot->n_groups));
     json_put(object, "metrics", figures_metrics(metrics, groups, snapshot->n_groups));
     json_put(object, "power_w", figures_domains(power_w));
+    json_put(object, "power_total_w",
+             json_figure(ratio_of_totals(snapshot, TOTAL_WIDEST_J, TOTAL_WIDEST_METERED_S, true)));
 }
 
 static json_t *spreads_to_json(const struct snapshot *snapshot)
@@ -101,9 +129,9 @@ static json_t *spreads_to_json(const struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->n_spreads; i++) {
         const struct spread *spread = &snapshot->spreads[i];
         json_t *figures = json_object();
-        json_put(figures, "runs", json_count(spread->runs));
-        json_put(figures, "mean", json_figure(spread->mean));
-        json_put(figures, "stddev", json_figure(sqrt(ratio(spread->squares, spread->runs - 1))));
+        json_put(figures, "runs", json_count(spread->moments.count));
+        json_put(figures, "mean", json_figure(spread->moments.mean));
+        json_put(figures, "stddev", json_figure(moments_stddev(spread->moments)));
         json_put(figures, "min", json_figure(spread->least));
         json_put(figures, "max", json_figure(spread->most));
 
@@ -139,10 +167,14 @@ json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
     if (sum_total(snapshot, TOTAL_RUNS, true) > 0)
         add_sums(nested = json_object(), snapshot, true, metrics);
     json_put(object, "nested", nested ? nested : json_null());
+    const char *why_none =
+        snapshot->last_us
+            ? "lost runs, and runs within other jobs, are not in the sums"
+            : "no run is in that period, but for any that count for their owner alone";
     json_put(object, "reason",
              snapshot_total(snapshot, TOTAL_RUNS) > 0
                  ? figures_reason(object, json_get_figure(object, "cpu_s"))
-                 : json_string("lost runs, and runs within other jobs, are not in the sums"));
+                 : json_string(why_none));
     return object;
 }
 
@@ -157,4 +189,18 @@ void snapshot_add_waste(json_t *object, const struct snapshot *snapshot)
         object, "wasted_share",
         json_figure(ratio_of_totals(snapshot, TOTAL_WASTED_CORE_S, TOTAL_GIVEN_CORE_S, false)));
     json_put(object, "wasted_energy_j", json_figure(snapshot_total(snapshot, TOTAL_WASTED_J)));
+
+    double runtime_s = snapshot_total(snapshot, TOTAL_RUNTIME_S);
+    json_t *covered = json_object();
+    json_put(
+        covered, "core_hours",
+        json_share(time_with(snapshot, TOTAL_GIVEN_CORE_S, TOTAL_MEASURED_S, false), runtime_s));
+    json_put(
+        covered, "wasted_core_hours",
+        json_share(time_with(snapshot, TOTAL_WASTED_CORE_S, TOTAL_MEASURED_S, false), runtime_s));
+    json_put(
+        covered, "wasted_energy_j",
+        json_share(time_with(snapshot, TOTAL_WASTED_J, TOTAL_WIDEST_METERED_S, false), runtime_s));
+    json_put(object, "covered", covered);
+    add_short_runs(object, snapshot, false);
 }

@@ -2,54 +2,94 @@
 
 #include "lib/analysis/scaling.h"
 #include "lib/runs/figures.h"
-#include "lib/runs/merge.h"
+#include "lib/runs/moments.h"
 #include "lib/util/alloc.h"
+#include "store/runs/find.h"
 #include "store/runs/sql.h"
 
-#define KEY_COLUMNS "app, owner, tags, ranks, threads, nodes, cpu_count"
-#define SAME_KEY "(" KEY_COLUMNS ") = (?, ?, ?, ?, ?, ?, ?)"
-#define KEY_PARAMETERS 7
+#define CONFIGURATION "app, owner, tags, ranks, threads, nodes, cpu_count"
+#define KEY_COLUMNS CONFIGURATION ", claimed, completed"
+#define SAME_KEY "(" KEY_COLUMNS ") = (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define KEY_PARAMETERS 9
+#define RUNTIMES "runs, runtime_s, runtime_squared_deviations"
 
 /* A run's energy stands for its configuration where the meter saw this much of it. */
 #define ENOUGH_METERED 0.9
 
 static sqlite3_stmt *query_key(sqlite3 *db, const char *sql, const struct run *run, int64_t owner)
 {
-    return sql_query(db, sql, "titiiii", run->app, owner, run->tags ? run->tags : "", run->ranks,
-                     run->threads, run->nodes, run->cpu_count);
+    return sql_query(db, sql, "titiiiiii", run->app, owner, run->tags ? run->tags : "", run->ranks,
+                     run->threads, run->nodes, run->cpu_count, (int64_t)run_is_claimed(run),
+                     (int64_t)(run->outcome == OUTCOME_COMPLETED));
 }
 
 bool same_configuration(const struct run *a, const struct run *b)
 {
     return streq(a->app, b->app) && a->uid == b->uid && streq(a->tags, b->tags) &&
            a->ranks == b->ranks && a->threads == b->threads && a->nodes == b->nodes &&
-           a->cpu_count == b->cpu_count;
+           a->cpu_count == b->cpu_count && run_is_claimed(a) == run_is_claimed(b);
 }
 
 int configurations_accept(sqlite3 *db, const struct run *run, struct error *error)
 {
-    bool failed = run->exit_code != 0 && run->exit_code != -1;
-    if (run->state != RUN_FINISHED || failed || !run->app || !(run->runtime_s > 0))
+    if (run->state != RUN_FINISHED || run_failed(run) || !run->app || !(run->runtime_s > 0))
         return 0;
-    /* An allocation in which the application ran as jobs of its own is no further run of it. */
-    sqlite3_stmt *statement =
-        sql_query(db,
-                  "SELECT 1 FROM runs INDEXED BY runs_nested WHERE within = ? AND app = ? "
-                  "AND start_us BETWEEN ? AND ? AND key <> ?",
-                  "ttiii", run->id, run->app, run->start_us, run->end_us, run->key);
-    int r = sql_finish(db, statement, NULL, error);
-    return r < 0 ? r : !r;
+    /* An allocation in which the application ran as jobs of its own is no further run of it. Only
+     * its owner or an admin can start such jobs. An export of 0.1.0 has neither `claimed` nor
+     * `within_scope`, so there the outer job may be the user's own. */
+    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(
+        db,
+        "SELECT count(*), sum(" RUN_IS_MEASURED ") FROM runs INDEXED BY runs_nested "
+        "WHERE within = ?1 AND app = ?2 AND start_us BETWEEN ?3 AND ?4 AND key <> ?5 "
+        "AND (scope IS NULL OR uid IS ?6) AND (within_scope IS ?7 OR "
+        "(claimed IS NULL AND within_scope IS NULL AND scope IS ?7))",
+        "ttiiikk", run->id, run->app, run->start_us, run->end_us, run->key, run->uid, run->scope);
+    int r = sql_step(db, statement, error);
+    if (r < 0)
+        return r;
+    bool for_owner = run->uid != -1 && !sqlite3_column_int64(statement, 0);
+    bool for_everyone = !run_is_claimed(run) && !sqlite3_column_int64(statement, 1);
+    return for_owner * COMPARED_FOR_OWNER | for_everyone * COMPARED_FOR_EVERYONE;
+}
+
+/* From the columns RUNTIMES, which start at `column`. */
+static struct moments read_runtimes(sqlite3_stmt *statement, int column)
+{
+    double runs = sqlite3_column_double(statement, column);
+    return (struct moments){runs, sqlite3_column_double(statement, column + 1) / runs,
+                            sqlite3_column_double(statement, column + 2)};
+}
+
+static int get_runtimes(sqlite3 *db, const struct run *run, int64_t owner, struct moments *runtimes,
+                        struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        query_key(db, "SELECT " RUNTIMES " FROM run_configurations WHERE " SAME_KEY, run, owner);
+    int r = sql_step(db, statement, error);
+    *runtimes = r > 0 ? read_runtimes(statement, 0) : (struct moments){0};
+    return r;
 }
 
 static int count_for(sqlite3 *db, const struct run *run, int64_t owner, int weight,
                      struct error *error)
 {
+    struct moments runtimes;
+    int r = get_runtimes(db, run, owner, &runtimes, error);
+    if (r < 0)
+        return r;
+    moments_add(&runtimes, (struct moments){weight, run->runtime_s});
+    if (runtimes.count <= 0)
+        return sql_finish(
+            db, query_key(db, "DELETE FROM run_configurations WHERE " SAME_KEY, run, owner), NULL,
+            error);
+
 #define ADD(column) ", " #column " = " #column " + excluded." #column
     sqlite3_stmt *statement = query_key(
         db,
-        "INSERT INTO run_configurations VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) "
-        "ON CONFLICT (" KEY_COLUMNS ") DO UPDATE SET last_us = max(last_us, excluded.last_us)" //
-        ADD(runs) ADD(runtime_s) ADD(runtime_squares) ADD(package_runs) ADD(package_j)         //
+        "INSERT INTO run_configurations VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) "
+        "ON CONFLICT (" KEY_COLUMNS ") DO UPDATE SET last_us = max(last_us, excluded.last_us), "
+        "runtime_squared_deviations = excluded.runtime_squared_deviations" //
+        ADD(runs) ADD(runtime_s) ADD(package_runs) ADD(package_j)          //
         ADD(dram_runs) ADD(dram_j) ADD(node_runs) ADD(node_j) ADD(gpu_runs) ADD(gpu_j),
         run, owner);
     if (!statement)
@@ -58,84 +98,144 @@ static int count_for(sqlite3 *db, const struct run *run, int64_t owner, int weig
     sqlite3_bind_int64(statement, ++at, run->start_us);
     sqlite3_bind_int(statement, ++at, weight);
     sqlite3_bind_double(statement, ++at, weight * run->runtime_s);
-    sqlite3_bind_double(statement, ++at, weight * run->runtime_s * run->runtime_s);
+    sqlite3_bind_double(statement, ++at, runtimes.squares);
     for (int i = 0; i < DOMAIN_COUNT; i++) {
         /* One node's share of a wider job would make it look the cheapest. */
         bool whole =
-            isfinite(run->energy_j[i]) && run->nodes <= run_covered_nodes(run) &&
+            isfinite(run->energy_j[i]) && !run_lacks_nodes(run) &&
             covered_time(run->metered_s[i], run->runtime_s) >= ENOUGH_METERED * run->runtime_s;
         sqlite3_bind_int(statement, ++at, whole ? weight : 0);
         sqlite3_bind_double(statement, ++at, whole ? weight * run->energy_j[i] : 0);
     }
-    int r = sql_finish(db, statement, NULL, error);
-    if (r < 0 || weight > 0)
-        return r;
-    statement = query_key(db, "DELETE FROM run_configurations WHERE " SAME_KEY " AND runs <= 0",
-                          run, owner);
     return sql_finish(db, statement, NULL, error);
 }
 
-int configurations_count(sqlite3 *db, const struct run *run, int weight, struct error *error)
+int configurations_count(sqlite3 *db, const struct run *run, unsigned compared, int weight,
+                         struct error *error)
 {
-    int r = count_for(db, run, -1, weight, error);
-    return r < 0 || run->uid == -1 ? r : count_for(db, run, run->uid, weight, error);
+    int r = compared & COMPARED_FOR_EVERYONE ? count_for(db, run, -1, weight, error) : 0;
+    if (r >= 0 && compared & COMPARED_FOR_OWNER)
+        r = count_for(db, run, run->uid, weight, error);
+    return MIN(r, 0);
 }
 
-/* From the columns runs, runtime_s and runtime_squares, which start at `column`. */
-static void read_runtimes(sqlite3_stmt *statement, int column, int64_t *runs, double *mean_s,
-                          double *stddev_s)
+/* The runtimes of the run's configuration: [0] where the outcome is unknown, and [1] where it was
+ * completed. Claimed runs count only beside another claimed run, since admins see the rest too. */
+static int get_like_runs(sqlite3 *db, const struct run *run, int64_t owner, struct moments like[2],
+                         struct error *error)
 {
-    *runs = sqlite3_column_int64(statement, column);
-    double count = (double)*runs, squares = sqlite3_column_double(statement, column + 2);
-    *mean_s = ratio(sqlite3_column_double(statement, column + 1), count);
-    double deviations = squares - count * *mean_s * *mean_s;
-    /* Less than this is what rounding leaves of equal runtimes. */
-    *stddev_s = sqrt(ratio(deviations > squares * 1e-13 ? deviations : 0, count - 1));
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        query_key(db,
+                  "SELECT completed, " RUNTIMES " FROM run_configurations WHERE (" CONFIGURATION
+                  ") = (?, ?, ?, ?, ?, ?, ?) AND claimed <= ?",
+                  run, owner);
+    int r;
+    while ((r = sql_step(db, statement, error)) > 0)
+        moments_add(&like[sqlite3_column_int(statement, 0) != 0], read_runtimes(statement, 1));
+    return r;
 }
 
 int configurations_fill_usual(sqlite3 *db, struct run *run, struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = query_key(
-        db, "SELECT runs, runtime_s, runtime_squares FROM run_configurations WHERE " SAME_KEY, run,
-        run->uid);
-    int r = sql_step(db, statement, error);
-    if (r > 0)
-        read_runtimes(statement, 0, &run->usual_runs, &run->usual_runtime_s,
-                      &run->usual_runtime_stddev_s);
-    return MIN(r, 0);
+    struct moments like[2] = {0};
+    int r = get_like_runs(db, run, run->uid, like, error);
+    struct moments usual = like[like[1].count > 0];
+    if (r < 0 || !usual.count)
+        return r;
+    run->usual_runs = (int64_t)usual.count;
+    run->usual_unknown_outcomes = like[1].count > 0 ? 0 : run->usual_runs;
+    run->usual_runtime_s = usual.mean;
+    run->usual_runtime_stddev_s = moments_stddev(usual);
+    return 0;
 }
+
+int configurations_have_success(sqlite3 *db, const struct run *run, int64_t uid,
+                                struct error *error)
+{
+    struct moments like[2] = {0};
+    int r = get_like_runs(db, run, uid, like, error);
+    return r < 0 ? r : like[1].count > 0;
+}
+
+/* A point of a study has a row for each count of CPUs that its runs were given. The rows of a point
+ * come together, those of completed runs first. */
+#define POINT_ROWS                                                                                 \
+    "SELECT row_number() OVER ordered = 1, completed, " RUNTIMES ", nullif(tags, ''), ranks, "     \
+    " threads, max(nodes) OVER point, cpus, sum(package_j) OVER alike / sum(package_runs) OVER "   \
+    " alike, sum(dram_j) OVER alike / sum(dram_runs) OVER alike, sum(node_j) OVER alike / "        \
+    " sum(node_runs) OVER alike, sum(gpu_j) OVER alike / sum(gpu_runs) OVER alike "                \
+    "FROM (SELECT *, iif(ranks > 0 OR threads > 0, -1, cpu_count) AS cpus "                        \
+    " FROM run_configurations WHERE app = ? AND owner = ?) "                                       \
+    "WINDOW point AS (PARTITION BY tags, ranks, threads, max(nodes, 1), cpus), "                   \
+    " ordered AS (point ORDER BY completed DESC), alike AS (ordered RANGE CURRENT ROW) "           \
+    "ORDER BY max(last_us) OVER point DESC, tags, ranks, threads, max(nodes, 1), cpus, 1 DESC"
+enum { IS_FIRST, COMPLETED, RUNS, TAGS = RUNS + 3, RANKS, THREADS, NODES, CPUS, ENERGY };
 
 static void read_group(sqlite3_stmt *statement, struct scaling_group *group)
 {
-    group->tags = xstrdup(sql_text(statement, 0));
-    group->ranks = sqlite3_column_int64(statement, 1);
-    group->threads = sqlite3_column_int64(statement, 2);
-    group->nodes = sqlite3_column_int64(statement, 3);
-    group->cpu_count = sqlite3_column_int64(statement, 4);
-    read_runtimes(statement, 5, &group->runs, &group->runtime_s, &group->runtime_stddev_s);
+    *group = (struct scaling_group){
+        .tags = xstrdup(sql_text(statement, TAGS)),
+        .ranks = sqlite3_column_int64(statement, RANKS),
+        .threads = sqlite3_column_int64(statement, THREADS),
+        .nodes = sqlite3_column_int64(statement, NODES),
+        .cpu_count = sqlite3_column_int64(statement, CPUS),
+    };
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-        group->energy_j[domain] = sql_figure(statement, 8 + domain);
+        group->energy_j[domain] = sql_figure(statement, ENERGY + domain);
+}
+
+/* Gives 1 if there are more than the limit. */
+static int read_groups(sqlite3 *db, sqlite3_stmt *statement, struct scaling_group **groups,
+                       size_t *count, int64_t *left_out, struct error *error)
+{
+    struct moments runtimes = {0};
+    int r;
+    while ((r = sql_step(db, statement, error)) > 0) {
+        if (!*count || sqlite3_column_int(statement, IS_FIRST)) {
+            if (*count == SCALING_GROUP_LIMIT)
+                break;
+            read_group(statement, APPEND(*groups, *count));
+            runtimes = (struct moments){0};
+        }
+        struct scaling_group *group = &(*groups)[*count - 1];
+        int64_t unknown =
+            sqlite3_column_int(statement, COMPLETED) ? 0 : sqlite3_column_int64(statement, RUNS);
+        if (unknown && group->runs > group->unknown_outcomes) {
+            *left_out += unknown;
+            continue;
+        }
+        moments_add(&runtimes, read_runtimes(statement, RUNS));
+        group->unknown_outcomes += unknown;
+        group->runs = (int64_t)runtimes.count;
+        group->runtime_s = runtimes.mean;
+        group->runtime_stddev_s = moments_stddev(runtimes);
+    }
+    return r;
+}
+
+static int64_t count_unknown(const json_t *scaling)
+{
+    int64_t count = 0;
+    size_t i, k;
+    json_t *study, *point;
+    json_array_foreach (json_object_get(scaling, "studies"), i, study)
+        json_array_foreach (json_object_get(study, "points"), k, point)
+            count += json_integer_value(json_object_get(point, "unknown_outcomes"));
+    return count;
 }
 
 int configurations_scaling(sqlite3 *db, const char *app, int64_t uid, json_t **scaling,
                            struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(
-        db,
-        "SELECT nullif(tags, ''), ranks, threads, max(nodes), "
-        " iif(ranks > 0 OR threads > 0, -1, cpu_count) AS cpus, "
-        " sum(runs), sum(runtime_s), sum(runtime_squares), sum(package_j) / sum(package_runs), "
-        " sum(dram_j) / sum(dram_runs), sum(node_j) / sum(node_runs), sum(gpu_j) / sum(gpu_runs) "
-        "FROM run_configurations WHERE app = ? AND owner = ? "
-        "GROUP BY tags, ranks, threads, max(nodes, 1), cpus ORDER BY max(last_us) DESC LIMIT ?",
-        "tii", app, uid, (int64_t)SCALING_GROUP_LIMIT + 1);
+    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(db, POINT_ROWS, "ti", app, uid);
     AUTO_FREE struct scaling_group *groups = NULL;
     size_t count = 0;
-    int r;
-    while ((r = sql_step(db, statement, error)) > 0 && count < SCALING_GROUP_LIMIT)
-        read_group(statement, APPEND(groups, count));
+    int64_t left_out = 0;
+    int r = read_groups(db, statement, &groups, &count, &left_out, error);
     if (r >= 0) {
         *scaling = scaling_json(app, groups, count);
+        json_put(*scaling, "unknown_outcomes", json_integer(count_unknown(*scaling)));
+        json_put(*scaling, "unknown_outcomes_left_out", json_integer(left_out));
         json_put(*scaling, "truncated", json_boolean(r > 0));
     }
     for (size_t i = 0; i < count; i++)

@@ -22,7 +22,8 @@ bool run_filter_matches(const struct run_filter *filter, const struct run *run)
            (!filter->user || streq(filter->user, run->user)) &&
            (filter->uid == -1 || filter->uid == run->uid) &&
            (filter->state == -1 || filter->state == run->state) &&
-           run->start_us >= filter->since_us && run->start_us < filter->until_us &&
+           !(filter->without_claims && run_is_claimed(run)) && run->start_us >= filter->since_us &&
+           run->start_us < filter->until_us &&
            (!filter->after ||
             run_ref_compare(*filter->after, (struct run_ref){run->start_us, run->key}) < 0);
 }
@@ -42,6 +43,7 @@ static int add_refs(sqlite3 *db, sqlite3_stmt *query, struct run_refs *refs, str
 #define LISTING(index, terms)                                                                      \
     "SELECT start_us, key FROM runs INDEXED BY " index " WHERE part_of IS NULL" terms              \
     " AND start_us BETWEEN ?5 AND ?6 AND (start_us < ?6 OR key < ?7)"                              \
+    " AND (NOT ?9 OR (" RUN_IS_MEASURED "))"                                                       \
     " ORDER BY start_us DESC, key DESC LIMIT ?8"
 #define LOST " AND state = 'lost'"
 #define OF_APP " AND app IS nullif(?1, '')"
@@ -81,9 +83,10 @@ int runs_find(sqlite3 *db, const struct run_filter *filter, size_t limit, struct
         after = *filter->after;
     const char *state = filter->state == -1 ? NULL : run_state_names[filter->state];
     return add_refs(db,
-                    sql_query(db, choose_listing(filter), "ttktiiii", filter->app, filter->user,
+                    sql_query(db, choose_listing(filter), "ttktiiiii", filter->app, filter->user,
                               filter->uid, state, filter->since_us, after.start_us, after.key,
-                              (int64_t)MIN(limit, (size_t)INT32_MAX)),
+                              (int64_t)MIN(limit, (size_t)INT32_MAX),
+                              (int64_t)filter->without_claims),
                     refs, error);
 }
 

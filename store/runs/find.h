@@ -27,8 +27,13 @@ struct run_filter {
     int64_t since_us;            /* started then or later */
     int64_t until_us;            /* started before then */
     const struct run_ref *after; /* listed after that; or NULL */
+    bool without_claims;         /* leaves out those for which run_is_claimed() holds */
 };
 #define ANY_RUN ((struct run_filter){.uid = -1, .state = -1, .until_us = INT64_MAX})
+
+/* The opposite of run_is_claimed(), for a row of `runs`. */
+#define RUN_IS_MEASURED                                                                            \
+    "claimed IS NOT 1 AND (scope IS NULL OR coalesce(cpu_s > 0, claimed IS NULL))"
 
 bool run_filter_matches(const struct run_filter *filter, const struct run *run);
 

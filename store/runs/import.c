@@ -60,11 +60,8 @@ static bool records_equal(const struct run *stored, const struct run *run)
 {
     struct run alike = *run;
     alike.number = stored->number;
-    if (alike.usual_runs == -1) {
-        alike.usual_runs = stored->usual_runs;
-        alike.usual_runtime_s = stored->usual_runtime_s;
-        alike.usual_runtime_stddev_s = stored->usual_runtime_stddev_s;
-    }
+    if (alike.usual_runs == -1)
+        run_copy_usual(&alike, stored);
     AUTO_BUF struct buf a = {0}, b = {0};
     run_add_record(&a, stored, NULL, -1);
     run_add_record(&b, &alike, NULL, -1);

@@ -9,9 +9,9 @@ enum run_origin { ORIGIN_LOCAL, ORIGIN_IMPORTED, ORIGIN_MERGED };
 struct row_meta {
     int origin; /* enum run_origin */
     int64_t part_of, changed, version;
-    bool compared;
+    unsigned compared; /* from configurations_accept() */
 };
-#define ROW_META(from) ((struct row_meta){(from), -1, -1, -1, false})
+#define ROW_META(from) ((struct row_meta){(from), -1, -1, -1, 0})
 
 /* As runs_get(); `meta` may be NULL. */
 int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **run, struct row_meta *meta,

@@ -5,6 +5,9 @@
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
 
+#define NEXT_TO_RECOUNT "SELECT key FROM runs_to_recount"
+#define RECOUNT_BATCH 10000 /* runs, to bound the memory */
+
 static bool in_summaries(const struct run *run, const struct row_meta *meta)
 {
     return run && run->state != RUN_RUNNING && meta->part_of == -1;
@@ -13,7 +16,7 @@ static bool in_summaries(const struct run *run, const struct row_meta *meta)
 /* An epilog often adds no more than an exit code to a run that has ended. */
 static bool summarized_alike(const struct run *a, const struct run *b)
 {
-    if (!streq(a->app, b->app) || a->uid != b->uid)
+    if (!streq(a->app, b->app) || a->uid != b->uid || run_is_claimed(a) != run_is_claimed(b))
         return false;
     AUTO_BUF struct buf first = {0}, second = {0};
     snapshot_encode_run(a, &first);
@@ -43,17 +46,15 @@ static int assign_usual(sqlite3 *db, struct run *run, const struct row_meta *met
 {
     if (meta->origin == ORIGIN_IMPORTED && run->usual_runs != -1)
         return 0;
-    run->usual_runs = -1;
+    run->usual_runs = run->usual_unknown_outcomes = -1;
     run->usual_runtime_s = run->usual_runtime_stddev_s = NAN;
     if (run->state != RUN_FINISHED)
         return 0;
     if (old->run && old->run->state == RUN_FINISHED && same_configuration(old->run, run)) {
-        run->usual_runs = old->run->usual_runs;
-        run->usual_runtime_s = old->run->usual_runtime_s;
-        run->usual_runtime_stddev_s = old->run->usual_runtime_stddev_s;
+        run_copy_usual(run, old->run);
         return 0;
     }
-    run->usual_runs = 0;
+    run->usual_runs = run->usual_unknown_outcomes = 0;
     return meta->part_of == -1 ? configurations_fill_usual(db, run, error) : 0;
 }
 
@@ -78,7 +79,7 @@ int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stal
 {
     if (stale && in_summaries(old->run, &old->meta))
         stale_remove(stale, old->run);
-    return old->run && old->meta.compared ? configurations_count(db, old->run, -1, error) : 0;
+    return old->run ? configurations_count(db, old->run, old->meta.compared, -1, error) : 0;
 }
 
 int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
@@ -99,7 +100,7 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
         (r = meta.part_of == -1 ? configurations_accept(db, &run, error) : 0) < 0)
         return r;
     meta.compared = r;
-    if (meta.compared && (r = configurations_count(db, &run, 1, error)) < 0)
+    if ((r = configurations_count(db, &run, meta.compared, 1, error)) < 0)
         return r;
     return row_put(db, &run, &meta, !old->run, error);
 }
@@ -115,6 +116,38 @@ int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *er
     AUTO_RUN struct run *whole = run_merge_all(&nodes);
     whole->key = key;
     return store_run(db, whole, old.meta, &old, stale, error);
+}
+
+/* Gives 1 if more may be left. */
+static int recount_some(sqlite3 *db, struct error *error)
+{
+    AUTO_STALE struct stale stale = {0};
+    int r = 1;
+    for (int i = 0; r > 0 && i < RECOUNT_BATCH; i++) {
+        int64_t key;
+        AUTO_RUN struct run *run = NULL;
+        if ((r = sql_finish(db, db_prepare(db, NEXT_TO_RECOUNT), &key, error)) <= 0)
+            break;
+        if ((r = runs_get(db, key, 0, &run, error)) >= 0)
+            stale_remove(&stale, run);
+        if (r >= 0 || r == -ENOENT)
+            r = db_integers(db, "DELETE FROM runs_to_recount WHERE key = ?", &key, 1, error);
+        r = r < 0 ? r : 1;
+    }
+    int updated = r < 0 ? r : summaries_update(db, &stale, error);
+    return updated < 0 ? updated : r;
+}
+
+int runs_recount(sqlite3 *db, struct error *error)
+{
+    int r = sql_finish(db, db_prepare(db, NEXT_TO_RECOUNT), NULL, error);
+    if (r <= 0 || (r = db_script(db, "BEGIN IMMEDIATE", error)) < 0)
+        return r;
+    while ((r = recount_some(db, error)) > 0)
+        continue;
+    if (r < 0 || (r = db_script(db, "COMMIT", error)) < 0)
+        db_script(db, "ROLLBACK", NULL);
+    return r;
 }
 
 int runs_get_identity(sqlite3 *db, char **daemon_id, struct error *error)

@@ -10,6 +10,10 @@
  * applications' summaries in step. A finished run may be stored again, changed or running. */
 int runs_put(sqlite3 *db, const struct run *run, struct error *error);
 
+/* Makes the summaries again for the runs that a migration listed in runs_to_recount, in a
+ * transaction of its own. Writes nothing if there are none. */
+int runs_recount(sqlite3 *db, struct error *error);
+
 /* The name with which this database signs the runs that it measures. The caller frees it. */
 int runs_get_identity(sqlite3 *db, char **daemon_id, struct error *error);
 int runs_set_identity(sqlite3 *db, const char *daemon_id, struct error *error);

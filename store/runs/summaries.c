@@ -56,7 +56,8 @@ static sqlite3_stmt *query_spans(const struct tree *tree, const char *sql, int l
 static int find_runs(const struct tree *tree, int64_t since_us, int64_t until_us, size_t limit,
                      struct run_refs *refs)
 {
-    struct run_filter filter = {tree->app, NULL, tree->uid, -1, since_us, until_us, NULL};
+    struct run_filter filter = {tree->app, NULL,     tree->uid, -1,
+                                since_us,  until_us, NULL,      .without_claims = tree->uid == -1};
     return runs_find(tree->db, &filter, limit, refs, tree->error);
 }
 
@@ -221,31 +222,34 @@ static int is_worth_storing(const struct tree *tree, int level, int64_t start_us
     return r < 0 ? r : refs.count == WORTH_A_SUMMARY;
 }
 
-static void note_places(struct stale *stale, const struct run *run, size_t at)
+static void note_place(struct stale *stale, const struct run *run, int64_t owner, size_t at)
 {
-    struct stale_place place = {xstrdup(run->app ? run->app : ""),
-                                -1,
-                                {run->start_us, run->key},
-                                at,
-                                stale->encoded.length - at};
-    *APPEND(stale->places, stale->count) = place;
-    if (run->uid == -1)
-        return;
-    place.app = xstrdup(place.app);
-    place.uid = run->uid;
-    *APPEND(stale->places, stale->count) = place;
+    *APPEND(stale->places, stale->count) = (struct stale_place){xstrdup(run->app ? run->app : ""),
+                                                                owner,
+                                                                {run->start_us, run->key},
+                                                                at,
+                                                                stale->encoded.length - at};
+}
+
+static void note_places(struct stale *stale, const struct run *run, bool for_everyone, size_t at)
+{
+    if (for_everyone)
+        note_place(stale, run, -1, at);
+    if (run->uid != -1)
+        note_place(stale, run, run->uid, at);
 }
 
 void stale_add(struct stale *stale, const struct run *run)
 {
     size_t at = stale->encoded.length;
     snapshot_encode_run(run, &stale->encoded);
-    note_places(stale, run, at);
+    note_places(stale, run, !run_is_claimed(run), at);
 }
 
 void stale_remove(struct stale *stale, const struct run *run)
 {
-    note_places(stale, run, stale->encoded.length);
+    /* Before a recount, everyone's summaries may hold a claimed run. */
+    note_places(stale, run, true, stale->encoded.length);
 }
 
 void stale_release(struct stale *stale)

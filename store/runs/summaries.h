@@ -8,7 +8,8 @@
 #include "lib/runs/snapshot.h"
 #include "store/runs/find.h"
 
-/* Adds the ended runs of the filter's app, which is not NULL, uid and times to the snapshot. */
+/* Adds the ended runs of the filter's app, which is not NULL, uid and times to the snapshot.
+ * Those of everyone, with `uid` -1, are without the claimed ones. */
 int summaries_get(sqlite3 *db, const struct run_filter *filter, struct snapshot *snapshot,
                   struct error *error);
 

@@ -278,3 +278,19 @@ def test_a_wrong_address_is_explained(daemon, page):
         wait_for(lambda: words in page.js("document.body.innerText"), 60)
         assert page.count("img") == 0
     page.driver.get("about:blank")
+
+
+def test_a_part_is_marked_as_one(daemon, visit):
+    parts = {"package": 1e6, "dram": 2e5}
+    import_records(daemon, [
+        *(record(str(i), "mixed", 10, energy_j={**parts, "node": None if i else 1.5e6}, threads=1,
+                 exit_code=None) for i in range(10)),
+        *(record("wide", "gap", 16, host=f"n{i}", nodes=4, cpu_s=6, measured_s=6, outcome="timeout",
+                 energy_j={"package": 100}, limits="steps were dropped") for i in range(3))])
+    text = visit(daemon, "apps/mixed")
+    assert "12.3 MJ" in text and "123 kW" in text and "Outcome unknown" in text
+    text = visit(daemon, "jobs/wide")
+    assert "Only in part: 37.5% of the time, 3 of 4 nodes, over a limit" in text
+    assert "timeout" in text and "Some totals are short: steps were dropped" in text
+    assert "300 J (3 of 4 nodes, over a limit)" in visit(daemon, "jobs")
+    assert "18 s (37.5% of the time, nodes missing in 1 run" in visit(daemon, "apps")

@@ -85,6 +85,97 @@ static void the_order_does_not_matter(UNUSED void **state)
     }
 }
 
+/* Merges nodes with those members, in both orders. */
+static void merge_nodes(const char *const *members, struct run_list *jobs)
+{
+    AUTO_RUN_LIST struct run_list forth = {0}, back = {0};
+    for (size_t i = 0; members[i]; i++)
+        run_list_add(&forth,
+                     made_run("{'id': '7', 'host': 'n%zu', 'start': 1, 'runtime_s': 100, %s}", i,
+                              members[i]));
+    for (size_t i = forth.count; i-- > 0;)
+        run_list_add(&back, run_copy(forth.runs[i], RUN_ALL_PARTS));
+    run_list_add(jobs, run_merge_all(&forth));
+    run_list_add(jobs, run_merge_all(&back));
+}
+
+#define EACH_MERGED(job, ...)                                                                      \
+    for (AUTO_RUN_LIST struct run_list jobs = {0}; !jobs.count;)                                   \
+        for (struct run *const *                                                                   \
+                 at = (merge_nodes((const char *[]){__VA_ARGS__, NULL}, &jobs), jobs.runs),        \
+                *job;                                                                              \
+             at < jobs.runs + jobs.count && (job = *at); at++)
+
+#define COUNTED "'ranks': 64, 'processes': 64, 'cpu_s': 6400"
+#define DECLARED "'ranks': 2, 'processes': 4, 'cpu_s': 400"
+#define LAUNCHER "'ranks': 1, 'processes': 1, 'cpu_s': 0.5, 'energy_j': {'package': 5}"
+#define NO_STEP "'reason': '" RUN_REASON_NO_TASK "', 'cpu_count': 8, 'counters': {'cycles': null}"
+#define OLD_EXPORT                                                                                 \
+    "'ranks': 2, 'thread_times': [{'pid': 1, 'tid': 1, 'cpu': 0, 'cpu_s': 90},"                    \
+    "{'pid': 2, 'tid': 2, 'cpu': 1, 'cpu_s': 90}]"
+
+static void ranks_that_were_counted_add_up(UNUSED void **state)
+{
+    EACH_MERGED (job, COUNTED, COUNTED)
+        assert_int_equal(job->ranks, 128);
+    EACH_MERGED (job, LAUNCHER, NO_STEP, COUNTED, COUNTED, COUNTED)
+        assert_int_equal(job->ranks, 192);
+    EACH_MERGED (job, DECLARED, LAUNCHER, DECLARED)
+        assert_int_equal(job->ranks, 2);
+    EACH_MERGED (job, OLD_EXPORT, OLD_EXPORT)
+        assert_int_equal(job->ranks, 4);
+}
+
+#define GPU_NODE                                                                                   \
+    "'cpu_s': 400, 'cpu_count': 8, 'gpus': 4, 'gpu_utilization': 0.8, 'wait_s': 1,"                \
+    "'gpu_peak_memory_bytes': 1000, 'energy_j': {'package': 100, 'gpu': 900}, 'busy_threads': 4,"  \
+    "'idle_cpus': 4, 'imbalance': 1.5, 'attribution': 'exact', 'counters': {'cycles': 7}"
+
+static void none_is_not_unknown(UNUSED void **state)
+{
+    EACH_MERGED (job, LAUNCHER, GPU_NODE, GPU_NODE) {
+        assert_int_equal(job->gpus, 8);
+        assert_near(job->gpu_utilization, 0.8, 1e-12);
+        assert_near(job->gpu_peak_memory_bytes, 2000, 0);
+        assert_near(job->energy_j[DOMAIN_GPU], 1800, 0);
+        assert_near(run_energy_total(job), 2005, 0);
+        assert_near(job->imbalance, 1.5, 0);
+        assert_null(strstr(job->reason, "GPU"));
+    }
+    EACH_MERGED (job, NO_STEP, NO_STEP, GPU_NODE) {
+        assert_near(job->cpu_s, 400, 0);
+        assert_near(job->measured_s, 100, 0);
+        assert_near(job->wait_s, 1, 0);
+        assert_near(job->counters[0].value, 7, 0);
+        assert_near(job->counters[0].coverage, 1, 0);
+        assert_near(run_energy_total(job), 1000, 0);
+        assert_int_equal(job->idle_cpus, 20);
+        assert_int_equal(job->attribution, ATTRIBUTION_EXACT);
+        assert_null(job->reason);
+    }
+}
+
+static void unknown_is_not_none(UNUSED void **state)
+{
+    EACH_MERGED (job, NO_STEP, "'cpu_count': 8", GPU_NODE) {
+        assert_missing(job->cpu_s);
+        assert_missing(run_energy_total(job));
+        assert_contains(job->reason, "the GPU figures have nothing from");
+    }
+    EACH_MERGED (job, "'cpu_s': 400, 'gpus': 2, 'energy_j': {'package': 1}", GPU_NODE)
+        assert_missing(job->energy_j[DOMAIN_GPU]);
+}
+
+static void the_worst_outcome_wins(UNUSED void **state)
+{
+    EACH_MERGED (job, "'exit_code': 0", "'exit_code': 1", "'outcome': 'out_of_memory'")
+        assert_int_equal(job->outcome, OUTCOME_OUT_OF_MEMORY);
+    EACH_MERGED (job, "'exit_code': 0", "'exit_code': null")
+        assert_int_equal(job->outcome, OUTCOME_COMPLETED);
+    EACH_MERGED (job, "'exit_code': 0", "'state': 'lost'")
+        assert_int_equal(job->outcome, OUTCOME_UNKNOWN);
+}
+
 static void tells_jobs_apart(UNUSED void **state)
 {
     AUTO_RUN struct run *job = made_run("{'id': '7', 'uid': 5, 'start': 100, 'end': 200}");
@@ -109,6 +200,10 @@ int main(void)
         cmocka_unit_test(what_one_node_lacks_is_missing),
         cmocka_unit_test(power_allows_for_gaps_and_early_ends),
         cmocka_unit_test(the_order_does_not_matter),
+        cmocka_unit_test(ranks_that_were_counted_add_up),
+        cmocka_unit_test(none_is_not_unknown),
+        cmocka_unit_test(unknown_is_not_none),
+        cmocka_unit_test(the_worst_outcome_wins),
         cmocka_unit_test(tells_jobs_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,7 +16,7 @@ static void keeps_everything_and_shows_it_to_sql(void **state)
     put(db, 1, run_copy(run, RUN_ALL_PARTS));
     AUTO_RUN struct run *back = get(db, 1);
     run->number = 1;
-    run->usual_runs = 0;
+    run->usual_runs = run->usual_unknown_outcomes = 0;
     run->daemon_id = xstrdup(back->daemon_id);
     assert_same_record(run, back);
     assert_near(ask(db, "SELECT length(daemon_id) FROM runs JOIN identity USING (daemon_id)"), 16,
@@ -46,7 +46,7 @@ static void a_counter_may_have_any_name(void **state)
     put(*state, 1, run_copy(run, 0));
     AUTO_RUN struct run *back = get(*state, 1);
     run->number = 1;
-    run->usual_runs = 0;
+    run->usual_runs = run->usual_unknown_outcomes = 0;
     run->daemon_id = xstrdup(back->daemon_id);
     assert_same_record(run, back);
 }
@@ -176,6 +176,7 @@ static void check_filter(sqlite3 *db, struct run *const *runs, size_t count, uin
     filter.app = random_below(seed, 2) ? "a" : "";
     filter.uid = (int64_t)random_below(seed, 3) - 1;
     filter.since_us = random_below(seed, 3) ? random_time(seed) : 0;
+    filter.without_claims = filter.uid == -1;
     filter.until_us = random_below(seed, 2) ? random_time(seed) : INT64_MAX;
     AUTO_SNAPSHOT struct snapshot expected = {0}, found = {0};
     for (size_t i = 0; i < count; i++)
@@ -190,7 +191,7 @@ static void check_filter(sqlite3 *db, struct run *const *runs, size_t count, uin
         assert_near(snapshot_total(&found, TOTAL_RUNTIME_S),
                     snapshot_total(&expected, TOTAL_RUNTIME_S), 0);
         assert_near(found.spreads[0].most, expected.spreads[0].most, 0);
-        assert_near(found.spreads[0].squares, expected.spreads[0].squares, 1e-3);
+        assert_near(found.spreads[0].moments.squares, expected.spreads[0].moments.squares, 1e-3);
     }
 
     filter.state = (int)random_below(seed, 4) - 1;
@@ -227,6 +228,9 @@ static void summaries_and_listings_follow_every_change(void **state)
         run->state = random_below(&seed, 4) ? RUN_FINISHED : (int)random_below(&seed, 3);
         run->uid = (int64_t)random_below(&seed, 3) - 1;
         run->app = random_below(&seed, 4) ? xstrdup("a") : NULL;
+        run->scope = random_below(&seed, 2) ? run->uid : SCOPE_SYSTEM;
+        run->claimed = (int64_t)random_below(&seed, 3) - 1;
+        run->cpu_s = random_below(&seed, 3) ? (double)random_below(&seed, 3) : NAN;
         run_free(runs[at]);
         runs[at] = run;
         assert_done(runs_put(db, run, &failure));
@@ -235,7 +239,8 @@ static void summaries_and_listings_follow_every_change(void **state)
     }
     assert_near(ask(db, "SELECT count(DISTINCT level) FROM run_summaries"), 9, 0);
     assert_near(ask(db, "SELECT runtime_s FROM run_configurations WHERE owner = -1"),
-                ask(db, "SELECT sum(runtime_s) FROM runs WHERE app = 'a' AND state = 'finished'"),
+                ask(db, "SELECT sum(runtime_s) FROM runs WHERE app = 'a' AND state = 'finished' "
+                        "AND " RUN_IS_MEASURED),
                 0);
     for (size_t i = 0; i < ARRAY_LEN(runs); i++)
         run_free(runs[i]);

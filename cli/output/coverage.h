@@ -1,0 +1,19 @@
+/* Totals for people, each with whatever makes it only a part. The hook shares this. */
+#pragma once
+
+#include "cli/output/figures.h"
+#include "cli/output/text_table.h"
+#include "lib/util/json.h"
+
+/* A total of a run, a snapshot or a row of waste; `key` is its name in their member "covered". A
+ * part is followed by how much it covers: "12 kJ (37.5% of the time, 3 of 4 nodes)". */
+void add_total_cell(struct table *table, struct shown figure, const json_t *totals,
+                    const char *key);
+void add_total(struct buf *out, struct shown figure, const json_t *totals, const char *key);
+
+/* The members "cpu_s" and "energy_total_j", likewise. */
+void add_cpu_time_cell(struct table *table, const json_t *totals);
+void add_energy_cell(struct table *table, const json_t *totals);
+
+/* Appends `before` and "3 of 4 nodes" for a run that lacks some, and says whether it does. */
+bool add_covered_nodes(struct buf *out, const json_t *run, const char *before);
