@@ -75,13 +75,27 @@ CREATE TABLE run_configurations (
     node_j REAL NOT NULL,
     gpu_runs INTEGER NOT NULL,
     gpu_j REAL NOT NULL,
+    given_runs INTEGER NOT NULL,
+    given_cpu_s REAL NOT NULL,  -- cpu_count times runtime_s
+    cpu_runs INTEGER NOT NULL,
+    cpu_s REAL NOT NULL,
+    counted_runs INTEGER NOT NULL,
+    instructions REAL NOT NULL,
     PRIMARY KEY (app, owner, tags, ranks, threads, nodes, cpu_count, claimed, completed)
 ) WITHOUT ROWID;
 
--- An energy counts where it is of all the nodes and of 90% of the runtime.
+-- An energy counts where it is of all the nodes and of 90% of the runtime. `threads` and the totals
+-- are those of scaling_threads() and scaling_total().
 CREATE TEMP VIEW runs_compared AS
 SELECT app, iif(whose.bit = 1, uid, -1) AS owner, coalesce(tags, '') AS tags,
-    coalesce(ranks, -1) AS ranks, coalesce(threads, -1) AS threads, coalesce(nodes, -1) AS nodes,
+    coalesce(ranks, -1) AS ranks, coalesce(nodes, -1) AS nodes,
+    iif(threads > 0 AND cpu_s > (max(coalesce(ranks, 1), 1) * threads + 0.25) * runtime_s,
+        max(threads, coalesce(iif(cpu_count > 0, min(busy_threads, cpu_count), busy_threads), 0)
+            / max(coalesce(ranks, 1), 1)),
+        coalesce(threads, -1)) AS threads,
+    iif(lacks_nodes, NULL, nullif(cpu_count, 0) * runtime_s) AS given_cpu_s,
+    iif(lacks_nodes, NULL, cpu_s) AS cpu_s,
+    iif(lacks_nodes, NULL, json_extract(counters, '$.instructions')) AS instructions,
     coalesce(cpu_count, -1) AS cpu_count, NOT measured AS claimed,
     outcome IS 'completed' AS completed, start_us, runtime_s,
     iif(lacks_nodes OR nullif(package_metered_s, 0) < 0.9 * runtime_s, NULL, package_j) AS package_j,
@@ -95,7 +109,8 @@ WHERE compared & whose.bit;
 INSERT INTO run_configurations
 SELECT app, owner, tags, ranks, threads, nodes, cpu_count, claimed, completed, max(start_us),
     count(*), sum(runtime_s), 0, count(package_j), total(package_j), count(dram_j), total(dram_j),
-    count(node_j), total(node_j), count(gpu_j), total(gpu_j)
+    count(node_j), total(node_j), count(gpu_j), total(gpu_j), count(given_cpu_s), total(given_cpu_s),
+    count(cpu_s), total(cpu_s), count(instructions), total(instructions)
 FROM runs_compared GROUP BY app, owner, tags, ranks, threads, nodes, cpu_count, claimed, completed;
 
 UPDATE run_configurations AS sums SET runtime_squared_deviations = found.squares FROM (

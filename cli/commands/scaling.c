@@ -13,12 +13,33 @@ static void add_point(struct table *table, const json_t *point, const json_t *st
     table_cell(table, show_fixed(json_get_figure(point, "speedup"), 2).text);
     table_cell(table, show_percent(json_get_figure(point, "efficiency")).text);
     table_cell(table, show_percent(json_get_figure(point, "weak_efficiency")).text);
-    table_cell(table, show_unit(json_get_figure(point, "energy_j"), "J").text);
+    table_cellf(table, "%s%s", show_number(json_get_figure(point, "core_hours")).text,
+                isnan(json_get_figure(point, "given_cpus")) ? " (by size)" : "");
+    struct shown energy = show_unit(json_get_figure(point, "energy_j"), "J");
+    double metered = json_get_figure(point, "energy_runs");
+    if (metered > 0 && metered < json_get_figure(point, "runs"))
+        table_cellf(table, "%s (%.0f of the runs)", energy.text, metered);
+    else
+        table_cell(table, energy.text);
     bool compared = json_array_size(json_object_get(study, "points")) > 1;
     bool fastest = compared && json_equal(point, json_object_get(study, "fastest"));
     bool cheapest = compared && json_equal(point, json_object_get(study, "cheapest"));
     table_cellf(table, "%s%s%s", fastest ? "fastest" : "", fastest && cheapest ? ", " : "",
                 cheapest ? "least energy" : "");
+}
+
+static void show_remarks(const json_t *study)
+{
+    const json_t *domains = json_object_get(study, "energy_domains");
+    AUTO_BUF struct buf names = {0};
+    for (size_t i = 0; i < json_array_size(domains); i++)
+        buf_printf(&names, "%s%s", i ? " + " : "", json_string_value(json_array_get(domains, i)));
+    if (names.length)
+        print_line(stdout, "ENERGY is that of %s.", names.data);
+    const char *reason = json_get_text(study, "reason");
+    if (reason && json_array_size(json_object_get(study, "points")) > 1)
+        print_line(stdout, "No advice on %s: %s.",
+                   json_is_object(json_object_get(study, "fastest")) ? "energy" : "size", reason);
 }
 
 static void show_scaling(json_t *answer)
@@ -33,10 +54,11 @@ static void show_scaling(json_t *answer)
                    tags.length ? " with " : "", buf_text(&tags));
         AUTO_TABLE struct table table = {0};
         table_columns(&table, ">CPUS\t>NODES\t>RANKS\t>THREADS\t>RUNS\t>RUNTIME\t>SPEED-UP\t"
-                              ">STRONG\t>WEAK\t>ENERGY\t");
+                              ">STRONG\t>WEAK\t>CORE-HOURS\t>ENERGY\t");
         json_array_foreach (json_object_get(study, "points"), j, point)
             add_point(&table, point, study);
         table_print(&table, stdout);
+        show_remarks(study);
         putchar('\n');
         compared |= j > 1;
     }

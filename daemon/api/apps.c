@@ -185,6 +185,7 @@ static json_t *flatten_studies(const json_t *studies)
         json_array_foreach (json_object_get(study, "points"), k, point) {
             json_t *row = json_pack("{sO}", "tags", json_object_get(study, "tags"));
             json_object_update(row, point);
+            json_object_set(row, "energy_domains", json_object_get(study, "energy_domains"));
             json_array_append_new(rows, row);
         }
     return rows;

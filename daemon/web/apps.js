@@ -48,7 +48,7 @@ function scalingPlots(study, weak) {
       : plot("Speed-up", [line("measured", (point) => point.speedup), ideal], x,
         { format: show.number, logarithmic, ticks: logarithmic && ideal.points.map((point) => point.y) }),
     plot("Efficiency", [line("efficiency", (point) => (weak ? point.weak_efficiency : point.efficiency))], x, { format: show.percent }),
-    study.cheapest && plot(`Energy: ${study.energy_domains.join(" + ")}`, [line("energy", (point) => point.energy_j)], x, { format: show.joules }));
+    study.energy_domains.length > 0 && plot(`Energy: ${study.energy_domains.join(" + ")}`, [line("energy", (point) => point.energy_j)], x, { format: show.joules }));
 }
 
 function scalingCard({ studies, error }, why, query) {
@@ -56,14 +56,15 @@ function scalingCard({ studies, error }, why, query) {
   const name = (study) => show.tags(study.tags) || "no tags";
   const fullest = studies.reduce((most, study) => (study.points.length > most.points.length ? study : most));
   const study = studies.find((each) => name(each) === query.study) ?? fullest;
-  const weak = query.scaling === "weak";
+  const scaling = query.scaling ?? (study.problem === "grows" ? "weak" : "strong");
+  const weak = scaling === "weak";
   const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
   const badges = (point) => el("span", [["fastest", study.fastest], ["least energy", study.cheapest]]
-    .map(([title, best]) => study.points.length > 1 && same(point, best) && el("span.badge.good", title)));
+    .map(([title, best]) => !weak && study.points.length > 1 && same(point, best) && el("span.badge.good", title)));
   return card("Scaling",
     el("div.row",
       (studies.length > 1 || show.tags(study.tags)) && menu("Tags", studies.map((each) => [name(each), name(each)]), name(study), (value) => goTo({ study: value })),
-      menu("The problem", [["strong", "has a fixed size"], ["weak", "grows with the CPUs"]], query.scaling, (scaling) => goTo({ scaling }))),
+      menu("The problem", [["strong", "has a fixed size"], ["weak", "grows with the CPUs"]], scaling, (value) => goTo({ scaling: value }))),
     study.points.at(-1).cpus > study.reference.cpus ? scalingPlots(study, weak)
       : note("Run it at another number of ranks or threads to see how it scales."),
     table([
@@ -74,9 +75,12 @@ function scalingCard({ studies, error }, why, query) {
       { title: "Mean runtime", value: (point) => point.runtime_s, format: show.duration },
       { title: "Speed-up", value: (point) => (weak ? null : point.speedup), format: show.fixed },
       { title: "Efficiency", value: (point) => (weak ? point.weak_efficiency : point.efficiency), format: show.percent },
+      { title: "CPUs given", value: (point) => point.given_cpus, format: show.number },
       { title: "Core-hours", value: (point) => point.core_hours, format: show.number },
       { title: "Energy", value: (point) => point.energy_j, format: show.joules, reason: why.energy },
-    ], study.points, 12));
+      { title: "Runs metered", value: (point) => point.energy_runs || null, format: show.whole },
+    ], study.points, 12),
+    study.reason && study.points.length > 1 && note(`No advice on ${study.fastest ? "energy" : "size"}: ${study.reason}.`));
 }
 
 async function appView(machine, app, query) {

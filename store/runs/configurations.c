@@ -19,15 +19,16 @@
 static sqlite3_stmt *query_key(sqlite3 *db, const char *sql, const struct run *run, int64_t owner)
 {
     return sql_query(db, sql, "titiiiiii", run->app, owner, run->tags ? run->tags : "", run->ranks,
-                     run->threads, run->nodes, run->cpu_count, (int64_t)run_is_claimed(run),
+                     scaling_threads(run), run->nodes, run->cpu_count, (int64_t)run_is_claimed(run),
                      (int64_t)(run->outcome == OUTCOME_COMPLETED));
 }
 
 bool same_configuration(const struct run *a, const struct run *b)
 {
     return streq(a->app, b->app) && a->uid == b->uid && streq(a->tags, b->tags) &&
-           a->ranks == b->ranks && a->threads == b->threads && a->nodes == b->nodes &&
-           a->cpu_count == b->cpu_count && run_is_claimed(a) == run_is_claimed(b);
+           a->ranks == b->ranks && scaling_threads(a) == scaling_threads(b) &&
+           a->nodes == b->nodes && a->cpu_count == b->cpu_count &&
+           run_is_claimed(a) == run_is_claimed(b);
 }
 
 int configurations_accept(sqlite3 *db, const struct run *run, struct error *error)
@@ -86,11 +87,14 @@ static int count_for(sqlite3 *db, const struct run *run, int64_t owner, int weig
 #define ADD(column) ", " #column " = " #column " + excluded." #column
     sqlite3_stmt *statement = query_key(
         db,
-        "INSERT INTO run_configurations VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) "
+        "INSERT INTO run_configurations VALUES "
+        "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) "
         "ON CONFLICT (" KEY_COLUMNS ") DO UPDATE SET last_us = max(last_us, excluded.last_us), "
-        "runtime_squared_deviations = excluded.runtime_squared_deviations" //
-        ADD(runs) ADD(runtime_s) ADD(package_runs) ADD(package_j)          //
-        ADD(dram_runs) ADD(dram_j) ADD(node_runs) ADD(node_j) ADD(gpu_runs) ADD(gpu_j),
+        "runtime_squared_deviations = excluded.runtime_squared_deviations"             //
+        ADD(runs) ADD(runtime_s) ADD(package_runs) ADD(package_j)                      //
+        ADD(dram_runs) ADD(dram_j) ADD(node_runs) ADD(node_j) ADD(gpu_runs) ADD(gpu_j) //
+        ADD(given_runs) ADD(given_cpu_s) ADD(cpu_runs) ADD(cpu_s) ADD(counted_runs)
+            ADD(instructions),
         run, owner);
     if (!statement)
         return db_failure(db, error);
@@ -106,6 +110,11 @@ static int count_for(sqlite3 *db, const struct run *run, int64_t owner, int weig
             covered_time(run->metered_s[i], run->runtime_s) >= ENOUGH_METERED * run->runtime_s;
         sqlite3_bind_int(statement, ++at, whole ? weight : 0);
         sqlite3_bind_double(statement, ++at, whole ? weight * run->energy_j[i] : 0);
+    }
+    for (int i = 0; i < TOTAL_COUNT; i++) {
+        double total = scaling_total(run, i);
+        sqlite3_bind_int(statement, ++at, isfinite(total) ? weight : 0);
+        sqlite3_bind_double(statement, ++at, isfinite(total) ? weight * total : 0);
     }
     return sql_finish(db, statement, NULL, error);
 }
@@ -157,19 +166,25 @@ int configurations_have_success(sqlite3 *db, const struct run *run, int64_t uid,
     return r < 0 ? r : like[1].count > 0;
 }
 
+/* Two columns for each energy and each scaling_total: how many runs have it, and their mean. */
+#define MEAN(runs, sum)                                                                            \
+    ", sum(" #runs ") OVER alike, sum(" #sum ") OVER alike / sum(" #runs ") OVER alike "
+#define POINT_MEANS                                                                                \
+    MEAN(package_runs, package_j)                                                                  \
+    MEAN(dram_runs, dram_j) MEAN(node_runs, node_j) MEAN(gpu_runs, gpu_j)                          \
+        MEAN(given_runs, given_cpu_s) MEAN(cpu_runs, cpu_s) MEAN(counted_runs, instructions)
+
 /* A point of a study has a row for each count of CPUs that its runs were given. The rows of a point
  * come together, those of completed runs first. */
 #define POINT_ROWS                                                                                 \
     "SELECT row_number() OVER ordered = 1, completed, " RUNTIMES ", nullif(tags, ''), ranks, "     \
-    " threads, max(nodes) OVER point, cpus, sum(package_j) OVER alike / sum(package_runs) OVER "   \
-    " alike, sum(dram_j) OVER alike / sum(dram_runs) OVER alike, sum(node_j) OVER alike / "        \
-    " sum(node_runs) OVER alike, sum(gpu_j) OVER alike / sum(gpu_runs) OVER alike "                \
+    " threads, max(nodes) OVER point, cpus" POINT_MEANS                                            \
     "FROM (SELECT *, iif(ranks > 0 OR threads > 0, -1, cpu_count) AS cpus "                        \
     " FROM run_configurations WHERE app = ? AND owner = ?) "                                       \
     "WINDOW point AS (PARTITION BY tags, ranks, threads, max(nodes, 1), cpus), "                   \
     " ordered AS (point ORDER BY completed DESC), alike AS (ordered RANGE CURRENT ROW) "           \
     "ORDER BY max(last_us) OVER point DESC, tags, ranks, threads, max(nodes, 1), cpus, 1 DESC"
-enum { IS_FIRST, COMPLETED, RUNS, TAGS = RUNS + 3, RANKS, THREADS, NODES, CPUS, ENERGY };
+enum { IS_FIRST, COMPLETED, RUNS, TAGS = RUNS + 3, RANKS, THREADS, NODES, CPUS, MEANS };
 
 static void read_group(sqlite3_stmt *statement, struct scaling_group *group)
 {
@@ -180,8 +195,12 @@ static void read_group(sqlite3_stmt *statement, struct scaling_group *group)
         .nodes = sqlite3_column_int64(statement, NODES),
         .cpu_count = sqlite3_column_int64(statement, CPUS),
     };
-    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-        group->energy_j[domain] = sql_figure(statement, ENERGY + domain);
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+        group->energy_runs[domain] = sqlite3_column_int64(statement, MEANS + 2 * domain);
+        group->energy_j[domain] = sql_figure(statement, MEANS + 2 * domain + 1);
+    }
+    for (int i = 0; i < TOTAL_COUNT; i++)
+        group->totals[i] = sql_figure(statement, MEANS + 2 * (DOMAIN_COUNT + i) + 1);
 }
 
 /* Gives 1 if there are more than the limit. */

@@ -359,3 +359,54 @@ def test_a_published_scaling_study(daemon):
     assert (study["fastest"]["cpus"], study["cheapest"]["cpus"]) == (8, 7)
     assert study["fastest"]["speedup"] == pytest.approx(4.022, abs=5e-4)
     assert study["fastest"]["efficiency"] == pytest.approx(0.503, abs=5e-4)
+
+
+def study_of(daemon, app):
+    study, = daemon.get(f"/v1/apps/{app}/scaling")["studies"]
+    return study
+
+
+def test_core_hours_are_those_that_were_given(daemon):
+    import_records(daemon, [
+        record(f"t{threads}", "omp", runtime_s, ranks=1, threads=threads, cpu_count=16)
+        for threads, runtime_s in [(1, 3600), (4, 1200), (16, 562.5)]] + [
+        record("fitted", "omp", 1200, ranks=1, threads=4, cpu_count=4),
+        record("part", "omp", 450, ranks=2, threads=16, cpu_count=16, nodes=2)])
+    points = study_of(daemon, "omp")["points"]
+    assert [point["core_hours"] for point in points] == pytest.approx([16, 10 / 3, 2.5, 4])
+    assert [point["given_cpus"] for point in points] == [16, 10, 16, None]
+    assert "4 (by size)" in daemon.client("scaling", "omp").stdout
+
+
+@pytest.mark.parametrize("ranks, threads", [(1, 2), (2, 1), (1, 1)])
+def test_two_busy_workers_have_size_2(daemon, ranks, threads):
+    """Release 0.1.0 recorded one rank of one thread where the rank forked its workers."""
+    import_records(daemon, [
+        record("steps", "pool", 100, ranks=1, threads=1, cpu_count=2, cpu_s=99, busy_threads=3),
+        record("two", "pool", 50, ranks=ranks, threads=threads, cpu_count=2, cpu_s=99,
+               busy_threads=2)])
+    assert [(point["cpus"], point["efficiency"])
+            for point in study_of(daemon, "pool")["points"]] == [(1, 1), (2, 1)]
+
+
+def test_sizes_that_do_not_compare_get_no_advice(daemon):
+    sizes = [1, 2, 4, 8, 16]
+    import_records(daemon, [
+        record(f"w{size}", "weak", 100 + size, ranks=size, cpu_s=size * (100 + size),
+               energy_j={"package": 5000 * size}) for size in sizes] + [
+        record(f"s{size}", "strong", 100 / size, ranks=size,
+               energy_j={"package": 5000 - size} if size < 4 else {}) for size in sizes] + [
+        record("unmetered", "strong", 100, ranks=1)] + [
+        record(f"m{size}", "mixed", 100 / size, ranks=size,
+               energy_j={"node": 9000} if size < 8 else {"package": 4000}) for size in sizes])
+    weak, strong, mixed = (study_of(daemon, app) for app in ("weak", "strong", "mixed"))
+    assert (weak["problem"], weak["fastest"], weak["cheapest"]) == ("grows", None, None)
+    assert (strong["fastest"]["cpus"], strong["cheapest"]) == (16, None)
+    assert [point["energy_runs"] for point in strong["points"]] == [1, 1, 0, 0, 0]
+    assert (mixed["energy_domains"], mixed["cheapest"]) == (["node"], None)
+    assert [point["energy_j"] for point in mixed["points"]] == [9000] * 3 + [None] * 2
+    text = daemon.client("scaling", "weak").stdout
+    assert "No advice on size" in text and "fastest" not in text and "least energy" not in text
+    text = daemon.client("scaling", "strong").stdout
+    assert "only 2 of its 5 sizes" in text and "(1 of the runs)" in text
+    assert "node" in daemon.client("scaling", "mixed", "--csv").stdout.splitlines()[1]

@@ -21,6 +21,7 @@ from harness import ROOT, Daemon, coretally, wait_for
 CHANGED = {
     r"/v1/waste\?.*: (apps|users\.1\.\w+)": "the one claimed run counts for its owner alone",
     r"/v1/apps/stream/model\?.*: what_if\.warnings": "an old model is said to have no margins",
+    r"/v1/apps/stream/scaling: .*\.core_hours": "they count the CPUs given, not the threads",
 }
 
 
@@ -79,6 +80,23 @@ def test_a_database_of_release_0_1_0_gives_that_releases_answers(folder):
     wrong = [f"{where}: was {old!r:.200}, is {new!r:.200}" for where, old, new in found
              if not any(re.fullmatch(pattern, where) for pattern in CHANGED)]
     assert not wrong, "\n".join(wrong)
+
+
+def test_scaling_of_stored_runs_counts_forked_workers_and_given_cpus(folder):
+    daemon = daemon_on(folder, "release_0_1_0.sql")
+    subprocess.run(["sqlite3", daemon.database, "UPDATE runs SET ranks = 1, threads = 1, "
+                    "busy_threads = threads WHERE app = 'stream'"], check=True)
+    daemon.start()
+    try:
+        points = daemon.get("/v1/apps/stream/scaling")["studies"][0]["points"]
+        daemon.call("POST", "/v1/import", json.dumps(daemon.job("s7") | {"outcome": "timeout"}))
+        after = daemon.get("/v1/apps/stream/scaling")["studies"][0]["points"]
+    finally:
+        daemon.stop()
+    assert [(point["cpus"], point["runs"]) for point in points] == [(1, 2), (2, 2), (4, 2), (8, 2)]
+    assert [point["core_hours"] for point in points] == approx(
+        [8 * point["runtime_s"] / 3600 for point in points])
+    assert (after[-1]["runs"], after[-1]["given_cpus"]) == (1, approx(8))
 
 
 def test_a_version_1_database_reads_the_same(folder):

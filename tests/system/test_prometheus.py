@@ -101,7 +101,8 @@ def run_series(node, start, minutes, key=1, cpus=1, user="ann", without=(), hidd
     """What a daemon shows, a scrape a minute, of a run that keeps `cpus` busy from minute `start`.
     It stays for five minutes after its end. The scrapes in `hidden` fail."""
     labels = f'instance="{node}",job_id="7",run_key="{key}",app="lmp",user="{user}",scope="system"'
-    figures = {"running": lambda s: int(s < 60 * minutes), "start_time_seconds": lambda s: 60 * start,
+    figures = {"running": lambda s: int(s < 60 * minutes),
+               "start_time_seconds": lambda s: 60 * start,
                "runtime_seconds_total": lambda s: s, "cpu_seconds_total": lambda s: cpus * s,
                'events_total,event="cycles"': lambda s: 10 * cpus * s,
                'events_total,event="instructions"': lambda s: 20 * cpus * s,

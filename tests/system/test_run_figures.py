@@ -231,7 +231,10 @@ def test_an_old_database_gives_its_answers_without_its_faults(old_daemon):
     """0.1.0 gave the stored answers before uid 1002 sent three empty runs of lmp."""
     daemon = old_daemon.start()
     for path, old in json.loads(OLD.with_suffix(".json").read_text()).items():
-        assert not list(differences(old, daemon.get(path))), path
+        # Scaling now charges the CPUs given, and names no cheapest size while one is unmetered.
+        assert not [found for found in differences(old, daemon.get(path))
+                    if not (path.endswith("/scaling")
+                            and found[0].endswith((".core_hours", ".cheapest")))], path
     assert daemon.get("/v1/apps/lmp?uid=1002")["runs"] == 4
     assert [row["core_hours"] for row in daemon.get("/v1/waste")["users"] if row["uid"] == 1002] \
         == [approx(24 / 3600)]

@@ -135,6 +135,7 @@ def test_a_file_of_release_0_1_0(daemon):
     answer = daemon.get("/v1/apps/old/model?change=cache-misses=-20")["what_if"]
     before = typical_run(document)
     truth = Law().effects(before, with_fewer_misses(before))
-    assert {name: answer[name]["change_percent"] for name in truth} == pytest.approx(truth, abs=0.01)
+    for name, percent in truth.items():
+        assert answer[name]["change_percent"] == pytest.approx(percent, abs=0.01)
     assert answer["runtime_s"]["margin_percent"] is None
     assert any("fit it again" in warning for warning in answer["warnings"])
