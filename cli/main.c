@@ -31,6 +31,7 @@ static const struct command {
     {"import", cmd_import, "Add other nodes' runs to this database"},
     {"sql", cmd_sql, "Query the database, read-only"},
     {"backup", cmd_backup, "Copy the database while the daemon runs"},
+    {"prune", cmd_prune, "Drop old runs or their detail, and free the space"},
 };
 
 static char *describe_commands(void)

@@ -1,8 +1,9 @@
 #include "store/backlog.h"
 
+#include "lib/accounting/thread_stats.h"
 #include "lib/runs/field.h"
 #include "lib/util/alloc.h"
-#include "store/runs/runs.h"
+#include "store/quota.h"
 
 static size_t run_bytes(const struct run *run)
 {
@@ -25,19 +26,48 @@ static void drop_run(struct backlog *backlog, size_t index)
     memmove(slot, slot + 1, (--backlog->runs.count - index) * sizeof(*slot));
 }
 
-/* A running run will come again, so it goes before one that has ended. */
-static size_t least_precious(const struct run_list *list)
+/* Keeps their time on each CPU. */
+static void sum_threads(struct backlog *backlog, struct run *run)
 {
-    for (size_t i = list->count; i-- > 0;)
-        if (list->runs[i]->state == RUN_RUNNING)
-            return i;
-    return list->count - 1;
+    if (run->n_thread_times < 2 || !run->thread_times[run->n_thread_times - 1].pid)
+        return;
+    backlog->bytes -= run_bytes(run);
+    for (size_t i = 0; i < run->n_thread_times; i++) {
+        struct run_thread *row = &run->thread_times[i];
+        *row = (struct run_thread){0, 0, row->cpu, "(others)", row->cpu_s, row->wait_s};
+    }
+    thread_stats_merge(run);
+    AUTO_FREE struct run_thread *rows = run->thread_times;
+    run->thread_times = xmemdup(rows, run->n_thread_times, sizeof(*rows));
+    char *limits = xasprintf("%s%sits threads were summed, since the disk did not keep up",
+                             run->limits ? run->limits : "", run->limits ? "; " : "");
+    free(run->limits);
+    run->limits = limits;
+    backlog->bytes += run_bytes(run);
+}
+
+static size_t trim(struct backlog *backlog)
+{
+    enum { RUNNING, THREADS, USERS, ANY };
+    size_t dropped = 0;
+    for (int loss = RUNNING; loss <= ANY; loss++)
+        for (size_t i = backlog->runs.count; backlog->bytes > BACKLOG_LIMIT_BYTES && i-- > 0;) {
+            struct run *run = backlog->runs.runs[i];
+            if (loss == THREADS) {
+                sum_threads(backlog, run);
+            } else if (loss == ANY ||
+                       (loss == USERS ? run->scope != SCOPE_SYSTEM : run->state == RUN_RUNNING)) {
+                dropped += loss != RUNNING;
+                drop_run(backlog, i);
+            }
+        }
+    return dropped;
 }
 
 size_t backlog_put_run(struct backlog *backlog, struct run *run)
 {
     struct run_list *list = &backlog->runs;
-    size_t index = 0, dropped = 0;
+    size_t index = 0;
     while (index < list->count && list->runs[index]->key != run->key)
         index++;
     if (index == list->count) {
@@ -49,12 +79,7 @@ size_t backlog_put_run(struct backlog *backlog, struct run *run)
         list->runs[index] = run;
     }
     backlog->bytes += run_bytes(run);
-    while (backlog->bytes > BACKLOG_LIMIT_BYTES && list->count > 1) {
-        index = least_precious(list);
-        dropped += list->runs[index]->state != RUN_RUNNING;
-        drop_run(backlog, index);
-    }
-    return dropped;
+    return trim(backlog);
 }
 
 void backlog_put_document(struct backlog *backlog, const char *name, const char *text)
@@ -96,7 +121,7 @@ static int write_document(sqlite3 *db, const struct document *document, struct e
 int backlog_write(struct backlog *backlog, sqlite3 *db, struct error *error)
 {
     for (size_t i = 0; i < backlog->runs.count; i++) {
-        int result = runs_put(db, backlog->runs.runs[i], error);
+        int result = quota_put_run(db, backlog->runs.runs[i], error);
         if (result == -EINVAL)
             drop_run(backlog, i);
         if (result < 0)

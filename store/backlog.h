@@ -5,7 +5,7 @@
 #include "lib/runs/run.h"
 #include "store/db.h"
 
-#define BACKLOG_LIMIT_BYTES (8 << 20)
+#define BACKLOG_LIMIT_BYTES (32 << 20)
 
 struct document {
     char *name;
@@ -13,14 +13,16 @@ struct document {
 };
 
 struct backlog {
-    struct run_list runs; /* in the order of their first coming */
+    struct run_list runs; /* in the order in which each was first put */
     struct document *documents;
     size_t n_documents;
     size_t bytes; /* of the runs */
 };
 
-/* Takes the run. It inherits the parts that it lacks from the version that it replaces. Returns how
- * many runs were dropped to stay within the limit. */
+/* Takes the run. It inherits the parts that it lacks from the version that it replaces. To stay
+ * within the limit it drops running runs, which will come again; then sums up ended runs' threads,
+ * which their `limits` say; then drops users' own runs, and the scheduler's last. Returns how many
+ * ended runs were dropped. */
 size_t backlog_put_run(struct backlog *backlog, struct run *run);
 void backlog_put_document(struct backlog *backlog, const char *name, const char *text);
 

@@ -161,6 +161,29 @@ int db_end_reading(sqlite3 *db)
     return db_integers(db, "ROLLBACK", NULL, 0, NULL);
 }
 
+int db_get_size(sqlite3 *db, struct db_size *size, struct error *error)
+{
+    static const char *const pragmas[] = {"PRAGMA page_size", "PRAGMA page_count",
+                                          "PRAGMA freelist_count"};
+    int64_t values[ARRAY_LEN(pragmas)] = {0};
+    int result = 0;
+    for (size_t i = 0; i < ARRAY_LEN(pragmas) && result >= 0; i++)
+        result = db_integers(db, pragmas[i], &values[i], 1, error);
+    *size = (struct db_size){values[0] * values[1], values[0] * values[2]};
+    return MIN(result, 0);
+}
+
+int db_shrink_step(sqlite3 *db, struct error *error)
+{
+    struct db_size before, after;
+    int result;
+    if ((result = db_get_size(db, &before, error)) < 0 ||
+        (result = db_script(db, "PRAGMA incremental_vacuum(256)", error)) < 0 ||
+        (result = db_get_size(db, &after, error)) < 0)
+        return result;
+    return after.bytes < before.bytes;
+}
+
 int db_get_document(sqlite3 *db, const char *name, char **text, struct error *error)
 {
     AUTO_STATEMENT sqlite3_stmt *select =

@@ -57,5 +57,14 @@ int db_script(sqlite3 *db, const char *sql, struct error *error);
  * a row and 0 if not. */
 int db_integers(sqlite3 *db, const char *sql, int64_t *values, int count, struct error *error);
 
+struct db_size {
+    int64_t bytes;      /* of all its pages */
+    int64_t free_bytes; /* of those that hold nothing */
+};
+int db_get_size(sqlite3 *db, struct db_size *size, struct error *error);
+
+/* Gives about a megabyte of free pages back to the file system; 1 if there were any. */
+int db_shrink_step(sqlite3 *db, struct error *error);
+
 /* A text stored by writer_put_document(), which the caller frees; -ENOENT if there is none. */
 int db_get_document(sqlite3 *db, const char *name, char **text, struct error *error);

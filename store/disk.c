@@ -42,9 +42,18 @@ static void measure_space(struct disk *disk)
 static int follow(struct disk *disk, struct error *error)
 {
     int result = dbfile_follow(&disk->file, error);
-    if (!disk->file.db)
+    if (!disk->file.db) {
         samples_forget(&disk->samples);
+        disk->usage_loaded = false;
+    }
     return result;
+}
+
+static void load_usage(struct disk *disk)
+{
+    if (!disk->usage_loaded)
+        disk->usage_changed = disk->usage_loaded =
+            quota_load(disk->file.db, &disk->usage, NULL) == 0;
 }
 
 int disk_connect(struct disk *disk, struct error *error)
@@ -52,9 +61,11 @@ int disk_connect(struct disk *disk, struct error *error)
     int result = follow(disk, error);
     if (result >= 0)
         result = dbfile_connect(&disk->file, error);
-    if (result >= 0)
-        measure_space(disk);
-    return result;
+    if (result < 0)
+        return result;
+    measure_space(disk);
+    load_usage(disk);
+    return 0;
 }
 
 static int begin(struct disk *disk, bool frees, struct error *error)
@@ -125,6 +136,10 @@ static int write_together(struct disk *disk, struct backlog *backlog, struct tic
             return result;
         }
     }
+    for (size_t i = 0; i < backlog->runs.count; i++)
+        disk->usage_loaded &= backlog->runs.runs[i]->scope == SCOPE_SYSTEM;
+    if (disk->file.db)
+        load_usage(disk);
     backlog_release(backlog);
     if (ticks)
         ticks_clear(ticks);
@@ -165,6 +180,12 @@ int disk_keep_up(struct disk *disk, bool closing, struct error *error)
         result = samples_keep_up(&disk->samples, disk->file.db, &disk->retention, closing, error);
     result = finish(disk, result, error);
     return result == -ESTALE ? 1 : result;
+}
+
+void disk_sync(struct disk *disk)
+{
+    if (disk->file.db)
+        fdatasync(disk->file.watch.fds[FILE_LOG]);
 }
 
 int disk_verify(struct disk *disk, struct error *error)

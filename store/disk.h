@@ -5,6 +5,7 @@
 
 #include "store/backlog.h"
 #include "store/dbfile.h"
+#include "store/quota.h"
 #include "store/samples/samples.h"
 
 /* Start with dbfile_init() on `file`, and the rest zero. */
@@ -13,7 +14,10 @@ struct disk {
     struct samples samples;
     struct retention retention; /* its user keeps this up to date */
     struct disk_space space;    /* as of the last transaction */
+    bool usage_loaded;          /* since the last connection, or change to a user's own run */
     /* Its user resets these. */
+    bool usage_changed;
+    struct quota_usage usage; /* to be taken if it has changed */
     uint64_t refused_runs;    /* that the database would never take */
     uint64_t dropped_samples; /* for want of space */
 };
@@ -30,6 +34,9 @@ int disk_keep_up(struct disk *disk, bool closing, struct error *error);
 
 /* Follows any change of files, connects, and measures the space. */
 int disk_connect(struct disk *disk, struct error *error);
+
+/* Waits until what was committed would survive a power cut. */
+void disk_sync(struct disk *disk);
 
 /* Reads the whole file, and begins another if it is corrupt. */
 int disk_verify(struct disk *disk, struct error *error);

@@ -1,6 +1,6 @@
 store_sources = [migrations] + files(
-  'backlog.c', 'backup.c', 'db.c', 'dbfile.c', 'disk.c', 'failure.c', 'file_watch.c', 'query.c',
-  'read_pool.c', 'writer.c',
+  'backlog.c', 'backup.c', 'db.c', 'dbfile.c', 'disk.c', 'failure.c', 'file_watch.c', 'prune.c',
+  'query.c', 'quota.c', 'read_pool.c', 'writer.c',
 )
 subdir('runs')
 subdir('samples')

@@ -10,8 +10,13 @@
 #include "store/disk.h"
 
 #define TICKS_LIMIT_BYTES (1280 << 10)
+#define FLUSH_BACKLOG_BYTES (2 << 20)
+/* While the disk fails, the rest of the backlog is kept for the scheduler's runs. */
+#define USERS_BACKLOG_BYTES (BACKLOG_LIMIT_BYTES / 8)
 #define RETRY_NS NS_PER_S
 #define UPKEEP_RETRY_NS (20 * NS_PER_S)
+/* A commit does not wait for the device. Ended runs are synced this much later, together. */
+#define SYNC_NS NS_PER_S
 #define STALL_NS (3 * NS_PER_S)
 #define GIVE_UP_NS (10 * NS_PER_S)
 /* The tick in which a run ended goes to disk at once, but no more often than this. */
@@ -38,6 +43,7 @@ struct writer {
     struct run_spans spans;
     struct retention retention;
     struct writer_status status;
+    struct quota_usage usage;
     struct call *call; /* waits to be started */
     uint64_t requested, attempted, committed;
     bool want_samples, show_minute, tick_awaited, want_verify, want_files, want_upkeep, stopping;
@@ -48,6 +54,7 @@ struct writer {
 
     /* The thread's own. */
     struct disk disk;
+    int64_t sync_ns;   /* when a sync is due; 0 if none is */
     struct ticks held; /* taken from the queue and not yet committed */
 };
 
@@ -83,6 +90,12 @@ static void publish(struct writer *writer)
     status->dropped_samples += disk->dropped_samples;
     disk->refused_runs = disk->dropped_samples = 0;
     samples_report(&disk->samples, status);
+    if (disk->usage_changed) {
+        quota_release(&writer->usage);
+        writer->usage = disk->usage;
+        disk->usage = (struct quota_usage){0};
+        disk->usage_changed = false;
+    }
 }
 
 /* Takes the mutex again, and publishes how the work went. */
@@ -124,6 +137,10 @@ static void flush(struct writer *writer)
     bool complete = !writer->want_samples;
     writer->held_bytes = (int64_t)(writer->held.packed.length + backlog.bytes);
 
+    for (size_t i = 0; i < backlog.runs.count && !writer->sync_ns; i++)
+        if (backlog.runs.runs[i]->state != RUN_RUNNING)
+            writer->sync_ns = clock_ns(CLOCK_MONOTONIC) + SYNC_NS;
+
     start_io(writer);
     struct error error;
     int result =
@@ -149,6 +166,14 @@ static void run_call(struct writer *writer)
     pthread_mutex_lock(&writer->mutex);
     publish(writer);
     call->done = true;
+}
+
+static void sync_log(struct writer *writer)
+{
+    writer->sync_ns = 0;
+    start_io(writer);
+    disk_sync(&writer->disk);
+    end_io(writer, 0, &(struct error){""});
 }
 
 static void verify(struct writer *writer)
@@ -189,14 +214,15 @@ static void wind_down(struct writer *writer)
         keep_up(writer, true);
 }
 
-/* A database that is merely gone is left until it is needed: whoever removed it may be about to
- * put another in its place. */
-static void sleep_until_needed(struct writer *writer, int timeout_ms)
+/* `deadline_ns` is 0 for none. A database that is merely gone is left until it is needed: whoever
+ * removed it may be about to put another in its place. */
+static void sleep_until_needed(struct writer *writer, int64_t deadline_ns)
 {
+    int64_t left_ms = MAX(deadline_ns - clock_ns(CLOCK_MONOTONIC), 0) / NS_PER_MS + 1;
     struct dbfile *file = &writer->disk.file;
     struct pollfd fds[] = {{writer->wake, POLLIN}, {file->watch.events, POLLIN}};
     pthread_mutex_unlock(&writer->mutex);
-    poll(fds, ARRAY_LEN(fds), timeout_ms);
+    poll(fds, ARRAY_LEN(fds), deadline_ns ? (int)left_ms : -1);
     if (fds[0].revents)
         eventfd_read(writer->wake, &(eventfd_t){0});
     if (fds[1].revents) {
@@ -212,7 +238,7 @@ static void *write_until_stopped(void *context)
 {
     struct writer *writer = context;
     pthread_mutex_lock(&writer->mutex);
-    int64_t retry_ns = 0, upkeep_ns = 0;
+    int64_t retry_ns = 1, upkeep_ns = 0;
     while (!writer->stopping) {
         bool failing = writer->status.failing;
         bool retrying = failing || writer->status.space.low;
@@ -220,6 +246,8 @@ static void *write_until_stopped(void *context)
             (retrying && clock_ns(CLOCK_MONOTONIC) >= retry_ns)) {
             writer->want_files = false;
             flush(writer);
+        } else if (writer->sync_ns && !failing && clock_ns(CLOCK_MONOTONIC) >= writer->sync_ns) {
+            sync_log(writer);
         } else if (writer->call) {
             run_call(writer);
         } else if (writer->want_verify && !failing) {
@@ -229,8 +257,7 @@ static void *write_until_stopped(void *context)
             /* A disk with room for a flush may have none for this. */
             upkeep_ns = writer->status.failing ? clock_ns(CLOCK_MONOTONIC) + UPKEEP_RETRY_NS : 0;
         } else {
-            int64_t left_ns = MAX(retry_ns - clock_ns(CLOCK_MONOTONIC), 0);
-            sleep_until_needed(writer, retrying ? (int)(left_ns / NS_PER_MS) + 1 : -1);
+            sleep_until_needed(writer, retrying ? retry_ns : writer->sync_ns);
             continue;
         }
         retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
@@ -251,6 +278,8 @@ static void writer_free(struct writer *writer)
     run_spans_release(&writer->spans);
     ticks_release(&writer->ticks);
     ticks_release(&writer->held);
+    quota_release(&writer->usage);
+    quota_release(&writer->disk.usage);
     close_fd(&writer->wake);
     free(writer);
 }
@@ -362,7 +391,7 @@ void writer_put_run(struct writer *writer, struct run *run)
     writer->show_minute |= run->state != RUN_RUNNING;
     writer->tick_awaited |= run->state != RUN_RUNNING;
     writer->status.dropped_runs += backlog_put_run(&writer->backlog, run);
-    bool wake = writer->backlog.bytes > BACKLOG_LIMIT_BYTES / 4 && !writer->status.failing;
+    bool wake = writer->backlog.bytes > FLUSH_BACKLOG_BYTES && !writer->status.failing;
     writer->requested += wake;
     unlock_and_wake(writer, wake);
 }
@@ -438,12 +467,14 @@ int writer_call_freeing(struct writer *writer, writer_work *work, void *context,
     return make_call(writer, (struct call){work, context, .frees = true}, error);
 }
 
-int writer_admit_user(struct writer *writer, UNUSED int64_t uid, struct error *error)
+int writer_admit_user(struct writer *writer, int64_t uid, struct error *error)
 {
     pthread_mutex_lock(&writer->mutex);
-    int result = 0;
-    if (writer->status.space.low)
+    int result = quota_check(&writer->usage, uid, writer->retention.user_quota_bytes, error);
+    if (result == 0 && writer->status.space.low)
         result = FAIL(error, EBUSY, LOW_SPACE_REASON);
+    if (result == 0 && writer->status.failing && writer->backlog.bytes > USERS_BACKLOG_BYTES)
+        result = FAIL(error, EBUSY, "runs cannot be stored now: %s", writer->status.reason);
     pthread_mutex_unlock(&writer->mutex);
     return result;
 }

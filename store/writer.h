@@ -37,6 +37,7 @@ struct writer_status {
     char notice[512];         /* what was last done to the files from outside, if anything */
     uint64_t dropped_samples; /* since the start */
     uint64_t dropped_runs;
+    uint64_t short_minutes; /* that lack a damaged block, or events past the limit of columns */
     int64_t queued_bytes;
     int64_t sample_bytes;
     struct disk_space space;

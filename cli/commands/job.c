@@ -70,7 +70,10 @@ static void show_series(json_t *answer)
 {
     AUTO_TABLE struct table table = {0};
     table_columns(&table, "UNTIL\t>SPAN");
-    print_parts(&table, answer, json_object_get(answer, "points"), label_point);
+    json_t *points = json_object_get(answer, "points");
+    print_parts(&table, answer, points, label_point);
+    if (json_array_size(points) && json_get_text(answer, "reason"))
+        print_wrapped(stdout, "Note: ", json_get_text(answer, "reason"));
 }
 
 struct job_flags {

@@ -418,6 +418,9 @@ void report_run(FILE *out, json_t *run)
     add_use(&facts, run);
     print_section(out, &facts);
     print_steps(out, json_object_get(run, "steps"));
+    if (json_get_text(run, "pruned"))
+        fprintf(out, "\nIts threads, per-CPU totals and steps were pruned on %s.\n",
+                show_time(json_get_text(run, "pruned")).text);
     print_nodes(out, json_object_get(run, "per_node"));
     report_figures(out, run);
 }

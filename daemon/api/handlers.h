@@ -12,7 +12,7 @@ route_handler handle_start, handle_end, handle_jobs, handle_job, handle_cpus, ha
     handle_series;
 route_handler handle_apps, handle_app, handle_run_table, handle_scaling, handle_waste;
 route_handler handle_get_model, handle_put_model;
-route_handler handle_export, handle_import;
+route_handler handle_export, handle_import, handle_prune;
 
 /* Whether handle_get_model() has one for this caller. `db` may be NULL. */
 bool has_model(const struct request *request, sqlite3 *db);

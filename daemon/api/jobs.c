@@ -174,6 +174,11 @@ static const struct topology *topology_of(const struct placed *placed, const str
     return node->key > 0 || streq(node->host, placed->host) ? placed->topology : NULL;
 }
 
+static const char *lack_of_detail(const struct run *run, const char *otherwise)
+{
+    return run->pruned_us ? "its threads, per-CPU totals and steps were pruned" : otherwise;
+}
+
 static int answer_cpus(struct view *view, json_t **body, struct error *error)
 {
     AUTO_PLACED struct placed placed = {0};
@@ -184,7 +189,9 @@ static int answer_cpus(struct view *view, json_t **body, struct error *error)
     for (size_t i = 0; i < placed.nodes.count; i++)
         placement_add_cpus(cpus, placed.nodes.runs[i], topology_of(&placed, placed.nodes.runs[i]),
                            view->metrics);
-    *body = view_heading(placed.run, json_array_size(cpus) ? NULL : "no CPU was charged to it");
+    *body = view_heading(placed.run, json_array_size(cpus)
+                                         ? NULL
+                                         : lack_of_detail(placed.run, "no CPU was charged to it"));
     json_put(*body, "cpus", cpus);
     return 0;
 }
@@ -226,7 +233,8 @@ static int answer_threads(struct view *view, json_t **body, struct error *error)
     }
 
     const struct run *run = placed.run;
-    *body = view_heading(run, json_array_size(threads) ? NULL : "none of its threads was seen");
+    *body = view_heading(
+        run, json_array_size(threads) ? NULL : lack_of_detail(run, "none of its threads was seen"));
     json_put(*body, "active_threads",
              json_figure(ratio(run->cpu_s, covered_time(run->measured_s, run->runtime_s))));
     json_put(*body, "busy_threads", json_known(run->busy_threads));

@@ -45,8 +45,8 @@ int parameter_limit(const struct request *request, size_t most, size_t *limit, s
     return r;
 }
 
-static int parameter_time(const struct request *request, const char *name, int64_t *time_us,
-                          struct error *error)
+int parameter_time(const struct request *request, const char *name, int64_t *time_us,
+                   struct error *error)
 {
     const char *text = parameter_text(request, name);
     struct error cause;
@@ -99,6 +99,20 @@ int parameter_filter(const struct request *request, struct run_filter *filter, s
     return 0;
 }
 
+int parameter_cursor(const struct request *request, struct run_ref *after, struct error *error)
+{
+    AUTO_FREE char *start = xstrdup(parameter_text(request, "after"));
+    if (!start)
+        return 0;
+    char *key = strchr(start, '_');
+    if (key)
+        *key++ = '\0';
+    if (!key || !text_to_int(start, 0, INT64_MAX, &after->start_us) ||
+        !text_to_int(key, -INT64_MAX, INT64_MAX, &after->key))
+        return FAIL(error, EINVAL, "after must be the \"next\" of the page before");
+    return 1;
+}
+
 int parameter_page(const struct request *request, size_t usual, size_t most, struct page *page,
                    struct error *error)
 {
@@ -107,17 +121,10 @@ int parameter_page(const struct request *request, size_t usual, size_t most, str
         parameter_limit(request, most, &page->limit, error) < 0)
         return -EINVAL;
 
-    AUTO_FREE char *start = xstrdup(parameter_text(request, "after"));
-    if (!start)
-        return 0;
-    char *key = strchr(start, '_');
-    if (key)
-        *key++ = '\0';
-    if (!key || !text_to_int(start, 0, INT64_MAX, &page->after.start_us) ||
-        !text_to_int(key, -INT64_MAX, INT64_MAX, &page->after.key))
-        return FAIL(error, EINVAL, "after must be the \"next\" of the page before");
-    page->filter.after = &page->after;
-    return 0;
+    int r = parameter_cursor(request, &page->after, error);
+    if (r > 0)
+        page->filter.after = &page->after;
+    return MIN(r, 0);
 }
 
 json_t *page_cursor(const struct run *last)

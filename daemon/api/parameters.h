@@ -14,6 +14,11 @@ int parameter_integer(const struct request *request, const char *name, int64_t l
                       int64_t *value, struct error *error);
 int parameter_flag(const struct request *request, const char *name, bool *value,
                    struct error *error);
+int parameter_time(const struct request *request, const char *name, int64_t *time_us,
+                   struct error *error);
+
+/* `after`, as page_cursor() wrote it; 1 if it was given. */
+int parameter_cursor(const struct request *request, struct run_ref *after, struct error *error);
 
 /* A `limit` above `most` is taken as `most`: the answer's cursor leads to the rest. */
 int parameter_limit(const struct request *request, size_t most, size_t *limit, struct error *error);

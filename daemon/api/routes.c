@@ -27,6 +27,7 @@ static const struct route run_routes[] = {
     {"GET", "/v1/waste", handle_waste, ACCESS_READER, "since until limit by"},
     {"GET", "/v1/export", handle_export, ACCESS_ANYONE, PAGE},
     {"POST", "/v1/import", handle_import, ACCESS_ADMIN, "", RUN_IMPORT_LIMIT},
+    {"POST", "/v1/prune", handle_prune, ACCESS_ADMIN, "before drop dry_run after"},
     {0},
 };
 

@@ -80,6 +80,22 @@ static int parameter_step(const struct request *request, int64_t *step_us, struc
     return 0;
 }
 
+/* NULL unless the points leave out a part of the run. Those of a running job lag by a tick. */
+static char *describe_gap(const struct series *series, const struct run *run)
+{
+    double sampled_s = 0, slack_s = fmax(1, run->runtime_s / 100);
+    for (size_t i = 0; i < series->n_points; i++)
+        sampled_s += series->points[i].span_s;
+    if (run->state == RUN_RUNNING)
+        slack_s += (double)series->step_us / US_PER_S;
+    if (!(run->runtime_s - sampled_s > slack_s))
+        return NULL;
+    return xasprintf("the samples cover %.0f s of its %.0f s: the rest has aged out, or was not "
+                     "stored%s%s",
+                     sampled_s, run->runtime_s, run->reason ? "; " : "",
+                     run->reason ? run->reason : "");
+}
+
 static int answer_series(struct view *view, json_t **body, struct error *error)
 {
     if (!view->db)
@@ -96,7 +112,8 @@ static int answer_series(struct view *view, json_t **body, struct error *error)
     const char *lack = run->key < 0                ? "samples stay on the node that took them"
                        : run->state == RUN_RUNNING ? "no sample of it is stored yet"
                                                    : "no sample of it is kept";
-    *body = view_heading(run, series.n_points ? NULL : lack);
+    AUTO_FREE char *gap = describe_gap(&series, run);
+    *body = view_heading(run, series.n_points ? gap : lack);
     json_put(*body, "step_s",
              json_figure(series.step_us ? (double)series.step_us / US_PER_S : NAN));
     json_put(*body, "points", points_to_json(&series, run, view->metrics));

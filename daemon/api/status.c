@@ -41,6 +41,7 @@ static void add_losses(struct status_view *view, const struct status_inputs *inp
         {"missed_ticks", inputs->missed_ticks},
         {"dropped_samples", view->storage.dropped_samples},
         {"dropped_runs", view->storage.dropped_runs},
+        {"short_minutes", view->storage.short_minutes},
         {"owner_disagreements", bpf.disagreements},
         {"owner_overflows", bpf.overflows},
         {"thread_overflows", bpf.thread_overflows},

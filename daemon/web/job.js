@@ -67,7 +67,8 @@ function seriesCard(run, series, why) {
   return card("Over time",
     el("div.plots", plots.filter(({ lines }) => lines.length)
       .map(({ title, lines, format }) => plot(title, lines, time, { format }))),
-    plots.filter(({ lines }) => !lines.length).map(({ title, reason }) => notMeasured(title, reason)));
+    plots.filter(({ lines }) => !lines.length).map(({ title, reason }) => notMeasured(title, reason)),
+    series.reason !== run.reason && series.reason && note(series.reason));
 }
 
 function coresCard(run, { cpus, error, reason }, why, query) {
@@ -167,6 +168,7 @@ function jobReport(answers, query) {
       run.per_node ? nodesCard(run, why)
         : [seriesCard(run, answers.series, why), coresCard(run, answers.cpus, why, query), threadsCard(answers.threads, query)],
       stepsCard(run), countersCard(run, why),
+      run.pruned && note("Its threads, per-CPU totals and steps were pruned."),
       run.attribution && note(joined([`Attribution: ${run.attribution}`, run.reason])),
     ],
   };

@@ -59,7 +59,11 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	Move runs to a site-wide database.
 
 *sql* _QUERY_, *backup* _FILE_
-	Query or copy the database file.
+	Query or copy the daemon's database, or the one given with *--database*.
+
+*prune* *--before* _TIME_ [*--runs*] [*--dry-run*]
+	Drop the threads, per-CPU totals and steps of the runs that ended before a
+	date or longer ago than an age such as 90d, or with *--runs* the whole runs.
 
 # ENVIRONMENT
 

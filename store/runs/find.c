@@ -192,6 +192,10 @@ int runs_load_latest(sqlite3 *db, size_t recent, struct run_list *list, struct e
 
 int runs_highest_key(sqlite3 *db, int64_t *key, struct error *error)
 {
-    int r = sql_finish(db, db_prepare(db, "SELECT max(key) FROM runs WHERE key > 0"), key, error);
+    int r = sql_finish(
+        db,
+        db_prepare(db, "SELECT max(highest_key, coalesce((SELECT max(key) FROM runs), 0)) "
+                       "FROM pruned_marks"),
+        key, error);
     return MIN(r, 0);
 }

@@ -5,6 +5,7 @@
 #include "lib/util/alloc.h"
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
+#include "store/runs/thread_blocks.h"
 
 /* How many of an id's runs are tried, latest first, for one that a node's run belongs to. */
 #define CANDIDATE_LIMIT 16
@@ -204,6 +205,15 @@ static int import_run(struct import *import, struct run *run, int64_t version,
     int r = find_same(import, run, &old);
     if (r < 0)
         return r;
+    thread_blocks_round(run);
+    if (old.run)
+        thread_blocks_round(old.run);
+    /* Pruning a node's database does not prune the site's. */
+    if (old.run && run->pruned_us) {
+        run_drop_parts(run, RUN_ALL_PARTS);
+        run_drop_parts(old.run, RUN_ALL_PARTS);
+        run->pruned_us = old.run->pruned_us;
+    }
     if (old.run && !supersedes(run, version, &old)) {
         counts->unchanged++;
         return 0;
@@ -261,7 +271,11 @@ int runs_import(sqlite3 *db, import_source *source, void *context, struct import
     AUTO_JSON json_t *to_merge = json_object(), *to_renumber = json_object();
     struct import import = {db, error, .to_merge = to_merge, .to_renumber = to_renumber};
     *counts = (struct import_counts){0};
-    int r = sql_finish(db, db_prepare(db, "SELECT min(key) FROM runs"), &import.lowest_key, error);
+    int r = sql_finish(
+        db,
+        db_prepare(db, "SELECT min(lowest_key, coalesce((SELECT min(key) FROM runs), 0)) "
+                       "FROM pruned_marks"),
+        &import.lowest_key, error);
     import.lowest_key = MIN(import.lowest_key, -1);
 
     while (r >= 0) {

@@ -1,4 +1,4 @@
-/* A run's long lists in `run_parts`. runs_get_parts() reads them. */
+/* A run's long lists: JSON in `run_parts`, but for its threads. runs_get_parts() reads them. */
 #pragma once
 
 #include "store/runs/runs.h"
@@ -7,3 +7,6 @@
 int parts_put(sqlite3 *db, const struct run *run, bool is_new, struct error *error);
 
 int parts_delete(sqlite3 *db, int64_t key, struct error *error);
+
+/* Adds the size of the run's lists, without SQLite's overhead. */
+int parts_add_bytes(sqlite3 *db, int64_t key, int64_t *bytes, struct error *error);

@@ -64,7 +64,9 @@ static int assign_cursor(sqlite3 *db, const struct run *run, struct row_meta *me
     meta->changed = old->run ? old->meta.changed : -1;
     if (run->state == RUN_RUNNING || meta->origin == ORIGIN_MERGED)
         return 0;
-    int r = sql_finish(db, db_prepare(db, "SELECT max(changed) FROM runs WHERE changed > 0"),
+    int r = sql_finish(db,
+                       db_prepare(db, "SELECT max(changed, coalesce((SELECT max(changed) FROM runs "
+                                      "WHERE changed > 0), 0)) FROM pruned_marks"),
                        &meta->changed, error);
     /* By following the clock, cursors stay good when a daemon starts again with a new database,
      * or with a backup. */
@@ -182,6 +184,8 @@ int runs_put(sqlite3 *db, const struct run *run, struct error *error)
         return r;
     struct run own = *run;
     own.number = -1;
+    if (old.run && own.parts != RUN_ALL_PARTS)
+        own.pruned_us = old.run->pruned_us;
     own.daemon_id = daemon_id ? daemon_id : run->daemon_id;
 
     AUTO_STALE struct stale stale = {0};

@@ -16,6 +16,7 @@ struct rollup {
     struct names events;
     int64_t minute;
     int64_t last_row[2], bytes;
+    bool is_short;
     struct totals runs; /* sums over CPUs at TRACK_NODE; the number of CPUs at CPU 0 */
 };
 
@@ -174,6 +175,7 @@ static int write_tracks(struct rollup *rollup, struct totals *totals)
         events[i] = used ? find_event(rollup, totals->columns.items[i]) : NO_COLUMN;
         if (events[i] < 0)
             return events[i];
+        rollup->is_short |= used && events[i] == NO_COLUMN;
     }
     sqlite3_stmt *insert = prepare_insert(rollup, MINUTES);
     if (!insert)
@@ -232,6 +234,7 @@ static int write_shards(struct rollup *rollup, int64_t closed_us)
                 rollup->minute = tick_minute(scan.block.time_us[0], scan.block.span_us[0]);
                 gather(&scan, &totals);
             } else if (result == -EBADMSG) {
+                rollup->is_short = true;
                 result = 0;
             }
         }
@@ -283,6 +286,7 @@ int minutes_write(struct samples *samples, sqlite3 *db, bool close, struct error
     samples->open_minute = rollup.minute;
     if (!samples->oldest_minute_us)
         samples->oldest_minute_us = rollup.minute * US_PER_S;
+    samples->short_minutes += close && rollup.is_short;
     if (close)
         samples->closed_us = samples->clock_us;
     return result;

@@ -6,7 +6,6 @@
 #define UPKEEP_BYTES (256 << 10)
 #define UPKEEP_US (120 * US_PER_S)
 
-#define VACUUM_STEP "PRAGMA incremental_vacuum(256)"
 #define SPARE_BYTES (16 << 20) /* free pages that will soon be used again */
 
 static int load(struct samples *samples, sqlite3 *db, struct error *error)
@@ -93,10 +92,9 @@ bool samples_need_upkeep(const struct samples *samples, const struct retention *
            samples->clock_us - samples->upkeep_us > MIN(UPKEEP_US, keep_us / 4);
 }
 
-/* Leaves the size of the free pages in `spare_bytes`. */
-static int measure(struct samples *samples, sqlite3 *db, int64_t *spare_bytes, struct error *error)
+static int measure(struct samples *samples, sqlite3 *db, struct error *error)
 {
-    int64_t row[7];
+    int64_t row[4];
     int result = db_integers(db,
                              "SELECT (SELECT total(bytes) FROM blocks INDEXED BY blocks_by_time)"
                              "  + (SELECT total(bytes) FROM staged),"
@@ -106,54 +104,41 @@ static int measure(struct samples *samples, sqlite3 *db, int64_t *spare_bytes, s
                              "  (SELECT first_us FROM staged ORDER BY id LIMIT 1)),"
                              " (SELECT time FROM minutes ORDER BY id LIMIT 1) * 1000000",
                              row, 4, error);
-    const char *const pragmas[] = {"PRAGMA page_size", "PRAGMA page_count",
-                                   "PRAGMA freelist_count"};
-    for (size_t i = 0; i < ARRAY_LEN(pragmas) && result >= 0; i++)
-        result = db_integers(db, pragmas[i], &row[4 + i], 1, error);
     if (result < 0)
         return result;
     samples->block_bytes = row[0];
     samples->minute_bytes = row[1];
     samples->oldest_full_us = row[2];
     samples->oldest_minute_us = row[3];
-    samples->database_bytes = row[4] * row[5];
-    *spare_bytes = row[4] * row[6];
     samples->added_bytes = 0;
     samples->upkeep_us = samples->clock_us;
     samples->measured = true;
     return 0;
 }
 
-/* Returns 1 if the file shrank. */
-static int vacuum_step(const struct samples *samples, sqlite3 *db, struct error *error)
-{
-    int64_t before = samples->database_bytes, spare_bytes;
-    struct samples after = *samples;
-    int result = db_script(db, VACUUM_STEP, error);
-    if (result >= 0)
-        result = measure(&after, db, &spare_bytes, error);
-    return result < 0 ? result : after.database_bytes < before;
-}
-
 int samples_keep_up(struct samples *samples, sqlite3 *db, const struct retention *retention,
                     bool closing, struct error *error)
 {
-    int64_t spare_bytes = 0;
+    struct db_size size = {0};
     int result = load(samples, db, error);
     if (result >= 0)
-        result = measure(samples, db, &spare_bytes, error);
+        result = measure(samples, db, error);
+    if (result >= 0)
+        result = db_get_size(db, &size, error);
     /* Compaction may bring the size under the cap without a loss. */
     if (result >= 0)
         result = compact_step(samples, db, retention->max_bytes, closing, error);
     if (result == 0)
         result = retention_step(samples, db, retention, error);
-    if (result == 0 && spare_bytes > (closing ? 0 : MIN(SPARE_BYTES, retention->max_bytes / 4)))
-        result = vacuum_step(samples, db, error);
+    if (result == 0 && size.free_bytes > (closing ? 0 : MIN(SPARE_BYTES, retention->max_bytes / 4)))
+        result = db_shrink_step(db, error);
     return result;
 }
 
-void samples_report(const struct samples *samples, struct writer_status *status)
+void samples_report(struct samples *samples, struct writer_status *status)
 {
+    status->short_minutes += samples->short_minutes;
+    samples->short_minutes = 0;
     if (!samples->measured)
         return;
     status->sample_bytes = samples->block_bytes + samples->minute_bytes + samples->added_bytes;

@@ -18,8 +18,10 @@ struct samples {
     bool measured;       /* the rest was measured at the last upkeep */
     int64_t upkeep_us;   /* the clock then */
     int64_t added_bytes; /* since then */
-    int64_t block_bytes, minute_bytes, database_bytes;
+    int64_t block_bytes, minute_bytes;
     int64_t oldest_full_us, oldest_minute_us;
+
+    uint64_t short_minutes; /* as in struct writer_status, since the last report */
 };
 
 /* Stages the ticks, and writes the rows of each minute that they complete; with `show_minute`,
@@ -35,7 +37,7 @@ int samples_keep_up(struct samples *samples, sqlite3 *db, const struct retention
                     bool closing, struct error *error);
 
 /* Fills in the sizes and the oldest times. */
-void samples_report(const struct samples *samples, struct writer_status *status);
+void samples_report(struct samples *samples, struct writer_status *status);
 
 /* To be called when a transaction is rolled back. */
 void samples_forget(struct samples *samples);

@@ -5,6 +5,7 @@ unit_tests += {
   'run_merge': {'sources': files('test_merge.c'), 'dependencies': [lib]},
   'run_views': {'sources': files('test_views.c'), 'dependencies': [lib]},
   'run_store': {'sources': files('test_store.c'), 'dependencies': [store]},
+  'thread_blocks': {'sources': files('test_thread_blocks.c'), 'dependencies': [store]},
   'run_import': {'sources': files('test_import.c'), 'dependencies': [store]},
 }
 fuzz_targets += {

@@ -91,6 +91,27 @@ static void a_full_backlog_drops_running_runs_first(UNUSED void **state)
     backlog_release(&backlog);
 }
 
+static void a_full_backlog_sums_threads_and_then_drops_users_runs(UNUSED void **state)
+{
+    struct backlog backlog = {0};
+    for (int key = 1; key <= 17; key++) {
+        struct run *run = node_new_run(key, RUN_FINISHED);
+        run->scope = key <= 2 ? 1000 : SCOPE_SYSTEM;
+        run->tags = xasprintf("%*s", BACKLOG_LIMIT_BYTES / 16 - 10000, "");
+        run->parts = RUN_THREADS;
+        for (int pid = 1; key == 3 && pid <= 50000; pid++)
+            *APPEND(run->thread_times, run->n_thread_times) =
+                (struct run_thread){pid, pid, pid % 2, "a", 1, 0};
+        assert_int_equal(backlog_put_run(&backlog, run), key == 17);
+    }
+    const struct run *summed = backlog.runs.runs[1];
+    assert_int_equal(summed->key, 3);
+    assert_int_equal(summed->n_thread_times, 2);
+    assert_near(summed->thread_times[0].cpu_s, 25000, 0);
+    assert_contains(summed->limits, "threads were summed");
+    backlog_release(&backlog);
+}
+
 static void a_run_that_is_refused_holds_nothing_up(void **state)
 {
     struct node *node = *state;
@@ -194,6 +215,7 @@ int main(void)
         NODE_TEST(a_lock_costs_the_newest_samples_and_no_runs),
         cmocka_unit_test(a_later_version_inherits_parts_by_counter_name),
         cmocka_unit_test(a_full_backlog_drops_running_runs_first),
+        cmocka_unit_test(a_full_backlog_sums_threads_and_then_drops_users_runs),
         NODE_TEST(a_run_that_is_refused_holds_nothing_up),
         NODE_TEST(documents_are_replaced_and_deleted),
         NODE_TEST(a_call_is_one_transaction),
