@@ -183,14 +183,14 @@ static void on_gpus(void *context, const struct gpu_reading *gpus, size_t count,
 /* The idle power that the last daemon learnt, and an admin's pause that has not run out. */
 static void restore_documents(struct manager *manager)
 {
-    AUTO(db_close) sqlite3 *db = NULL;
+    AUTO_BORROWED struct borrowed reader = {writer_readers(manager->writer)};
     AUTO_FREE char *idle = NULL, *pause = NULL;
     int64_t until_us, now_us = manager->host->wall_us(manager->host);
-    if (db_open_reader(manager->config->http.database, &db, NULL) < 0)
+    if (read_pool_borrow(reader.pool, &reader.db, NULL) < 0)
         return;
-    if (db_get_document(db, "idle-power", &idle, NULL) == 0)
+    if (db_get_document(reader.db, "idle-power", &idle, NULL) == 0)
         idle_power_parse(&manager->idle, idle);
-    if (db_get_document(db, "pause-until", &pause, NULL) == 0 &&
+    if (db_get_document(reader.db, "pause-until", &pause, NULL) == 0 &&
         text_to_int(pause, now_us, INT64_MAX / 2000, &until_us))
         lifecycle_pause(manager->lifecycle,
                         manager_now_ns(manager) + (until_us - now_us) * NS_PER_US);
@@ -243,7 +243,6 @@ static int open_sampling(struct manager *manager, struct error *error)
         .writer = manager->writer,
         .mailbox = manager->mailbox,
         .helper = manager->helper,
-        .database = config->http.database,
         .job_pause = config->job_pause,
         .changed = on_jobs_changed,
         .watch_cgroup = watch_cgroup,

@@ -98,13 +98,6 @@ int db_open_reader(const char *path, sqlite3 **out, struct error *error)
     return 0;
 }
 
-bool db_was_replaced(sqlite3 *db)
-{
-    int moved = 0;
-    sqlite3_file_control(db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    return moved;
-}
-
 void db_close(sqlite3 *db)
 {
     for (sqlite3_stmt *statement; db && (statement = sqlite3_next_stmt(db, NULL));)

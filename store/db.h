@@ -18,10 +18,6 @@ int db_open_reader(const char *path, sqlite3 **db, struct error *error);
 /* Makes such a connection of one from db_open(), to a database of this version alone. */
 int db_prepare_reader(sqlite3 *db, struct error *error);
 
-/* Whether another file has taken the place of the one that `db` has open, as when a corrupt
- * database is set aside. The reader should then close it and open the path again. */
-bool db_was_replaced(sqlite3 *db);
-
 /* How many migrations the database has had; 0 for an empty one. -EPROTO for one from a newer
  * version, -EMEDIUMTYPE for another program's. */
 int db_version(sqlite3 *db, struct error *error);

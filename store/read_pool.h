@@ -16,6 +16,20 @@ int read_pool_borrow(struct read_pool *pool, sqlite3 **db, struct error *error);
  * keeps the whole process from writing. */
 void read_pool_return(struct read_pool *pool, sqlite3 *db, bool keep);
 
+/* For a connection that is needed now and then: closes `db`, if there is one, at the scope's end.
+ */
+struct borrowed {
+    struct read_pool *pool;
+    sqlite3 *db;
+};
+
+static inline void borrowed_release(struct borrowed *borrowed)
+{
+    if (borrowed->db)
+        read_pool_return(borrowed->pool, borrowed->db, false);
+}
+#define AUTO_BORROWED __attribute__((cleanup(borrowed_release)))
+
 /* The rest is for the writer. */
 
 /* Starts suspended. A borrower calls `need_files` to have the writer follow a change of files. */

@@ -51,6 +51,7 @@ struct writer {
     int64_t busy_since_ns;  /* 0 while it is idle or runs a call */
     int64_t early_flush_ns; /* when a run's end last flushed samples */
     int64_t held_bytes;
+    int64_t pruned_before_us;
 
     /* The thread's own. */
     struct disk disk;
@@ -465,6 +466,21 @@ int writer_call_freeing(struct writer *writer, writer_work *work, void *context,
                         struct error *error)
 {
     return make_call(writer, (struct call){work, context, .frees = true}, error);
+}
+
+void writer_note_pruning(struct writer *writer, int64_t before_us)
+{
+    pthread_mutex_lock(&writer->mutex);
+    writer->pruned_before_us = MAX(writer->pruned_before_us, before_us);
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+int64_t writer_pruned_before(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->mutex);
+    int64_t before_us = writer->pruned_before_us;
+    pthread_mutex_unlock(&writer->mutex);
+    return before_us;
 }
 
 int writer_admit_user(struct writer *writer, int64_t uid, struct error *error)

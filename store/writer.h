@@ -90,8 +90,13 @@ int writer_call(struct writer *writer, writer_work *work, void *context, struct 
 int writer_call_freeing(struct writer *writer, writer_work *work, void *context,
                         struct error *error);
 
+/* Runs that ended before that time may have been pruned, so the database's version of them holds,
+ * and not a copy in memory. 0 until a prune has said otherwise. */
+void writer_note_pruning(struct writer *writer, int64_t before_us);
+int64_t writer_pruned_before(struct writer *writer);
+
 /* Whether that ordinary user may add a run of their own. Never waits for the disk. Fails with
- * -EDQUOT past their quota, and with -EBUSY while what room there is is kept for the scheduler. */
+ * -EDQUOT past their quota, and with -EBUSY while the remaining room is kept for the scheduler. */
 int writer_admit_user(struct writer *writer, int64_t uid, struct error *error);
 
 /* For a reader that met -EUCLEAN: has the writer check the file, and set it aside if it is corrupt.

@@ -43,6 +43,8 @@ int handle_prune(struct request *request, struct error *error)
     json_put(body, "dry_run", json_boolean(prune.dry_run));
     json_put(body, "database_bytes_before", database_bytes(request->writer));
 
+    if (!prune.dry_run)
+        writer_note_pruning(request->writer, MIN(prune.before_us, prune.now_us));
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + REQUEST_NS;
     do
         r = writer_call_freeing(request->writer, prune_step, &prune, error);

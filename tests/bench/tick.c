@@ -82,11 +82,8 @@ int main(int argc, char **argv)
         log_line(error.text);
         return 1;
     }
-    struct lifecycle *lifecycle =
-        lifecycle_new(&(struct lifecycle_parts){.sampler = sampler,
-                                                .writer = writer,
-                                                .database = config->http.database,
-                                                .changed = ignore});
+    struct lifecycle *lifecycle = lifecycle_new(
+        &(struct lifecycle_parts){.sampler = sampler, .writer = writer, .changed = ignore});
     sampler_baseline(sampler);
     if (start_jobs(lifecycle, host, &error) < 0) {
         log_line(error.text);

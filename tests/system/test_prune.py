@@ -162,3 +162,12 @@ def test_a_job_of_2000_processes_takes_a_fifth_of_its_rows_as_text(daemon):
                             " cpu, cpu_s, wait_s FROM run_threads WHERE job_id = 'many'"],
                            check=True, capture_output=True).stdout
     assert json.loads(shown) == [pytest.approx(row) for row in rows]
+
+
+def test_a_run_that_has_just_ended_is_pruned_from_memory_too(start_daemon):
+    daemon = start_daemon("--interval", "1h", script={})
+    daemon.start_job("1", cpus="0")
+    daemon.end_job("1")
+    wait_for(lambda: prune(daemon, before="0s") and daemon.job("1")["pruned"])
+    assert prune(daemon, "--runs", before="0s")["runs"] == 1
+    assert daemon.job("1") is None and daemon.get("/v1/apps")["apps"] == []

@@ -136,6 +136,7 @@ def test_a_disk_that_is_nearly_full_is_left_to_the_schedulers_runs(small_disk):
     doctor = daemon.client("doctor", check=False)
     assert doctor.returncode == 1 and "nearly full" in doctor.stdout
     assert "nearly full" in daemon.request("POST", "/v1/import", "").json["error"]
+    assert "nearly full" in daemon.request("POST", "/v1/jobs/own/start", uid=1001).json["error"]
     samples = daemon.sql("SELECT max(id) FROM (SELECT id FROM blocks UNION SELECT id FROM staged)")
     for job in range(20):
         record_job(daemon, str(job))
@@ -145,6 +146,7 @@ def test_a_disk_that_is_nearly_full_is_left_to_the_schedulers_runs(small_disk):
 
     (folder / "filler").unlink()
     wait_for(lambda: not storage(daemon)["low_space"])
+    daemon.start_job("own", caller=1001)
     wait_for(lambda: daemon.sql("SELECT id FROM staged WHERE id > ?", *samples[0]), 30)
 
 
@@ -288,3 +290,17 @@ def test_the_size_cap_holds_and_runs_stay(start_daemon):
     daemon.stop()
     assert daemon.sql("SELECT sum(pgsize) <= 1048576 FROM dbstat WHERE name LIKE '%minute%' OR "
                       "name LIKE 'block%' OR name = 'staged'") == [(1,)]
+
+
+def test_a_series_says_when_its_samples_cover_only_part_of_the_run(start_daemon):
+    daemon = start_daemon("--keep-free", "1000T", script={})
+    daemon.start_job("1", cpus="0")
+    daemon.wait_ticks(20)
+    daemon.get("/v1/jobs/1/series")
+    daemon.flags = []
+    daemon.restart().wait_ticks(3)
+    run = daemon.end_job("1")
+    series = daemon.get("/v1/jobs/1/series")
+    assert 0 < sum(point["span_s"] for point in series["points"]) < run["runtime_s"] - 1
+    assert "the samples cover" in series["reason"]
+    assert "the samples cover" in daemon.client("job", "1", "--series").stdout

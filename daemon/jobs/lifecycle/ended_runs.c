@@ -5,7 +5,6 @@
 #include "daemon/log.h"
 #include "daemon/loop/worker.h"
 #include "lib/util/alloc.h"
-#include "store/db.h"
 #include "store/runs/local.h"
 
 #define CACHE_SIZE 256
@@ -36,7 +35,6 @@ struct ended_runs {
     struct work work;
     struct worker *worker;
     struct writer *writer;
-    char *database;
 
     struct entry *entries; /* in the order in which they were first put */
     size_t count;
@@ -277,15 +275,14 @@ static int load_one(sqlite3 *db, const struct load *load, struct error *error)
     return result;
 }
 
-/* The connection is not kept, since searches are rare and the file may be replaced. */
 static void load_all(struct work *work)
 {
     const struct ended_runs *ended = (struct ended_runs *)work;
-    AUTO(db_close) sqlite3 *db = NULL;
+    AUTO_BORROWED struct borrowed reader = {writer_readers(ended->writer)};
     struct error error;
-    int result = db_open_reader(ended->database, &db, &error);
+    int result = read_pool_borrow(reader.pool, &reader.db, &error);
     for (size_t i = 0; result == 0 && i < ended->n_loads; i++)
-        result = load_one(db, &ended->loads[i], &error);
+        result = load_one(reader.db, &ended->loads[i], &error);
     if (result < 0)
         log_printf("cannot look for earlier runs of the job %s: %s", ended->loads->search->id,
                    error.text);
@@ -332,9 +329,11 @@ void ended_runs_visit(const struct ended_runs *ended, int64_t since_ns,
                       void (*visit)(const struct run *run, void *context), void *context)
 {
     uint64_t committed = writer_committed(ended->writer);
+    int64_t pruned_us = writer_pruned_before(ended->writer);
     for (size_t i = 0; i < ended->count; i++) {
         const struct entry *entry = &ended->entries[i];
-        if ((entry->end_ns && entry->end_ns > since_ns) || entry->ticket > committed)
+        bool pruned = run_last_us(entry->run) < pruned_us;
+        if ((entry->end_ns && entry->end_ns > since_ns && !pruned) || entry->ticket > committed)
             visit(entry->run, context);
     }
 }
@@ -342,9 +341,10 @@ void ended_runs_visit(const struct ended_runs *ended, int64_t since_ns,
 int ended_runs_restore(struct ended_runs *ended, int64_t now_us, struct run_list *running,
                        int64_t *last_key, struct error *error)
 {
-    AUTO(db_close) sqlite3 *db = NULL;
+    AUTO_BORROWED struct borrowed reader = {writer_readers(ended->writer)};
     ended->horizon_us = now_us;
-    int result = db_open_reader(ended->database, &db, error);
+    int result = read_pool_borrow(reader.pool, &reader.db, error);
+    sqlite3 *db = reader.db;
     if (result == 0)
         result = runs_highest_key(db, last_key, error);
     if (result == 0)
@@ -355,12 +355,10 @@ int ended_runs_restore(struct ended_runs *ended, int64_t now_us, struct run_list
     return result;
 }
 
-struct ended_runs *ended_runs_new(struct writer *writer, struct mailbox *mailbox,
-                                  const char *database)
+struct ended_runs *ended_runs_new(struct writer *writer, struct mailbox *mailbox)
 {
     struct ended_runs *ended = xcalloc(1, sizeof(*ended));
-    *ended = (struct ended_runs){
-        {load_all, finish_loading}, worker_new(mailbox), writer, xstrdup(database)};
+    *ended = (struct ended_runs){{load_all, finish_loading}, worker_new(mailbox), writer};
     return ended;
 }
 
@@ -377,6 +375,5 @@ void ended_runs_free(struct ended_runs *ended)
     drop_stubs(ended, 0, INT64_MAX);
     free(ended->entries);
     free(ended->stubs);
-    free(ended->database);
     free(ended);
 }

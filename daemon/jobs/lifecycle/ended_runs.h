@@ -27,8 +27,7 @@ struct run_search {
     struct run_list stored;
 };
 
-struct ended_runs *ended_runs_new(struct writer *writer, struct mailbox *mailbox,
-                                  const char *database);
+struct ended_runs *ended_runs_new(struct writer *writer, struct mailbox *mailbox);
 
 /* Only when idle. */
 void ended_runs_free(struct ended_runs *ended);

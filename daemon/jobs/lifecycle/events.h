@@ -38,7 +38,7 @@ struct lifecycle_event {
     };
     void (*done)(struct lifecycle_event *event); /* it may free the event, but send no other */
 
-    /* The result of a hook: 0, -ENOENT or -EDQUOT. */
+    /* The result of a hook: 0, -ENOENT, -EDQUOT or -EBUSY. */
     int result;
     struct error error;
     int64_t key;     /* of the run */

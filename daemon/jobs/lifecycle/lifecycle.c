@@ -372,7 +372,7 @@ struct lifecycle *lifecycle_new(const struct lifecycle_parts *parts)
     struct job_set *set = &lifecycle->set;
     *set = (struct job_set){
         .table.sampler = parts->sampler,
-        .ended = ended_runs_new(parts->writer, parts->mailbox, parts->database),
+        .ended = ended_runs_new(parts->writer, parts->mailbox),
         .writer = parts->writer,
         .scanner = scanner_new(&set->table, parts->mailbox, parts->helper, on_scanned, lifecycle),
         .watch_cgroup = parts->watch_cgroup,

@@ -15,7 +15,6 @@ struct lifecycle_parts {
     struct writer *writer;
     struct mailbox *mailbox;
     struct helper *helper;
-    const char *database;
     enum job_pause job_pause;
 
     /* Called when a run starts, ends or changes, and so when lifecycle_next_wake_ns() may have. */

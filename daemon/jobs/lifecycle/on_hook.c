@@ -64,6 +64,11 @@ static void finish_lost(struct run *run, int64_t end_us)
 static int amend(struct job_set *set, struct job *job, struct lifecycle_event *event)
 {
     const struct job_event *fields = &event->hook.fields;
+    const struct caller *caller = &event->hook.caller;
+    bool grows = !caller->admin && (fields->tags || fields->name || fields->app);
+    int refusal = grows ? writer_admit_user(set->writer, caller->uid, &event->error) : 0;
+    if (refusal < 0)
+        return refusal;
     job_describe(job, fields);
     if (!fields->is_end && job->limits & LIMIT_UNSEEN)
         job->run->start_us = fields->time_us;
@@ -87,7 +92,7 @@ static int check_quota(const struct job_set *set, const struct caller *caller, s
                     USER_JOB_LIMIT);
     if (set->table.count >= OPEN_JOB_LIMIT)
         return FAIL(error, EDQUOT, "%d jobs are open, which is the limit", OPEN_JOB_LIMIT);
-    return 0;
+    return caller->admin ? 0 : writer_admit_user(set->writer, caller->uid, error);
 }
 
 static void locate(struct job_set *set, struct job *job, struct hook_event *hook)
@@ -118,8 +123,10 @@ static int on_start(struct job_set *set, struct lifecycle_event *event)
         if (result != -ENOENT)
             return result < 0 ? result : amend(set, ended, event);
     }
-    if (!find_open(set, &event->search) && check_quota(set, &hook->caller, &event->error) < 0)
-        return -EDQUOT;
+    int refusal =
+        find_open(set, &event->search) ? 0 : check_quota(set, &hook->caller, &event->error);
+    if (refusal < 0)
+        return refusal;
 
     sample_for(set, &hook->caller);
     threads_drain_once(&set->table);

@@ -34,7 +34,6 @@ void rig_start(struct rig *rig)
     rig->lifecycle = lifecycle_new(&(struct lifecycle_parts){.sampler = sampler,
                                                              .writer = rig->writer,
                                                              .mailbox = rig->mailbox,
-                                                             .database = rig->database,
                                                              .changed = ignore_change,
                                                              .watch_cgroup = ignore_cgroup});
     sampler_baseline(sampler);

@@ -181,17 +181,19 @@ static void corruption_found_later_is_set_aside_and_readers_notice(void **state)
 {
     struct node *node = *state;
     corrupt(node, "documents");
-    AUTO(db_close) sqlite3 *reader = NULL;
-    assert_int_equal(db_open_reader(node->path, &reader, NULL), 0);
-    assert_false(db_was_replaced(reader));
+    sqlite3 *reader = NULL;
+    assert_int_equal(read_pool_borrow(writer_readers(node->writer), &reader, NULL), 0);
+    read_pool_return(writer_readers(node->writer), reader, true);
     writer_put_document(node->writer, "note", "kept");
     node_run_for(node, 3);
-    assert_true(db_was_replaced(reader));
+    AUTO_FREE char *text = NULL;
+    assert_int_equal(read_pool_borrow(writer_readers(node->writer), &reader, NULL), 0);
+    assert_int_equal(db_get_document(reader, "note", &text, NULL), 0);
+    read_pool_return(writer_readers(node->writer), reader, false);
     assert_rows(node, "SELECT text, (SELECT count(*) FROM samples) FROM documents", "kept|12");
     struct writer_status first = node_status(node);
     assert_int_equal(access(first.set_aside, R_OK), 0);
 
-    db_close(TAKE(reader));
     corrupt(node, "run_parts");
     writer_verify(node->writer);
     assert_soon(*node_status(node).set_aside);
