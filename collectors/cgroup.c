@@ -24,10 +24,21 @@ static const struct {
     [HIERARCHY_CPU] = {"cpu", "cpu.shares"},
 };
 
+/* Whether it lies further below its hierarchy's root than the BPF program looks. */
+static bool is_too_deep(int folder)
+{
+    char path[3 * EXACT_LEVELS + 1] = "";
+    for (size_t level = 0; level < EXACT_LEVELS; level++)
+        memcpy(path + 3 * level, "../", 4);
+    struct stat own, above;
+    return fstat(folder, &own) == 0 && fstatat(folder, path, &above, 0) == 0 &&
+           above.st_dev == own.st_dev;
+}
+
 static enum hierarchy hierarchy_of(int folder)
 {
     struct statfs system;
-    if (fstatfs(folder, &system) < 0)
+    if (fstatfs(folder, &system) < 0 || is_too_deep(folder))
         return HIERARCHY_NONE;
     if (system.f_type == CGROUP2_SUPER_MAGIC)
         return HIERARCHY_UNIFIED;

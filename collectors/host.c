@@ -67,7 +67,8 @@ static void perf_close(UNUSED struct host *host, int fd)
 
 static int read_online(struct host *host, struct cpus *online)
 {
-    char text[4096];
+    /* With every other CPU offline, each is listed by itself. */
+    char text[5 * CPU_LIMIT];
     int result = file_reread(((struct kernel *)host)->online_fd, text, sizeof(text));
     return result < 0 ? result : cpus_parse(text, online, NULL);
 }

@@ -18,29 +18,49 @@ enum hierarchy {
     HIERARCHY_COUNT,
 };
 
+/* The maps that all CPUs and users share. A user gets a place in one only while they have fewer
+ * than are free, so no user can fill it. */
+enum exact_pool {
+    POOL_SPILL, /* the entries that their CPU's bank had no room for */
+    POOL_LINEAGES,
+    POOL_THREADS,
+    POOL_TAGS,
+    POOL_COUNT,
+};
+
 /* Fixed when the program is loaded. */
 struct exact_shape {
     abi_u32 cpus;
     abi_u32 counters; /* readings in an entry */
     abi_u32 slots;    /* places in the perf array for each CPU */
     abi_u32 entries;  /* in a bank */
-    abi_u32 threads;  /* records in the thread map */
+    abi_u32 places[POOL_COUNT];
 };
 
-/* The one argument of the flush program. */
-enum exact_command { EXACT_FLIP, EXACT_UPDATE, EXACT_CALIBRATE };
+/* The arguments of the flush program. */
+enum exact_command { EXACT_FLIP, EXACT_UPDATE, EXACT_CALIBRATE, EXACT_SET_TAG };
+struct exact_request {
+    abi_u64 command;
+    abi_u64 pid, uid, tag; /* for EXACT_SET_TAG */
+};
 
 struct exact_reading {
     abi_u64 value, enabled_ns, running_ns;
 };
 
 /* What one owner used of one CPU since the last flip. An owner is a set of cgroups and a tag; 0
- * stands for those that found the bank full. cpu_ns is negative where it corrects an earlier one.
+ * stands for those that found no room. cpu_ns is negative where it corrects an earlier one.
  */
 struct exact_entry {
     abi_u64 owner;
     long long cpu_ns;
     struct exact_reading readings[];
+};
+
+/* In the spill map, an entry's `owner` is that of the one spilled before it, which makes a list. */
+struct exact_spill_key {
+    abi_u64 owner;
+    abi_u32 cpu, bank;
 };
 
 struct exact_list {
@@ -53,7 +73,10 @@ struct exact_cpu {
     abi_u64 task, css_set, tag, owner;
     abi_u64 since_ns, read_ns, runtime_ns, charged_ns, delay_ns;
     long long pending_ns;
-    abi_u32 tid, entry;
+    abi_u32 pid, tid;
+    abi_u32 entry;           /* the current one's index among all banks */
+    abi_u64 spilled;         /* or, if this is not 0, its owner in the spill map */
+    abi_u64 last_spilled[2]; /* by bank */
     abi_u32 bank, used[2], wakeup_sent;
     abi_u64 disagreements, overflows;
     struct exact_list list, wanted;
@@ -62,12 +85,33 @@ struct exact_cpu {
 
 struct exact_globals {
     abi_u32 record_threads, use_tags;
-    abi_u32 threads_full, tags_full;
+    abi_u32 sample;  /* counts the daemon's samples, from 1 */
+    abi_u32 refused; /* some user found no room */
+    struct exact_pool_use {
+        abi_u32 epoch; /* changes when the daemon empties the pool */
+        int used;
+        abi_u32 crowded; /* some user is near their limit */
+    } pools[POOL_COUNT];
     abi_u32 pid_level;
     abi_u64 pid_namespace;
 };
 
-/* An owner's cgroups and their ancestors, as inode numbers, by level. */
+/* By uid. */
+struct exact_user {
+    struct exact_user_use {
+        abi_u32 epoch; /* of the pool, when `used` was counted */
+        int used;
+        abi_u32 refused_in; /* the last sample in which they found no room */
+    } pools[POOL_COUNT];
+};
+
+/* By process. */
+struct exact_tag {
+    abi_u64 tag;
+    abi_u64 uid; /* whose place it takes */
+};
+
+/* An owner's cgroups and their ancestors, as inode numbers, by level. Deeper ones are left out. */
 struct exact_lineage {
     abi_u64 tag;
     abi_u32 inodes[HIERARCHY_COUNT][EXACT_LEVELS];

@@ -1,7 +1,7 @@
 /* Keeps each CPU's owner, and moves counter deltas and CPU time to it.
  *
  * Every program here runs on the CPU whose state it changes, with preemption off, and the reader
- * only touches the bank that a flip has handed over. So there are no locks and no atomics. Owners
+ * only touches the bank that a flip has handed over. So there are no locks. Owners
  * are recorded whether or not they are jobs, so nothing is lost while a new cgroup is noticed. */
 #include "collectors/bpf/kernel.h"
 
@@ -28,10 +28,13 @@ MAP(globals, ARRAY, __u32, sizeof(struct exact_globals), 1, BPF_F_MMAPABLE);
 MAP(states, ARRAY, __u32, sizeof(struct exact_cpu), 1, BPF_F_MMAPABLE);
 MAP(banks, ARRAY, __u32, 1, 1, BPF_F_MMAPABLE);
 MAP(counters, PERF_EVENT_ARRAY, __u32, sizeof(__u32), 1, 0);
-MAP(lineages, LRU_HASH, __u64, sizeof(struct exact_lineage), 1, 0);
+MAP(spill, HASH, struct exact_spill_key, 1, 1, 0);
+MAP(blank, ARRAY, __u32, 1, 1, 0); /* an entry of zeros */
+MAP(users, LRU_HASH, __u32, sizeof(struct exact_user), 1, 0);
+MAP(lineages, HASH, __u64, sizeof(struct exact_lineage), 1, 0);
 MAP(scratch, ARRAY, __u32, sizeof(struct exact_lineage), 1, 0);
 MAP(threads, HASH, struct exact_thread_key, sizeof(struct exact_thread), 1, 0);
-MAP(tags, HASH, __u32, sizeof(__u64), 16384, 0);
+MAP(tags, HASH, __u32, sizeof(struct exact_tag), 1, 0);
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 65536);
@@ -61,6 +64,79 @@ static __always_inline void send_wakeup(struct exact_cpu *state)
     state->wakeup_sent = 1;
 }
 
+static __always_inline struct exact_user *find_user(__u32 uid)
+{
+    struct exact_user fresh = {0}, *user = bpf_map_lookup_elem(&users, &uid);
+    if (user)
+        return user;
+    bpf_map_update_elem(&users, &uid, &fresh, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&users, &uid);
+}
+
+/* Takes a place in a pool for that user, or returns 0. Global functions, like this one, are
+ * verified once, on their own, which keeps loading quick. */
+__noinline int take_place(__u64 which, __u32 uid)
+{
+    struct here here;
+    struct exact_user *user = find_user(uid);
+    if (!find_here(&here) || !user)
+        return 1;
+    /* Linux 6.1's verifier loses the bound of an index that is widened or spilled before its use.
+     */
+    barrier_var(which);
+    if (which >= POOL_COUNT)
+        return 0;
+    struct exact_pool_use *pool = &here.globals->pools[which];
+    struct exact_user_use *own = &user->pools[which];
+    int free = (int)shape.places[which] - pool->used;
+    if (own->epoch != pool->epoch) {
+        own->epoch = pool->epoch;
+        own->used = 0;
+    }
+    /* The daemon can empty all but the tags. */
+    if (2 * own->used >= free && which != POOL_TAGS) {
+        pool->crowded = 1;
+        send_wakeup(here.state);
+    }
+    /* The margin is for other CPUs, which may be taking places at this moment. */
+    if (own->used + (int)shape.cpus >= free) {
+        own->refused_in = here.globals->sample;
+        here.globals->refused = 1;
+        return 0;
+    }
+    __sync_fetch_and_add(&own->used, 1);
+    __sync_fetch_and_add(&pool->used, 1);
+    return 1;
+}
+
+/* Gives a process that tag; 0 takes its tag away. */
+__noinline int set_tag(__u32 pid, __u32 uid, __u64 tag)
+{
+    struct here here;
+    struct exact_tag fresh = {tag, uid}, *old = bpf_map_lookup_elem(&tags, &pid);
+    if (!find_here(&here))
+        return 0;
+    if (old && tag) {
+        old->tag = tag;
+    } else if (old) {
+        struct exact_user *user = find_user(old->uid);
+        if (bpf_map_delete_elem(&tags, &pid) != 0)
+            return 0;
+        __sync_fetch_and_add(&here.globals->pools[POOL_TAGS].used, -1);
+        if (user)
+            __sync_fetch_and_add(&user->pools[POOL_TAGS].used, -1);
+    } else if (tag && take_place(POOL_TAGS, uid)) {
+        bpf_map_update_elem(&tags, &pid, &fresh, BPF_ANY);
+    }
+    return 0;
+}
+
+static __always_inline __u64 tag_of(__u32 pid)
+{
+    struct exact_tag *found = bpf_map_lookup_elem(&tags, &pid);
+    return found ? found->tag : 0;
+}
+
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
     return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
@@ -83,6 +159,11 @@ static __always_inline __u32 tid_of(const struct exact_globals *all, struct task
     return all->pid_level ? number_of(all, task) : (__u32)task->pid;
 }
 
+static __always_inline __u32 pid_of(const struct exact_globals *all, struct task_struct *task)
+{
+    return all->pid_level ? number_of(all, task->group_leader) : (__u32)task->tgid;
+}
+
 #define CONTROLLER(set, name)                                                                      \
     (bpf_core_enum_value_exists(enum cgroup_subsys_id, name)                                       \
          ? (set)->subsys[bpf_core_enum_value(enum cgroup_subsys_id, name)]->cgroup                 \
@@ -102,7 +183,21 @@ static __always_inline __u64 mix(__u64 hash, __u64 word)
     return hash ^ hash >> 32;
 }
 
-/* Global functions are verified once, on their own, which keeps loading quick. */
+static __always_inline __u32 ancestor_inode(struct cgroup *cgroup, __u64 level)
+{
+    __u64 item = 0;
+    if (!bpf_core_field_exists(cgroup->ancestors)) {
+        bpf_probe_read_kernel(&item, sizeof(item),
+                              (void *)cgroup + bpf_core_field_offset(struct cgroup, ancestor_ids) +
+                                  level * sizeof(item));
+        return item;
+    }
+    bpf_probe_read_kernel(&item, sizeof(item),
+                          (void *)cgroup + bpf_core_field_offset(struct cgroup, ancestors) +
+                              level * sizeof(item));
+    return BPF_CORE_READ((struct cgroup *)item, kn, id);
+}
+
 __noinline int note_ancestors(__u64 hierarchy, __u64 address)
 {
     __u32 cpu = bpf_get_smp_processor_id();
@@ -110,27 +205,42 @@ __noinline int note_ancestors(__u64 hierarchy, __u64 address)
     struct cgroup *cgroup = (void *)address;
     if (!lineage)
         return 0;
-    /* Linux 6.1's verifier loses the bound of an index that is widened or spilled before its use.
-     */
     barrier_var(hierarchy);
     if (hierarchy >= HIERARCHY_COUNT)
         return 0;
     __u32 *inodes = lineage->inodes[hierarchy];
     barrier_var(inodes);
-    __builtin_memset(inodes, 0, sizeof(lineage->inodes[0]));
-    for (int step = 0; step < 4 * EXACT_LEVELS && cgroup; step++) {
-        __u32 inode = BPF_CORE_READ(cgroup, kn, id);
-        __u64 level = (__u32)BPF_CORE_READ(cgroup, level);
-        barrier_var(level);
-        if (level < EXACT_LEVELS)
-            inodes[level] = inode;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    }
+    int depth = BPF_CORE_READ(cgroup, level);
+#pragma unroll
+    for (int level = 0; level < EXACT_LEVELS; level++)
+        inodes[level] = level <= depth ? ancestor_inode(cgroup, level) : 0;
     return 0;
 }
 
-/* Makes the owner's entry in the present bank the current one. Returns 1 if it is new there. */
-__noinline int choose_entry(void)
+/* Makes the owner's entry in the spill map the current one, unless there is no room for it.
+ * Returns 1 if it is new there. */
+static __always_inline int choose_spilled(const struct here *here, __u32 uid)
+{
+    struct exact_cpu *state = here->state;
+    struct exact_spill_key key = {state->owner, here->cpu, state->bank};
+    if (bpf_map_lookup_elem(&spill, &key)) {
+        state->spilled = key.owner;
+        return 0;
+    }
+    __u32 zero = 0;
+    struct exact_entry *entry = bpf_map_lookup_elem(&blank, &zero);
+    if (!entry || !take_place(POOL_SPILL, uid) ||
+        bpf_map_update_elem(&spill, &key, entry, BPF_NOEXIST) != 0 ||
+        !(entry = bpf_map_lookup_elem(&spill, &key)))
+        return 0;
+    __u64 *last = state->bank ? &state->last_spilled[1] : &state->last_spilled[0];
+    entry->owner = *last;
+    state->spilled = *last = key.owner;
+    return 1;
+}
+
+/* Makes the owner's entry since the last flip the current one. Returns 1 if it is new. */
+__noinline int choose_entry(__u32 uid)
 {
     struct here here;
     if (!find_here(&here))
@@ -141,6 +251,7 @@ __noinline int choose_entry(void)
     __u64 owner = state->owner;
     struct exact_entry *entry;
     __u32 index = first;
+    state->spilled = 0;
     for (__u32 i = 0; i < shape.entries && i < *used; i++) {
         index = first + i;
         entry = bpf_map_lookup_elem(&banks, &index);
@@ -149,12 +260,15 @@ __noinline int choose_entry(void)
             return 0;
         }
     }
-    if (*used >= shape.entries - shape.entries / 4)
-        send_wakeup(state);
+    /* The bank's last entry is for all who find no room in the spill map either. */
     if (*used >= shape.entries - 1) {
+        int fresh = choose_spilled(&here, uid);
+        if (state->spilled)
+            return fresh;
         state->overflows++;
-        *used = shape.entries - 1;
-        owner = 0;
+        *used = shape.entries;
+        state->entry = first + shape.entries - 1;
+        return 0;
     }
     state->entry = index = first + (*used)++;
     entry = bpf_map_lookup_elem(&banks, &index);
@@ -177,7 +291,15 @@ __noinline int read_counters(enum charge charge, __u64 now_ns)
         return 0;
     struct exact_cpu *state = here.state;
     __u32 index = state->entry;
-    struct exact_entry *entry = bpf_map_lookup_elem(&banks, &index);
+    struct exact_spill_key key = {state->spilled, here.cpu, state->bank};
+    struct exact_entry *entry;
+    if (key.owner) {
+        entry = bpf_map_lookup_elem(&spill, &key);
+        /* The verifier wants to know the map of each call, so the two must not become one. */
+        barrier_var(entry);
+    } else {
+        entry = bpf_map_lookup_elem(&banks, &index);
+    }
     if (!entry)
         return 0;
     if (charge)
@@ -200,11 +322,14 @@ __noinline int read_counters(enum charge charge, __u64 now_ns)
     return 0;
 }
 
-static __always_inline void enter_owner(const struct here *here, struct css_set *set)
+static __always_inline void enter_owner(const struct here *here, struct task_struct *task)
 {
     __u64 owner = here->state->owner;
-    if (!choose_entry() || bpf_map_lookup_elem(&lineages, &owner))
+    __u32 uid = task->real_cred->uid.val;
+    if (!choose_entry(uid) || bpf_map_lookup_elem(&lineages, &owner) ||
+        !take_place(POOL_LINEAGES, uid))
         return;
+    struct css_set *set = task->cgroups;
 #define NOTE(hierarchy, cgroup) note_ancestors(hierarchy, address_of(cgroup))
 #define address_of(pointer)                                                                        \
     ({                                                                                             \
@@ -231,17 +356,14 @@ static __always_inline struct exact_thread *
 add_thread(const struct here *here, const struct exact_thread_key *key, struct task_struct *task)
 {
     struct exact_thread fresh = {.uid = task->real_cred->uid.val};
-    fresh.pid =
-        here->globals->pid_level ? number_of(here->globals, task->group_leader) : (__u32)task->tgid;
+    if (!take_place(POOL_THREADS, fresh.uid))
+        return NULL;
+    fresh.pid = pid_of(here->globals, task);
     bpf_core_read_str(fresh.name, sizeof(fresh.name), &task->comm);
     bpf_probe_read_kernel_str(fresh.exe, sizeof(fresh.exe),
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
-    if (bpf_map_update_elem(&threads, key, &fresh, BPF_ANY) == 0)
-        return bpf_map_lookup_elem(&threads, key);
-    if (!here->globals->threads_full)
-        send_wakeup(here->state);
-    here->globals->threads_full = 1;
-    return NULL;
+    bpf_map_update_elem(&threads, key, &fresh, BPF_ANY);
+    return bpf_map_lookup_elem(&threads, key);
 }
 
 static __always_inline void charge_thread(const struct here *here, struct task_struct *task,
@@ -260,16 +382,15 @@ static __always_inline void charge_thread(const struct here *here, struct task_s
         thread->peak_pages = task->signal->maxrss;
 }
 
-/* Charges the running task. While it runs, only the clock is up to date; when it leaves, the
- * scheduler's own figure, which cpu.stat has too, corrects that for stolen time. */
+/* Charges the running task. While it runs, only the clock is up to date; when it leaves the
+ * CPU or its cgroup, the scheduler's own figure, which cpu.stat has too, corrects that for stolen
+ * time. */
 static __always_inline void charge_task(const struct here *here, struct task_struct *task,
                                         __u64 now_ns, int leaving)
 {
     struct exact_cpu *state = here->state;
     if (!state->task || !task->pid)
         return;
-    if (leaving && state->css_set != (__u64)task->cgroups)
-        state->disagreements++;
     long long cpu_ns = leaving ? task->se.sum_exec_runtime - state->runtime_ns - state->charged_ns
                                : now_ns - state->since_ns;
     __u64 delay_ns = delay_of(task);
@@ -292,10 +413,9 @@ static __always_inline int follow_task(const struct here *here, struct task_stru
         state->delay_ns = delay_of(task);
         state->charged_ns = 0;
         state->tid = tid_of(here->globals, task);
+        state->pid = pid_of(here->globals, task);
     }
-    __u32 tid = state->tid;
-    __u64 *found = here->globals->use_tags ? bpf_map_lookup_elem(&tags, &tid) : NULL;
-    __u64 tag = found ? *found : 0;
+    __u64 tag = here->globals->use_tags ? tag_of(state->pid) : 0;
     struct css_set *set = task->cgroups;
     if (state->css_set == (__u64)set && state->tag == tag)
         return 0;
@@ -322,23 +442,25 @@ static __always_inline void catch_up(const struct here *here, struct task_struct
         ran_ns = now_ns - state->since_ns;
     if (follow_task(here, task, now_ns - ran_ns)) {
         read_counters(2 * ran_ns < now_ns - state->read_ns ? CHARGE_ALL : CHARGE_TIME, now_ns);
-        enter_owner(here, task->cgroups);
+        enter_owner(here, task);
     }
     state->runtime_ns -= ran_ns;
 }
 
 static __always_inline void pass(const struct here *here, struct task_struct *from,
-                                 struct task_struct *to, int leaving)
+                                 struct task_struct *to)
 {
     /* Nothing is counted on a CPU until the daemon's first flush there. */
     if (!here->state->task)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
     catch_up(here, from, now_ns);
-    charge_task(here, from, now_ns, leaving);
+    if (from != to && from->pid && here->state->css_set != (__u64)from->cgroups)
+        here->state->disagreements++;
+    charge_task(here, from, now_ns, 1);
     if (follow_task(here, to, now_ns)) {
         read_counters(CHARGE_ALL, now_ns);
-        enter_owner(here, to->cgroups);
+        enter_owner(here, to);
     }
 }
 
@@ -349,10 +471,12 @@ int on_switch(__u64 *args)
     struct here here;
     if (!find_here(&here))
         return 0;
-    __u32 tid = here.state->tid;
-    if (here.state->tag && from->exit_state)
-        bpf_map_delete_elem(&tags, &tid);
-    pass(&here, from, to, 1);
+    /* A task that has been reaped has no number any more, so the one from before is used. */
+    __u32 pid = here.state->task == (__u64)from ? here.state->pid : pid_of(here.globals, from);
+    pass(&here, from, to);
+    if (here.globals->use_tags && from->exit_state && from->group_leader->exit_state &&
+        from->signal->nr_threads <= 1)
+        set_tag(pid, 0, 0);
     return 0;
 }
 
@@ -363,7 +487,8 @@ int on_attach(__u64 *args)
     struct here here;
     if (!find_here(&here))
         return 0;
-    pass(&here, current, current, 0);
+    /* As in cpu.stat, the new cgroup gets the time that the scheduler has not counted yet. */
+    pass(&here, current, current);
     /* What was moved may be running elsewhere, and only a flush can reach it there. */
     if (moved != current || moved->signal->nr_threads > 1)
         send_wakeup(here.state);
@@ -380,30 +505,21 @@ int on_exec(__u64 *args)
         return 0;
     if (here.globals->record_threads)
         charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
-    if (!here.globals->use_tags)
-        return 0;
-    /* A thread that is not the first takes the first one's number, whose tag has gone with it. */
-    __u32 before = here.globals->pid_level ? here.state->tid : args[1];
-    __u32 now = tid_of(here.globals, (void *)args[0]);
-    __u64 *tag = bpf_map_lookup_elem(&tags, &before);
-    if (tag && now != before)
-        bpf_map_update_elem(&tags, &now, tag, BPF_ANY);
     return 0;
 }
 
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *args)
 {
+    struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
     struct here here;
-    if (!find_here(&here) || !here.globals->use_tags)
+    if (!find_here(&here) || !here.globals->use_tags || child->pid != child->tgid)
         return 0;
-    __u32 parent = tid_of(here.globals, (void *)args[0]);
-    __u32 child = tid_of(here.globals, (void *)args[1]);
-    __u64 *tag = bpf_map_lookup_elem(&tags, &parent);
-    if (!tag || !child)
-        bpf_map_delete_elem(&tags, &child);
-    else if (bpf_map_update_elem(&tags, &child, tag, BPF_ANY) != 0)
-        here.globals->tags_full = 1;
+    __u32 pid = pid_of(here.globals, child);
+    /* An earlier process of that number may have left its tag. */
+    set_tag(pid, 0, 0);
+    if (pid)
+        set_tag(pid, child->real_cred->uid.val, tag_of(pid_of(here.globals, parent)));
     return 0;
 }
 
@@ -420,7 +536,8 @@ SEC("raw_tp")
 int flush(__u64 *args)
 {
     struct task_struct *current = bpf_get_current_task_btf();
-    __u64 command = args[0];
+    const struct exact_request *request = (void *)args;
+    __u64 command = request->command;
     struct here here;
     if (!find_here(&here))
         return 0;
@@ -428,6 +545,8 @@ int flush(__u64 *args)
         calibrate(here.globals, current);
         return 0;
     }
+    if (command == EXACT_SET_TAG)
+        return set_tag(request->pid, request->uid, request->tag);
     struct exact_cpu *state = here.state;
     __u64 now_ns = bpf_ktime_get_ns();
     enum charge charge = state->task ? CHARGE_ALL : CHARGE_NOTHING;
@@ -443,6 +562,6 @@ int flush(__u64 *args)
         state->bank = !state->bank;
         state->wakeup_sent = 0;
     }
-    enter_owner(&here, current->cgroups);
+    enter_owner(&here, current);
     return 0;
 }

@@ -8,6 +8,17 @@
 
 enum { MAPPED = EXACT_FD_BANKS + 1 };
 
+/* A bank is searched in order at each change of owner, and read without a system call. */
+#define BANK_ENTRIES 16
+
+struct kept_lineages {
+    struct kept_lineage {
+        uint64_t owner;
+        struct exact_lineage lineage;
+    } * items; /* by owner */
+    size_t count;
+};
+
 struct exact {
     struct exact_shape shape;
     int fds[EXACT_FD_COUNT];
@@ -17,6 +28,13 @@ struct exact {
     struct exact_cpu *states;
     struct ring_buffer *wakeups;
     uint64_t thread_overflows;
+    struct buf *spilled; /* by CPU: the entries of its last flush that were not in its bank */
+    struct exact_refusal *refusals;
+    size_t n_refusals;
+    /* Those taken out of the kernel's map, newest first. Entries and threads that were recorded
+     * before then still need them. */
+    struct kept_lineages kept[2];
+    uint32_t aged_in; /* the sample in which they last moved on */
 };
 
 struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
@@ -25,14 +43,17 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
         .cpus = cpus,
         .counters = MIN(counters, EXACT_COUNTERS),
         .slots = slots,
-        .entries = MIN(MAX(4096 / cpus, 16), 128),
-        .threads = MIN(MAX(128 * cpus, 2048), 1 << 16),
+        .entries = BANK_ENTRIES,
+        .places = {[POOL_SPILL] = MIN(MAX(64 * cpus, 8192), 1 << 16),
+                   [POOL_LINEAGES] = MIN(MAX(32 * cpus, 8192), 1 << 15),
+                   [POOL_THREADS] = MIN(MAX(256 * cpus, 16384), 1 << 17),
+                   [POOL_TAGS] = 1 << 15},
     };
 }
 
-static int run_on(const struct exact *exact, int cpu, uint64_t command)
+static int run_on(const struct exact *exact, int cpu, struct exact_request request)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &command, .ctx_size_in = sizeof(command),
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &request, .ctx_size_in = sizeof(request),
                 .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU, .cpu = MAX(cpu, 0));
     return bpf_prog_test_run_opts(exact->fds[EXACT_FD_FLUSH], &options) < 0 ? -errno : 0;
 }
@@ -56,9 +77,10 @@ static int attach(struct exact *exact)
         exact->maps[i] = map;
     }
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
+    exact->globals->sample = 1;
     exact->states = exact->maps[EXACT_FD_STATES];
     exact->wakeups = ring_buffer__new(exact->fds[EXACT_FD_WAKEUPS], ignore_wakeup, NULL, NULL);
-    return exact->wakeups ? run_on(exact, -1, EXACT_CALIBRATE) : -errno;
+    return exact->wakeups ? run_on(exact, -1, (struct exact_request){EXACT_CALIBRATE}) : -errno;
 }
 
 int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
@@ -66,6 +88,7 @@ int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
 {
     struct exact *exact = xcalloc(1, sizeof(*exact));
     exact->shape = *shape;
+    exact->spilled = xcalloc(shape->cpus, sizeof(*exact->spilled));
     memcpy(exact->fds, fds, sizeof(exact->fds));
     libbpf_set_print(NULL);
     int result = attach(exact);
@@ -90,6 +113,12 @@ void exact_close(struct exact *exact)
             munmap(exact->maps[i], exact->sizes[i]);
     for (int i = 0; i < EXACT_FD_COUNT; i++)
         close(exact->fds[i]);
+    for (size_t cpu = 0; cpu < exact->shape.cpus; cpu++)
+        buf_release(&exact->spilled[cpu]);
+    free(exact->spilled);
+    free(exact->refusals);
+    free(exact->kept[0].items);
+    free(exact->kept[1].items);
     free(exact);
 }
 
@@ -113,7 +142,7 @@ void exact_select(struct exact *exact, int cpu, const uint32_t *slots, size_t co
 
 void exact_update(struct exact *exact, int cpu)
 {
-    run_on(exact, cpu, EXACT_UPDATE);
+    run_on(exact, cpu, (struct exact_request){EXACT_UPDATE});
 }
 
 static struct exact_entry *idle_bank(const struct exact *exact, int cpu, int index)
@@ -123,56 +152,171 @@ static struct exact_entry *idle_bank(const struct exact *exact, int cpu, int ind
     return (void *)(banks + (first + index) * exact_entry_size(&exact->shape));
 }
 
+/* Moves the idle bank's entries out of the spill map, and returns how many there were. */
+static int take_spilled(struct exact *exact, int cpu)
+{
+    struct exact_cpu *state = &exact->states[cpu];
+    struct exact_spill_key key = {state->last_spilled[!state->bank], cpu, !state->bank};
+    struct buf *spilled = &exact->spilled[cpu];
+    size_t size = exact_entry_size(&exact->shape);
+    int map = exact->fds[EXACT_FD_SPILL];
+    state->last_spilled[key.bank] = 0;
+    buf_release(spilled);
+    while (key.owner) {
+        struct exact_entry *entry = (void *)buf_reserve(spilled, size);
+        if (bpf_map_lookup_elem(map, &key, entry) < 0)
+            break;
+        bpf_map_delete_elem(map, &key);
+        uint64_t earlier = entry->owner;
+        entry->owner = key.owner;
+        key.owner = earlier;
+        spilled->length += size;
+    }
+    return (int)(spilled->length / size);
+}
+
 int exact_flush(struct exact *exact, int cpu)
 {
     struct exact_cpu *state = &exact->states[cpu];
     uint32_t *used = &state->used[!state->bank];
     memset(idle_bank(exact, cpu, 0), 0, *used * exact_entry_size(&exact->shape));
     *used = 0;
-    int result = run_on(exact, cpu, EXACT_FLIP);
-    return result < 0 ? result : (int)state->used[!state->bank];
+    int result = run_on(exact, cpu, (struct exact_request){EXACT_FLIP});
+    return result < 0 ? result : (int)state->used[!state->bank] + take_spilled(exact, cpu);
 }
 
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index)
 {
-    return idle_bank(exact, cpu, index);
+    const struct exact_cpu *state = &exact->states[cpu];
+    int banked = (int)state->used[!state->bank];
+    if (index < banked)
+        return idle_bank(exact, cpu, index);
+    return (void *)(exact->spilled[cpu].data + (index - banked) * exact_entry_size(&exact->shape));
+}
+
+/* Starts every user's count of places again. */
+static void note_emptied(struct exact *exact, enum exact_pool which)
+{
+    struct exact_pool_use *pool = &exact->globals->pools[which];
+    if (pool->used)
+        *pool = (struct exact_pool_use){pool->epoch + 1};
+}
+
+void exact_end_sample(struct exact *exact)
+{
+    note_emptied(exact, POOL_SPILL);
+    free(TAKE(exact->refusals));
+    exact->n_refusals = 0;
+    uint32_t sample = __atomic_fetch_add(&exact->globals->sample, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_exchange_n(&exact->globals->refused, 0, __ATOMIC_SEQ_CST))
+        return;
+    int map = exact->fds[EXACT_FD_USERS];
+    struct exact_user user;
+    uint32_t uid;
+    for (uint32_t *last = NULL; bpf_map_get_next_key(map, last, &uid) == 0; last = &uid) {
+        if (bpf_map_lookup_elem(map, &uid, &user) < 0)
+            continue;
+        unsigned pools = 0;
+        for (int pool = 0; pool < POOL_COUNT; pool++)
+            pools |= user.pools[pool].refused_in >= sample ? 1U << pool : 0;
+        if (pools)
+            *APPEND(exact->refusals, exact->n_refusals) = (struct exact_refusal){uid, pools};
+        exact->thread_overflows += pools >> POOL_THREADS & 1;
+    }
+}
+
+size_t exact_refusals(const struct exact *exact, const struct exact_refusal **refusals)
+{
+    *refusals = exact->refusals;
+    return exact->n_refusals;
+}
+
+static int compare_owners(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
 bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_lineage *lineage)
 {
-    return bpf_map_lookup_elem(exact->fds[EXACT_FD_LINEAGES], &owner, lineage) == 0;
+    if (bpf_map_lookup_elem(exact->fds[EXACT_FD_LINEAGES], &owner, lineage) == 0)
+        return true;
+    for (const struct kept_lineages *kept = exact->kept; kept < exact->kept + 2; kept++) {
+        const struct kept_lineage *found =
+            kept->count ? bsearch(&owner, kept->items, kept->count, sizeof(*found), compare_owners)
+                        : NULL;
+        if (found) {
+            *lineage = found->lineage;
+            return true;
+        }
+    }
+    return false;
 }
 
-uint64_t exact_get_tag(const struct exact *exact, int tid)
+/* Empties a pool's map. Each item of the result is a key and then its value. */
+static void *take_all(struct exact *exact, enum exact_pool pool, int map, size_t key_size,
+                      size_t value_size, size_t *total)
 {
-    uint64_t tag = 0;
-    bpf_map_lookup_elem(exact->fds[EXACT_FD_TAGS], &tid, &tag);
-    return tag;
+    enum { BATCH = 128 };
+    AUTO_FREE char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
+    struct buf items = {0};
+    uint32_t place = 0;
+    for (int result = 0; result == 0;) {
+        uint32_t count = BATCH;
+        result = bpf_map_lookup_and_delete_batch(map, &place, &place, keys, values, &count, NULL);
+        for (uint32_t i = 0; (result == 0 || errno == ENOENT) && i < count; i++) {
+            buf_add(&items, keys + i * key_size, key_size);
+            buf_add(&items, values + i * value_size, value_size);
+        }
+    }
+    note_emptied(exact, pool);
+    *total = items.length / (key_size + value_size);
+    return items.data;
 }
 
-void exact_set_tag(struct exact *exact, int tid, uint64_t tag)
+/* The program writes a lineage again when its owner next runs, so only those in use come back. */
+static void age_lineages(struct exact *exact)
 {
-    if (!tag)
-        bpf_map_delete_elem(exact->fds[EXACT_FD_TAGS], &tid);
-    else if (bpf_map_update_elem(exact->fds[EXACT_FD_TAGS], &tid, &tag, BPF_ANY) < 0)
-        exact->globals->tags_full = 1;
+    struct kept_lineages *kept = exact->kept;
+    bool crowded = exact->globals->pools[POOL_LINEAGES].crowded;
+    if (!crowded && exact->aged_in == exact->globals->sample)
+        return;
+    exact->aged_in = exact->globals->sample;
+    free(kept[1].items);
+    kept[1] = kept[0];
+    kept[0] = (struct kept_lineages){0};
+    if (!crowded)
+        return;
+    kept->items = take_all(exact, POOL_LINEAGES, exact->fds[EXACT_FD_LINEAGES], sizeof(uint64_t),
+                           sizeof(struct exact_lineage), &kept->count);
+    if (kept->count)
+        qsort(kept->items, kept->count, sizeof(*kept->items), compare_owners);
 }
 
-bool exact_take_tag_overflow(struct exact *exact)
+uint64_t exact_get_tag(const struct exact *exact, int pid)
 {
-    return exact->globals->tags_full &&
-           __atomic_exchange_n(&exact->globals->tags_full, 0, __ATOMIC_RELAXED);
+    struct exact_tag found = {0};
+    bpf_map_lookup_elem(exact->fds[EXACT_FD_TAGS], &pid, &found);
+    return found.tag;
+}
+
+void exact_set_tag(struct exact *exact, int pid, uint32_t uid, uint64_t tag)
+{
+    run_on(exact, -1, (struct exact_request){EXACT_SET_TAG, pid, uid, tag});
 }
 
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags)
 {
     /* Tags are only kept right while they are in use. */
-    int tid, map = exact->fds[EXACT_FD_TAGS];
+    int pid, map = exact->fds[EXACT_FD_TAGS];
     bool stale = exact->globals->use_tags && !use_tags;
     exact->globals->record_threads = record_threads;
     exact->globals->use_tags = use_tags;
-    while (stale && bpf_map_get_next_key(map, NULL, &tid) == 0)
-        bpf_map_delete_elem(map, &tid);
+    if (!stale)
+        return;
+    while (bpf_map_get_next_key(map, NULL, &pid) == 0)
+        bpf_map_delete_elem(map, &pid);
+    note_emptied(exact, POOL_TAGS);
 }
 
 static int compare_records(const void *left, const void *right)
@@ -187,21 +331,11 @@ static int compare_records(const void *left, const void *right)
 
 size_t exact_take_threads(struct exact *exact, struct exact_thread_record **taken)
 {
-    enum { BATCH = 128 };
-    struct exact_thread_key keys[BATCH];
-    struct exact_thread threads[BATCH];
-    struct exact_thread_record *records = NULL;
-    size_t total = 0;
-    uint32_t place = 0;
-    for (int result = 0; result == 0;) {
-        uint32_t count = BATCH;
-        result = bpf_map_lookup_and_delete_batch(exact->fds[EXACT_FD_THREADS], &place, &place, keys,
-                                                 threads, &count, NULL);
-        for (uint32_t i = 0; (result == 0 || errno == ENOENT) && i < count; i++)
-            *APPEND(records, total) = (struct exact_thread_record){keys[i], threads[i]};
-    }
-    exact->thread_overflows += exact->globals->threads_full;
-    exact->globals->threads_full = 0;
+    size_t total;
+    struct exact_thread_record *records =
+        take_all(exact, POOL_THREADS, exact->fds[EXACT_FD_THREADS], sizeof(records->key),
+                 sizeof(records->thread), &total);
+    age_lineages(exact);
 
     if (total)
         qsort(records, total, sizeof(*records), compare_records);
@@ -219,7 +353,8 @@ size_t exact_take_threads(struct exact *exact, struct exact_thread_record **take
 
 bool exact_threads_full(const struct exact *exact)
 {
-    return exact->globals->threads_full;
+    const struct exact_pool_use *pools = exact->globals->pools;
+    return pools[POOL_THREADS].crowded || pools[POOL_LINEAGES].crowded;
 }
 
 int exact_wakeup_fd(const struct exact *exact)

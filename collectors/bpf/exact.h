@@ -28,14 +28,23 @@ void exact_update(struct exact *exact, int cpu);
 int exact_flush(struct exact *exact, int cpu);
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index);
 
+/* A user whose tasks found no room in some pools, and so were not all followed. */
+struct exact_refusal {
+    uint32_t uid;
+    unsigned pools; /* 1 << enum exact_pool */
+};
+
+/* After every CPU's flush. */
+void exact_end_sample(struct exact *exact);
+
+/* Those of the sample that was last ended. */
+size_t exact_refusals(const struct exact *exact, const struct exact_refusal **refusals);
+
 bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_lineage *lineage);
 
-/* A tag passes to all that a thread starts. 0 is none. */
-uint64_t exact_get_tag(const struct exact *exact, int tid);
-void exact_set_tag(struct exact *exact, int tid, uint64_t tag);
-
-/* Whether some thread has gone without its tag, for lack of room, since the last call. */
-bool exact_take_tag_overflow(struct exact *exact);
+/* A process's tag passes to all that it starts. 0 is none. It takes one of the places of `uid`. */
+uint64_t exact_get_tag(const struct exact *exact, int pid);
+void exact_set_tag(struct exact *exact, int pid, uint32_t uid, uint64_t tag);
 
 /* Switches off what no job needs. */
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags);
@@ -47,6 +56,8 @@ struct exact_thread_record {
 
 /* Takes the threads recorded since the last call, sorted by thread; the caller frees them. */
 size_t exact_take_threads(struct exact *exact, struct exact_thread_record **records);
+
+/* Whether they should be taken now, to make room. */
 bool exact_threads_full(const struct exact *exact);
 
 /* Readable when the program wants a sample before the next tick. */
@@ -54,8 +65,8 @@ int exact_wakeup_fd(const struct exact *exact);
 void exact_clear_wakeups(struct exact *exact);
 
 struct exact_losses {
-    uint64_t disagreements; /* switches at which the task or its cgroups were not as last seen */
-    uint64_t overflows;     /* changes of owner that found the CPU's bank full */
-    uint64_t thread_overflows;
+    uint64_t disagreements;    /* switches at which the task or its cgroups were not as last seen */
+    uint64_t overflows;        /* changes of owner that found no room */
+    uint64_t thread_overflows; /* samples in which some user's threads found none */
 };
 struct exact_losses exact_losses(const struct exact *exact);

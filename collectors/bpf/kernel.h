@@ -17,7 +17,7 @@ enum bpf_map_type {
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
 };
-enum { BPF_ANY = 0, BPF_F_MMAPABLE = 1 << 10 };
+enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10 };
 enum { PF_KTHREAD = 0x00200000 };
 
 enum cgroup_subsys_id {
@@ -35,12 +35,12 @@ struct kernfs_node {
 };
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
-    struct cgroup_subsys_state *parent;
 };
 struct cgroup {
-    struct cgroup_subsys_state self;
     int level;
     struct kernfs_node *kn;
+    struct cgroup *ancestors[1]; /* by level, itself included */
+    __u64 ancestor_ids[1];       /* in its place before Linux 6.1 */
 };
 struct css_set {
     struct cgroup_subsys_state *subsys[1];

@@ -13,8 +13,11 @@ DEFINE_AUTO(struct bpf_object *, bpf_object__close)
 
 static bool shape_is_sane(const struct exact_shape *shape)
 {
+    for (int pool = 0; pool < POOL_COUNT; pool++)
+        if (shape->places[pool] > 1 << 17)
+            return false;
     return shape->cpus <= CPU_LIMIT && shape->counters <= EXACT_COUNTERS && shape->slots <= 4096 &&
-           shape->entries >= 2 && shape->entries <= 128 && shape->threads <= 1 << 17;
+           shape->entries >= 2 && shape->entries <= 128;
 }
 
 static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
@@ -28,13 +31,19 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
         {"banks", shape->cpus * 2 * shape->entries},
         {"counters", shape->cpus * MAX(shape->slots, 1)},
         /* An LRU map keeps up to 128 free elements on each CPU. */
-        {"lineages", 1024 + 128 * MIN(shape->cpus, 128)},
-        {"threads", shape->threads},
+        {"users", 1024 + 128 * MIN(shape->cpus, 128)},
+        {"spill", shape->places[POOL_SPILL]},
+        {"lineages", shape->places[POOL_LINEAGES]},
+        {"threads", shape->places[POOL_THREADS]},
+        {"tags", shape->places[POOL_TAGS]},
     };
     for (size_t i = 0; i < ARRAY_LEN(sizes); i++)
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, sizes[i].map),
                                  sizes[i].entries);
-    bpf_map__set_value_size(bpf_object__find_map_by_name(object, "banks"), exact_entry_size(shape));
+    static const char *const of_entries[] = {"banks", "spill", "blank"};
+    for (size_t i = 0; i < ARRAY_LEN(of_entries); i++)
+        bpf_map__set_value_size(bpf_object__find_map_by_name(object, of_entries[i]),
+                                exact_entry_size(shape));
     return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), shape,
                                       sizeof(*shape));
 }
@@ -42,8 +51,8 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
 static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals", "states", "banks",     "counters",  "lineages", "threads", "tags",
-        "wakeups", "flush",  "on_switch", "on_attach", "on_exec",  "on_fork",
+        "globals", "states",  "banks", "counters",  "spill",     "lineages", "threads", "tags",
+        "users",   "wakeups", "flush", "on_switch", "on_attach", "on_exec",  "on_fork",
     };
     int fd = which < EXACT_FD_FLUSH
                  ? bpf_object__find_map_fd_by_name(object, names[which])

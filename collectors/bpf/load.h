@@ -9,9 +9,11 @@ enum exact_fd {
     EXACT_FD_STATES,
     EXACT_FD_BANKS,
     EXACT_FD_COUNTERS,
+    EXACT_FD_SPILL,
     EXACT_FD_LINEAGES,
     EXACT_FD_THREADS,
     EXACT_FD_TAGS,
+    EXACT_FD_USERS,
     EXACT_FD_WAKEUPS,
     EXACT_FD_FLUSH,
     EXACT_FD_LINKS, /* closing these detaches the program */

@@ -22,7 +22,8 @@ struct device {
     /* At the last read; NAN where it gave none. */
     double energy_j, power_w;
     int64_t read_ns;
-    uint64_t sample_us; /* the latest sample of a process that was used */
+    uint64_t sample_us;                      /* the latest sample of a process that was used */
+    struct gpu_process *processes, *earlier; /* of the last read, and of the one before */
 };
 
 struct nvml {
@@ -58,7 +59,9 @@ static int find_devices(struct nvml *nvml, struct error *error)
 {
     unsigned count = 0;
     int result = nvml->DeviceGetCount_v2(&count);
-    for (unsigned i = 0; i < count && nvml->count < GPU_LIMIT; i++) {
+    if (count > GPU_LIMIT)
+        return FAIL(error, E2BIG, "there are %u GPUs, and the limit is %d", count, GPU_LIMIT);
+    for (unsigned i = 0; i < count; i++) {
         struct device *device = &nvml->devices[nvml->count];
         if ((result = nvml->DeviceGetHandleByIndex_v2(i, &device->handle)) != NVML_SUCCESS)
             continue;
@@ -127,17 +130,20 @@ static bool make_room(int result, unsigned asked, unsigned *room)
     return true;
 }
 
-static void read_processes(const struct nvml *nvml, const struct device *device,
+static void read_processes(const struct nvml *nvml, struct device *device,
                            struct gpu_reading *reading)
 {
     AUTO_FREE struct nvml_process *listed = NULL;
-    unsigned room = GPU_PROCESS_LIMIT, count;
+    unsigned room = 64, count;
     int result;
     do {
         listed = xrealloc(listed, count = room, sizeof(*listed));
         result = nvml->DeviceGetComputeRunningProcesses_v2(device->handle, &count, listed);
     } while (make_room(result, count, &room));
 
+    free(device->earlier);
+    device->earlier = device->processes;
+    reading->processes = device->processes = xcalloc(MIN(count, room), sizeof(struct gpu_process));
     reading->n_processes = 0;
     for (unsigned i = 0; result == NVML_SUCCESS && i < MIN(count, room); i++) {
         double bytes = listed[i].memory_bytes == NVML_VALUE_NOT_AVAILABLE
@@ -147,7 +153,7 @@ static void read_processes(const struct nvml *nvml, const struct device *device,
         struct gpu_process *process = find_process(reading, listed[i].pid);
         if (process)
             process->memory_bytes = add_measured(process->memory_bytes, bytes);
-        else if (reading->n_processes < GPU_PROCESS_LIMIT)
+        else
             reading->processes[reading->n_processes++] =
                 (struct gpu_process){(int)listed[i].pid, bytes, NAN};
     }
@@ -205,6 +211,10 @@ void nvml_close(struct nvml *nvml)
 {
     if (!nvml)
         return;
+    for (size_t i = 0; i < nvml->count; i++) {
+        free(nvml->devices[i].processes);
+        free(nvml->devices[i].earlier);
+    }
     if (nvml->initialized)
         nvml->Shutdown();
     if (nvml->library)

@@ -5,7 +5,6 @@
 #include "lib/util/error.h"
 
 #define GPU_LIMIT 32
-#define GPU_PROCESS_LIMIT 64
 
 struct gpu_process {
     int pid;
@@ -18,7 +17,7 @@ struct gpu_reading {
     double energy_j;    /* since the last read (integrated power on older devices); NAN at first */
     double utilization; /* 0 to 1 */
     double memory_bytes;
-    struct gpu_process processes[GPU_PROCESS_LIMIT];
+    struct gpu_process *processes; /* they last until the read after the next */
     size_t n_processes;
 };
 
@@ -32,7 +31,8 @@ struct gpus {
 
 struct nvml;
 
-/* Fails, with the reason, where there is no library, driver or device. */
+/* Fails, with the reason, where there is no library, driver or device, or where there are more
+ * than GPU_LIMIT. */
 int nvml_open(struct nvml **nvml, struct error *error);
 size_t nvml_count(const struct nvml *nvml);
 

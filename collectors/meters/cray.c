@@ -1,8 +1,6 @@
 /* HPE Cray's pm_counters: whole joules, such as "1360621494 J 1734094386309238 us". */
 #include "collectors/meters/meter.h"
 
-#define ACCELERATOR_LIMIT 16
-
 static bool open_file(struct source *source, const char *name, int domain, int index)
 {
     char path[64];
@@ -30,7 +28,7 @@ static void open_cray(struct source *source)
         open_file(source, "cpu_energy", DOMAIN_PACKAGE, -1);
     if (meters_lack(source, DOMAIN_DRAM))
         open_file(source, "memory_energy", DOMAIN_DRAM, -1);
-    for (int i = 0; i < ACCELERATOR_LIMIT; i++) {
+    for (int i = 0;; i++) {
         char name[32];
         snprintf(name, sizeof(name), "accel%d_energy", i);
         if (!open_file(source, name, DOMAIN_GPU, i))

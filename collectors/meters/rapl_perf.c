@@ -43,7 +43,7 @@ static int open_event(struct source *source, const struct rapl_event *event)
     static const struct meter_access access = {read_rapl, close_rapl};
     struct meters *meters = source->outputs->meters;
     struct host *host = source->setup->host;
-    char text[4096];
+    char text[5 * CPU_LIMIT];
     struct cpus mask = {0};
     double type = file_number(host->meter_fd, PMU "type", event->pmu);
     double scale = file_number(host->meter_fd, PMU "events/%s.scale", event->pmu, event->name);

@@ -41,6 +41,9 @@ enum job_limit {
     LIMIT_MISSED_CGROUP = 1 << 18,
     LIMIT_END_UNKNOWN = 1 << 19,
     LIMIT_STEPS = 1 << 20,
+    LIMIT_OWNERS = 1 << 28,
+    LIMIT_THREADS = 1 << 29,
+    LIMIT_OFFLINE = 1 << 30,
 };
 
 /* Beside the run's step of the same index. */

@@ -17,6 +17,9 @@ static const struct {
     {LIMIT_MISSED_CGROUP, "a cgroup of the job came and went before the daemon could look at it"},
     {LIMIT_END_UNKNOWN, "the daemon was held up when the job ended, so it may have ended earlier"},
     {LIMIT_TASKS, "there were too many processes to follow, so some may be left out"},
+    {LIMIT_OWNERS, "its user ran too many cgroups at once, so CPU time and counts may be short"},
+    {LIMIT_THREADS, "its user ran too many threads at once, so threads and wait_s may be short"},
+    {LIMIT_OFFLINE, "a CPU of the job was offline, and what ran elsewhere meanwhile is left out"},
     {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
     {LIMIT_PAUSED, "counting was paused for some of the run"},
 };
@@ -85,7 +88,7 @@ static void explain(struct run *run, const struct job *job, const struct sampler
     else if (run->energy_method && fmax(run->metered_s[DOMAIN_PACKAGE],
                                         run->metered_s[DOMAIN_NODE]) < 0.9 * run->measured_s - 2)
         run_add_reason(run, "energy: the meters gave no reading for some of the run");
-    if (charged && !(run->measured_s >= 0.99 * run->runtime_s))
+    if (charged && !(job->limits & LIMIT_OFFLINE) && !(run->measured_s >= 0.99 * run->runtime_s))
         run_add_reason(run, "the daemon did not watch the whole run");
     if (job_is_located(job) && run->attribution > ATTRIBUTION_EXACT) {
         AUTO_FREE char *clause = xasprintf("attribution is not exact: %s",

@@ -14,7 +14,7 @@ struct job_table {
     bool scheduler_has_cgroups; /* as far as has been seen */
 
     /* Working memory of the files in attribution/, each of which frees its own. */
-    struct owner *owners;
+    struct owners *owners;
     struct shares *shares;
     int64_t drained_ns;
 };

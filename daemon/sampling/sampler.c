@@ -169,7 +169,11 @@ static bool read_cpu(struct sampler *sampler, int cpu, bool rotate)
     if (frozen)
         cpus_add(&sampler->frozen, cpu);
     sampler->check_online |= frozen || !online;
-    if (online || (count && !frozen)) {
+    /* A CPU that has just gone or come is left out, but one that /proc/stat never lists, as in some
+     * containers, still has its counts. */
+    if (online)
+        cpus_add(&sampler->timed, cpu);
+    if (online || (count && !frozen && !cpus_has(&sampler->timed, cpu))) {
         perf_convert(sampler->perf, cpu, deltas, sampler->counts);
         ledger_add_cpu(sampler->ledger, cpu,
                        &(struct usage){sampler->busy_ns[cpu], sampler->counts});
@@ -188,6 +192,8 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
     CPUS_FOREACH (cpu, &sampler->topology->online)
         if (cpu < host->cpu_limit)
             starved &= read_cpu(sampler, cpu, kind == SAMPLE_TICK);
+    if (sampler->exact)
+        exact_end_sample(sampler->exact);
     perf_read_node(sampler->perf, sampler->ledger->node_counts);
     if (kind == SAMPLE_TICK)
         sampler->starved_ticks = starved ? sampler->starved_ticks + 1 : 0;

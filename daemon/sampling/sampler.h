@@ -35,7 +35,8 @@ struct sampler {
     bool split_between_ticks; /* energy was last split between ticks */
     int starved_ticks;
     struct cpus frozen;
-    int *entries; /* by CPU: how many owners the BPF program saw in this sample */
+    struct cpus timed; /* those that have ever given their busy time */
+    int *entries;      /* by CPU: how many owners the BPF program saw in this sample */
     double *busy_ns;
     struct count *counts; /* for one CPU */
 

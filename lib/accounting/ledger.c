@@ -370,6 +370,21 @@ void ledger_note_foreign(struct ledger *ledger, struct account *account, const s
     }
 }
 
+double ledger_note_offline(struct ledger *ledger, struct account *account, const struct cpus *cpus)
+{
+    double online = 0, known = 0;
+    /* A CPU that has been offline for all of the job's life has had none of its tasks. */
+    CPUS_FOREACH (cpu, cpus)
+        if (cpu < ledger->cpu_limit) {
+            online += ledger->present[cpu];
+            known += ledger->present[cpu] || account->cpu_usages[cpu + 1];
+        }
+    double share = online > 0 ? online / known : 0;
+    for (size_t event = 0; event < ledger->layout.n_cpu_events; event++)
+        account->events[event].sample_coverage *= share;
+    return share;
+}
+
 double ledger_coverage(struct ledger *ledger, size_t event)
 {
     average_node(ledger);

@@ -154,6 +154,10 @@ void ledger_close_unborn(struct ledger *ledger, struct account *account);
 
 /* Before ledger_close(): adds what others ran on those CPUs to the account's foreign time. */
 void ledger_note_foreign(struct ledger *ledger, struct account *account, const struct cpus *cpus);
+
+/* Before ledger_close(), for an account that is charged by those CPUs: lowers its coverage to the
+ * share of them that is online, and returns that. At 0 it was not measured, and is not closed. */
+double ledger_note_offline(struct ledger *ledger, struct account *account, const struct cpus *cpus);
 void ledger_end(struct ledger *ledger);
 
 /* The share of the last sample in which the node counted an event. */

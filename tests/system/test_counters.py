@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from harness import outside_data, wait_for
-from machine import source, write_tree
+from machine import power_pmu, source, write_tree
 
 RATES = {"cycles": 2e9, "instructions": 3e9, "cache-references": 1e7, "cache-misses": 1e6,
          "context-switches": 1e4, "cpu-migrations": 1e3, "page-faults": 1e5}
@@ -131,6 +131,23 @@ def test_cpus_may_be_offline_and_come_back(start_daemon):
     daemon.rescript({})
     wait_for(lambda: counting_cpus(daemon) == [0, 1, 2, 3])
     assert_rates(run_job(daemon, cpus="0-3"), 4)
+
+
+@pytest.mark.parametrize("cpus", ["1", "1-2"])
+def test_an_offline_cpu_is_a_gap(start_daemon, folder, cpus):
+    script = {"meters": power_pmu(folder / "sys", "0", {"pkg": 100})}
+    daemon = start_daemon("--sysfs", folder / "sys", script=script)
+    daemon.start_job("j", cpus=cpus)
+    for offline in ("", "1", ""):
+        daemon.rescript({**script, "offline": offline})
+        daemon.wait_ticks(7)
+    run = daemon.end_job("j")
+    # The scripted CPUs are always busy, so CPU time is the time that they were online.
+    assert run["coverage"]["cycles"] == approx(run["cpu_s"] / run["cpu_count"] / run["runtime_s"],
+                                               abs=0.03)
+    assert run["coverage"]["cycles"] < 0.95 and "offline" in f"{run['reason']}{run['limits']}"
+    covered_s = run["runtime_s"] * (run["coverage"]["cycles"] if cpus == "1" else 1)
+    assert run["measured_s"] == approx(covered_s) == run["metered_s"]["package"]
 
 
 def test_a_cpu_that_blinks_between_ticks_is_reopened(start_daemon):

@@ -150,7 +150,15 @@ static void close_job(struct job_table *table, struct job *job, const struct job
             ledger_hold(ledger, job->account, cpu);
     if (job->bound && how == ATTRIBUTION_EXACT)
         ledger_note_foreign(ledger, job->account, &job->cpus);
-    ledger_close(ledger, job->account, job == sole);
+    /* Only what ran on its CPUs is counted, and the kernel moves tasks off one that goes offline.
+     */
+    double online = job->bound && job != sole && how != ATTRIBUTION_EXACT
+                        ? ledger_note_offline(ledger, job->account, &job->cpus)
+                        : 1;
+    if (online < 1)
+        job_note_limit(job, LIMIT_OFFLINE);
+    if (online > 0)
+        ledger_close(ledger, job->account, job == sole);
 }
 
 /* Divides what is left among the jobs of admins, or of users, that BPF does not follow. */
@@ -217,10 +225,7 @@ void charge_jobs(struct job_table *table)
     if (!table->count)
         return;
     prepare(table);
-    if (sampler->exact && exact_take_tag_overflow(sampler->exact))
-        for (size_t i = 0; i < table->count; i++)
-            if (table->jobs[i]->pid)
-                job_note_limit(table->jobs[i], LIMIT_TASKS);
+    owners_note_refusals(table);
     const struct job *sole = job_table_sole(table);
     find_holders(table, sole);
     for (int cpu = 0; sampler->exact && cpu < sampler->ledger->cpu_limit; cpu++)

@@ -1,6 +1,7 @@
 unit_tests += {
   'basics': {'sources': files('test_basics.c'), 'dependencies': [lib]},
   'ledger': {'sources': files('test_ledger.c'), 'dependencies': [lib]},
+  'exact': {'sources': files('test_exact.c'), 'dependencies': [collectors]},
   'job_parts': {'sources': files('test_job_parts.c'), 'dependencies': [collectors]},
 }
 fuzz_targets += {

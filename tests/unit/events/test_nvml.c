@@ -74,7 +74,7 @@ static void processes_have_memory_and_utilization(UNUSED void **state)
         buf_printf(&many, ",{\"pid\": %d, \"utilization\": 1}", pid);
     buf_puts(&many, "]}]");
     read_with(nvml, 2, many.data);
-    assert_int_equal(readings->n_processes, GPU_PROCESS_LIMIT);
+    assert_int_equal(readings->n_processes, 300);
     assert_near(readings->processes[5].utilization, 0.01, 1e-12);
     nvml_close(nvml);
 }
