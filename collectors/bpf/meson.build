@@ -4,6 +4,8 @@ if get_option('bpf')
     input: 'exact.bpf.c', output: 'exact.bpf.o', depfile: 'exact.bpf.d',
     command: [
       find_program('clang', native: true), '-target', 'bpf', '-O2', '-g', '-Wall', '-Werror',
+      # Later instruction sets have atomics that Linux 5.10 lacks.
+      '-mcpu=v1',
       '-I', meson.project_source_root(), '-idirafter', libbpf.get_variable('includedir'),
       '-fdebug-prefix-map=@0@=.'.format(meson.project_source_root()),
       '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
