@@ -2,6 +2,7 @@
 #include "cli/commands/job_nodes.h"
 #include "cli/commands/query.h"
 #include "cli/output/answer.h"
+#include "cli/output/coverage.h"
 #include "cli/output/html.h"
 #include "cli/output/print.h"
 #include "cli/output/report.h"
@@ -38,6 +39,7 @@ static void print_parts(struct table *table, const json_t *answer, json_t *rows,
         add_unit_cells(table, events, json_object_get(row, "counters"), "");
     }
     table_print(table, stdout);
+    print_limits(stdout, answer);
 }
 
 static void label_cpu(struct table *table, const json_t *answer, const json_t *cpu)

@@ -1,6 +1,7 @@
 #include "cli/output/coverage.h"
 
 #include "cli/output/answer.h"
+#include "cli/output/print.h"
 
 /* Samples and meters are not read at the very moments when a run starts and ends. */
 #define WHOLE_SHARE 0.99
@@ -56,4 +57,10 @@ void add_energy_cell(struct table *table, const json_t *totals)
 {
     add_total_cell(table, show_unit(json_get_figure(totals, "energy_total_j"), "J"), totals,
                    "energy_total_j");
+}
+
+void print_limits(FILE *out, const json_t *run)
+{
+    if (json_get_text(run, "limits"))
+        print_wrapped(out, "Some totals are short: ", json_get_text(run, "limits"));
 }

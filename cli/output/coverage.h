@@ -17,3 +17,6 @@ void add_energy_cell(struct table *table, const json_t *totals);
 
 /* Appends `before` and "3 of 4 nodes" for a run that lacks some, and says whether it does. */
 bool add_covered_nodes(struct buf *out, const json_t *run, const char *before);
+
+/* Says which limits made the totals short, if any did. */
+void print_limits(FILE *out, const json_t *run);

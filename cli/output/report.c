@@ -113,8 +113,7 @@ static void print_title(FILE *out, const json_t *run)
     else if (streq(state, "finished") && !json_get_text(run, "outcome"))
         buf_puts(&title, ", outcome unknown");
     print_line(out, "%s", title.data);
-    if (json_get_text(run, "limits"))
-        print_wrapped(out, "Some totals are short: ", json_get_text(run, "limits"));
+    print_limits(out, run);
 }
 
 static void print_findings(FILE *out, json_t *findings)

@@ -78,6 +78,7 @@ json_t *view_heading(const struct run *run, const char *lack)
     json_put(object, "run", json_known(run->number));
     json_put(object, "host", json_text(run->host));
     json_put(object, "state", json_text(run_state_names[run->state]));
+    json_put(object, "limits", json_text(run->limits));
     json_put(object, "reason", json_text(lack ? lack : run->reason));
     return object;
 }

@@ -27,6 +27,6 @@ int view_reply(struct request *request, view_answer *answer, const char *rows, s
 /* As GET /v1/jobs lists it. */
 json_t *view_run_to_json(struct view *view, const struct run *run);
 
-/* {id, run, host, state, reason}, with which each answer about a part of a run starts. `lack` says
- * why that part is empty, or is NULL. */
+/* {id, run, host, state, limits, reason}, with which each answer about a part of a run starts.
+ * `lack` says why that part is empty, or is NULL. */
 json_t *view_heading(const struct run *run, const char *lack);

@@ -166,68 +166,69 @@ int configurations_have_success(sqlite3 *db, const struct run *run, int64_t uid,
     return r < 0 ? r : like[1].count > 0;
 }
 
-/* Two columns for each energy and each scaling_total: how many runs have it, and their mean. */
-#define MEAN(runs, sum)                                                                            \
-    ", sum(" #runs ") OVER alike, sum(" #sum ") OVER alike / sum(" #runs ") OVER alike "
-#define POINT_MEANS                                                                                \
-    MEAN(package_runs, package_j)                                                                  \
-    MEAN(dram_runs, dram_j) MEAN(node_runs, node_j) MEAN(gpu_runs, gpu_j)                          \
-        MEAN(given_runs, given_cpu_s) MEAN(cpu_runs, cpu_s) MEAN(counted_runs, instructions)
+/* The CPUs that a run was given stand for its size only where nothing else does. */
+#define CPUS_AS_SIZE "iif(ranks > 0 OR threads > 0, -1, cpu_count)"
 
-/* A point of a study has a row for each count of CPUs that its runs were given. The rows of a point
- * come together, those of completed runs first. */
-#define POINT_ROWS                                                                                 \
-    "SELECT row_number() OVER ordered = 1, completed, " RUNTIMES ", nullif(tags, ''), ranks, "     \
-    " threads, max(nodes) OVER point, cpus" POINT_MEANS                                            \
-    "FROM (SELECT *, iif(ranks > 0 OR threads > 0, -1, cpu_count) AS cpus "                        \
-    " FROM run_configurations WHERE app = ? AND owner = ?) "                                       \
-    "WINDOW point AS (PARTITION BY tags, ranks, threads, max(nodes, 1), cpus), "                   \
-    " ordered AS (point ORDER BY completed DESC), alike AS (ordered RANGE CURRENT ROW) "           \
-    "ORDER BY max(last_us) OVER point DESC, tags, ranks, threads, max(nodes, 1), cpus, 1 DESC"
-enum { IS_FIRST, COMPLETED, RUNS, TAGS = RUNS + 3, RANKS, THREADS, NODES, CPUS, MEANS };
-
-static void read_group(sqlite3_stmt *statement, struct scaling_group *group)
+/* Sums the rows of the group's size and tags: those of completed runs, or those of the rest. */
+static int sum_group(sqlite3 *db, const char *app, int64_t uid, bool completed,
+                     struct scaling_group *group, struct error *error)
 {
-    *group = (struct scaling_group){
-        .tags = xstrdup(sql_text(statement, TAGS)),
-        .ranks = sqlite3_column_int64(statement, RANKS),
-        .threads = sqlite3_column_int64(statement, THREADS),
-        .nodes = sqlite3_column_int64(statement, NODES),
-        .cpu_count = sqlite3_column_int64(statement, CPUS),
-    };
+    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(
+        db,
+        "SELECT " RUNTIMES ", package_runs, package_j, dram_runs, dram_j, node_runs, node_j, "
+        "gpu_runs, gpu_j, given_runs, given_cpu_s, cpu_runs, cpu_s, counted_runs, instructions "
+        "FROM run_configurations "
+        "WHERE (app, owner, tags, ranks, threads) = (?, ?, coalesce(?, ''), ?, ?) "
+        "AND max(nodes, 1) = max(?, 1) AND " CPUS_AS_SIZE " = ? AND completed = ?",
+        "titiiiii", app, uid, group->tags, group->ranks, group->threads, group->nodes,
+        group->cpu_count, (int64_t)completed);
+    struct moments runtimes = {0};
+    /* For each energy and then each total: how many runs have it, and its sum. */
+    double runs[DOMAIN_COUNT + TOTAL_COUNT] = {0}, sums[DOMAIN_COUNT + TOTAL_COUNT] = {0};
+    int r;
+    while ((r = sql_step(db, statement, error)) > 0) {
+        moments_add(&runtimes, read_runtimes(statement, 0));
+        for (int i = 0; i < (int)ARRAY_LEN(sums); i++) {
+            runs[i] += sqlite3_column_double(statement, 3 + 2 * i);
+            sums[i] += sqlite3_column_double(statement, 4 + 2 * i);
+        }
+    }
+    group->runs = (int64_t)runtimes.count;
+    group->unknown_outcomes = completed ? 0 : group->runs;
+    group->runtime_s = runtimes.mean;
+    group->runtime_stddev_s = moments_stddev(runtimes);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
-        group->energy_runs[domain] = sqlite3_column_int64(statement, MEANS + 2 * domain);
-        group->energy_j[domain] = sql_figure(statement, MEANS + 2 * domain + 1);
+        group->energy_j[domain] = ratio(sums[domain], runs[domain]);
+        group->energy_runs[domain] = (int64_t)runs[domain];
     }
     for (int i = 0; i < TOTAL_COUNT; i++)
-        group->totals[i] = sql_figure(statement, MEANS + 2 * (DOMAIN_COUNT + i) + 1);
+        group->totals[i] = ratio(sums[DOMAIN_COUNT + i], runs[DOMAIN_COUNT + i]);
+    return r;
 }
 
 /* Gives 1 if there are more than the limit. */
-static int read_groups(sqlite3 *db, sqlite3_stmt *statement, struct scaling_group **groups,
+static int read_groups(sqlite3 *db, const char *app, int64_t uid, struct scaling_group **groups,
                        size_t *count, int64_t *left_out, struct error *error)
 {
-    struct moments runtimes = {0};
+    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(
+        db,
+        "SELECT nullif(tags, ''), ranks, threads, max(nodes), " CPUS_AS_SIZE " AS cpus, "
+        "max(completed), sum(runs) FROM run_configurations WHERE app = ? AND owner = ? "
+        "GROUP BY tags, ranks, threads, max(nodes, 1), cpus ORDER BY max(last_us) DESC LIMIT ?",
+        "tii", app, uid, (int64_t)SCALING_GROUP_LIMIT + 1);
     int r;
-    while ((r = sql_step(db, statement, error)) > 0) {
-        if (!*count || sqlite3_column_int(statement, IS_FIRST)) {
-            if (*count == SCALING_GROUP_LIMIT)
-                break;
-            read_group(statement, APPEND(*groups, *count));
-            runtimes = (struct moments){0};
-        }
-        struct scaling_group *group = &(*groups)[*count - 1];
-        int64_t unknown =
-            sqlite3_column_int(statement, COMPLETED) ? 0 : sqlite3_column_int64(statement, RUNS);
-        if (unknown && group->runs > group->unknown_outcomes) {
-            *left_out += unknown;
-            continue;
-        }
-        moments_add(&runtimes, read_runtimes(statement, RUNS));
-        group->unknown_outcomes += unknown;
-        group->runs = (int64_t)runtimes.count;
-        group->runtime_s = runtimes.mean;
-        group->runtime_stddev_s = moments_stddev(runtimes);
+    while ((r = sql_step(db, statement, error)) > 0 && *count < SCALING_GROUP_LIMIT) {
+        struct scaling_group *group = APPEND(*groups, *count);
+        *group = (struct scaling_group){
+            .tags = xstrdup(sql_text(statement, 0)),
+            .ranks = sqlite3_column_int64(statement, 1),
+            .threads = sqlite3_column_int64(statement, 2),
+            .nodes = sqlite3_column_int64(statement, 3),
+            .cpu_count = sqlite3_column_int64(statement, 4),
+        };
+        if ((r = sum_group(db, app, uid, sqlite3_column_int(statement, 5), group, error)) < 0)
+            break;
+        *left_out += sqlite3_column_int64(statement, 6) - group->runs;
     }
     return r;
 }
@@ -246,11 +247,10 @@ static int64_t count_unknown(const json_t *scaling)
 int configurations_scaling(sqlite3 *db, const char *app, int64_t uid, json_t **scaling,
                            struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(db, POINT_ROWS, "ti", app, uid);
     AUTO_FREE struct scaling_group *groups = NULL;
     size_t count = 0;
     int64_t left_out = 0;
-    int r = read_groups(db, statement, &groups, &count, &left_out, error);
+    int r = read_groups(db, app, uid, &groups, &count, &left_out, error);
     if (r >= 0) {
         *scaling = scaling_json(app, groups, count);
         json_put(*scaling, "unknown_outcomes", json_integer(count_unknown(*scaling)));

@@ -160,7 +160,8 @@ def test_a_node_that_got_no_step_adds_nothing(start_daemon, folder):
 
 
 def admins_view(daemon):
-    paths = ["apps", "apps/lmp", "apps/lmp/scaling", "apps/lmp/runs", "waste", "apps?since=2020-01-01"]
+    paths = ["apps", "apps?since=2020-01-01", "apps/lmp", "apps/lmp/scaling", "apps/lmp/runs",
+             "waste"]
     return {path: daemon.get(f"/v1/{path}") for path in paths}
 
 
@@ -252,3 +253,11 @@ def test_an_old_database_gives_its_answers_without_its_faults(old_daemon):
     point = points(daemon)[1]
     assert (point["runs"], point["runtime_s"]) == (2, 19.75)
     assert point["runtime_stddev_s"] == approx(statistics.stdev([20, 19.5]))
+
+
+def test_a_model_says_how_many_outcomes_are_unknown(daemon):
+    import_records(daemon, [
+        made(i, 10 + i, exit_code=0 if i % 2 else None, threads=1 + i % 2, cpu_s=10 + i,
+             counters={"cycles": (10 + i) * 2e9, "instructions": (20 + i % 5) * 1e9,
+                       "cache-misses": (1 + i) * 1e7}) for i in range(40)])
+    assert "no like run succeeded: 20" in daemon.client("model", "fit", "--app", "lmp").stdout

@@ -1,8 +1,10 @@
 """The routes of jobs and applications, on the real daemon."""
+import contextlib
 import csv
 import io
 import json
 import os
+import signal
 import statistics
 import sys
 
@@ -321,13 +323,22 @@ def test_a_model_is_stored_and_asked(daemon, folder):
     assert daemon.request("GET", "/v1/apps/other/model?change=nothing=1").status == 400
 
 
+@contextlib.contextmanager
+def stopped(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+    yield
+    daemon.process.send_signal(signal.SIGCONT)
+
+
 def test_live_answers_go_on_without_the_database(start_daemon):
     daemon = start_daemon(script=MACHINE)
     load(daemon, [made("old")])
     daemon.restart()
-    # Were the writer's first look at the file still to come, it would begin a new one.
-    wait_for(lambda: daemon.get("/v1/status")["storage"]["database_bytes"])
-    os.rename(daemon.database, daemon.folder / "elsewhere")
+    # A folder in its place keeps the daemon from beginning a new one.
+    with stopped(daemon):
+        os.rename(daemon.database, daemon.folder / "elsewhere")
+        daemon.database.mkdir()
     daemon.request("POST", "/v1/jobs/live/start", {"app": "lmp", "cpus": "0"})
     jobs = wait_for(lambda: (page := daemon.get("/v1/jobs")).get("warning") and page)
     assert [job["id"] for job in jobs["jobs"]] == ["live"]
@@ -338,7 +349,9 @@ def test_live_answers_go_on_without_the_database(start_daemon):
         assert done.returncode == 1 and "lmp" in done.stdout and "cannot be read" in done.stderr
     for path in ("/v1/jobs/old", "/v1/jobs?format=csv", "/v1/apps/lmp/runs"):
         assert daemon.request("GET", path).status == 503
-    os.rename(daemon.folder / "elsewhere", daemon.database)
+    with stopped(daemon):
+        daemon.database.rmdir()
+        os.rename(daemon.folder / "elsewhere", daemon.database)
 
 
 def test_a_reason_names_missing_cpu_time(daemon):

@@ -109,7 +109,7 @@ static void merge_nodes(const char *const *members, struct run_list *jobs)
 #define COUNTED "'ranks': 64, 'processes': 64, 'cpu_s': 6400"
 #define DECLARED "'ranks': 2, 'processes': 4, 'cpu_s': 400"
 #define LAUNCHER "'ranks': 1, 'processes': 1, 'cpu_s': 0.5, 'energy_j': {'package': 5}"
-#define NO_STEP "'reason': '" RUN_REASON_NO_TASK "', 'cpu_count': 8, 'counters': {'cycles': null}"
+#define NO_STEP ("'reason': '" RUN_REASON_NO_TASK "', 'cpu_count': 8, 'counters': {'cycles': null}")
 #define OLD_EXPORT                                                                                 \
     "'ranks': 2, 'thread_times': [{'pid': 1, 'tid': 1, 'cpu': 0, 'cpu_s': 90},"                    \
     "{'pid': 2, 'tid': 2, 'cpu': 1, 'cpu_s': 90}]"
