@@ -116,16 +116,6 @@ double cgroup_throttled_ns(const char *path)
                         stat_value(text, "\nthrottled_time "));
 }
 
-double cgroup_peak_bytes(const char *path)
-{
-    static const char *const files[] = {"memory.peak", "memory.max_usage_in_bytes",
-                                        "memory.current"};
-    double bytes = NAN;
-    for (size_t i = 0; i < ARRAY_LEN(files) && isnan(bytes); i++)
-        bytes = file_number(AT_FDCWD, "%s/%s", path, files[i]);
-    return bytes > 0 ? bytes : NAN;
-}
-
 bool cgroup_cpuset(const char *path, struct cpus *cpus)
 {
     static const char *const files[] = {"cpuset.cpus.effective", "cpuset.effective_cpus",

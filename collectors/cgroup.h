@@ -26,7 +26,6 @@ void cgroup_list_mounts(struct listing *mounts);
 /* Each is NAN where this cgroup does not say. */
 double cgroup_cpu_ns(const char *path);
 double cgroup_throttled_ns(const char *path);
-double cgroup_peak_bytes(const char *path);
 
 /* False where it has no cpuset. */
 bool cgroup_cpuset(const char *path, struct cpus *cpus);

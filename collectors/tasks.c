@@ -7,6 +7,7 @@
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
 
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define ENVIRONMENT_LIMIT (4 << 20)
 
@@ -30,6 +31,7 @@ int task_parse_stat(const char *text, struct task_stat *stat)
         .parent = (int)(fields[PPID] & INT_MAX),
         .cpu = (int)(fields[PROCESSOR] % CPU_LIMIT),
         .kernel = fields[FLAGS] & PF_KTHREAD,
+        .forked = fields[FLAGS] & PF_FORKNOEXEC,
         .own_ns = ticks_to_ns((double)fields[UTIME] + (double)fields[STIME]),
         .children_ns = ticks_to_ns((double)fields[CUTIME] + (double)fields[CSTIME]),
         .start_ticks = fields[START],
@@ -73,11 +75,11 @@ int process_read_status(int proc_fd, int pid, struct process_status *status)
 {
     char text[8192];
     int result = file_read(proc_fd, text, sizeof(text), "%d/status", pid);
-    const char *uid = strstr(text, "\nUid:"), *peak = strstr(text, "\nVmHWM:");
+    const char *uid = strstr(text, "\nUid:");
     if (result < 0 || !uid)
         return -ESRCH;
     status->uid = strtoll(uid + strlen("\nUid:"), NULL, 10);
-    status->peak_bytes = peak ? 1024 * strtod(peak + strlen("\nVmHWM:"), NULL) : NAN;
+    status->has_memory = strstr(text, "\nVmRSS:");
     return 0;
 }
 
@@ -191,12 +193,25 @@ static void read_exe(int proc_fd, int pid, struct process_private *facts)
     snprintf(facts->exe, sizeof(facts->exe), "%.63s", basename(target));
 }
 
+static void read_share(int proc_fd, int pid, struct process_private *facts)
+{
+    int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct task_stat stat;
+    facts->borrows_memory = task_read_stat(proc_fd, pid, 0, &stat) == 0 && stat.forked &&
+                            processes_share_memory(pid, stat.parent);
+    if (!facts->borrows_memory)
+        process_read_share(proc_fd, pid, &facts->share);
+    facts->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+}
+
 void process_read_private(int proc_fd, int pid, unsigned wanted, struct process_private *facts)
 {
     char path[32];
     *facts = (struct process_private){0};
     if (wanted & PRIVATE_EXE)
         read_exe(proc_fd, pid, facts);
+    if (wanted & PRIVATE_SHARE)
+        read_share(proc_fd, pid, facts);
     if (wanted & PRIVATE_ENVIRONMENT) {
         AUTO_BUF struct buf block = {0};
         snprintf(path, sizeof(path), "%d/environ", pid);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "collectors/cgroup.h"
+#include "collectors/memory.h"
 
 struct task_stat {
     char name[16];
     int parent, cpu; /* where it last ran */
     bool kernel;
+    bool forked;                /* it has run no program since it was forked */
     double own_ns, children_ns; /* in steps of 10 ms */
     uint64_t start_ticks;       /* since boot; with the pid, it names one process for good */
 };
@@ -30,7 +32,7 @@ bool task_affinity(int tid, struct cpus *cpus);
 
 struct process_status {
     int64_t uid;
-    double peak_bytes;
+    bool has_memory; /* false for a zombie and for a kernel thread */
 };
 int process_read_status(int proc_fd, int pid, struct process_status *status);
 
@@ -50,12 +52,15 @@ double processes_cpu_ns(int proc_fd, const struct pids *pids);
 #define NUMA_LIMIT 64
 
 /* What only a privileged process may read of another's, and no more of it than is needed. */
-enum { PRIVATE_EXE = 1, PRIVATE_ENVIRONMENT = 2, PRIVATE_MEMORY = 4 };
+enum { PRIVATE_EXE = 1, PRIVATE_ENVIRONMENT = 2, PRIVATE_MEMORY = 4, PRIVATE_SHARE = 8 };
 struct process_private {
     char exe[64];
     char job_name[256];
     int64_t ranks, nodes, cpus_on_node; /* 0 where the environment does not say */
     double numa_bytes[NUMA_LIMIT];
+    struct process_share share;
+    bool borrows_memory; /* it runs in its parent's address space, and `share` is not read */
+    int64_t cost_ns;     /* the CPU time that reading `share` took */
 };
 void process_read_private(int proc_fd, int pid, unsigned wanted, struct process_private *facts);
 

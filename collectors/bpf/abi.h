@@ -25,6 +25,7 @@ enum exact_pool {
     POOL_LINEAGES,
     POOL_THREADS,
     POOL_TAGS,
+    POOL_SPACES, /* the address spaces whose memory is followed */
     POOL_COUNT,
 };
 
@@ -38,10 +39,11 @@ struct exact_shape {
 };
 
 /* The arguments of the flush program. */
-enum exact_command { EXACT_FLIP, EXACT_UPDATE, EXACT_CALIBRATE, EXACT_SET_TAG };
+enum exact_command { EXACT_FLIP, EXACT_UPDATE, EXACT_CALIBRATE, EXACT_SET_TAG, EXACT_SET_JOB };
 struct exact_request {
     abi_u64 command;
-    abi_u64 pid, uid, tag; /* for EXACT_SET_TAG */
+    abi_u64 pid, uid, tag;  /* for EXACT_SET_TAG */
+    abi_u64 owner, job_key; /* for EXACT_SET_JOB */
 };
 
 struct exact_reading {
@@ -126,8 +128,10 @@ struct exact_thread_key {
 struct exact_thread {
     long long cpu_ns;
     abi_u64 wait_ns;
-    abi_u64 last_ns;    /* when it last ran, on the monotonic clock */
-    abi_u64 peak_pages; /* of its process, once that has ended */
+    abi_u64 last_ns; /* when it last ran, on the monotonic clock */
+    /* The most memory that its owner had when this thread took more, and the same for a job. */
+    abi_u32 peak_pages, job_peak_pages;
+    abi_u64 job_key;
     abi_u32 pid, uid;
     char name[16];
     char exe[64]; /* empty if the thread had already left its memory */

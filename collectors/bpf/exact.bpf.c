@@ -93,8 +93,8 @@ __noinline int take_place(__u64 which, __u32 uid)
         own->epoch = pool->epoch;
         own->used = 0;
     }
-    /* The daemon can empty all but the tags. */
-    if (2 * own->used >= free && which != POOL_TAGS) {
+    /* The daemon can empty the pools before the tags. */
+    if (2 * own->used >= free && which < POOL_TAGS) {
         pool->crowded = 1;
         send_wakeup(here.state);
     }
@@ -109,6 +109,14 @@ __noinline int take_place(__u64 which, __u32 uid)
     return 1;
 }
 
+static __always_inline void free_place(const struct here *here, enum exact_pool which, __u32 uid)
+{
+    struct exact_user *user = find_user(uid);
+    __sync_fetch_and_add(&here->globals->pools[which].used, -1);
+    if (user)
+        __sync_fetch_and_add(&user->pools[which].used, -1);
+}
+
 /* Gives a process that tag; 0 takes its tag away. */
 __noinline int set_tag(__u32 pid, __u32 uid, __u64 tag)
 {
@@ -119,12 +127,9 @@ __noinline int set_tag(__u32 pid, __u32 uid, __u64 tag)
     if (old && tag) {
         old->tag = tag;
     } else if (old) {
-        struct exact_user *user = find_user(old->uid);
-        if (bpf_map_delete_elem(&tags, &pid) != 0)
-            return 0;
-        __sync_fetch_and_add(&here.globals->pools[POOL_TAGS].used, -1);
-        if (user)
-            __sync_fetch_and_add(&user->pools[POOL_TAGS].used, -1);
+        uid = old->uid;
+        if (bpf_map_delete_elem(&tags, &pid) == 0)
+            free_place(&here, POOL_TAGS, uid);
     } else if (tag && take_place(POOL_TAGS, uid)) {
         bpf_map_update_elem(&tags, &pid, &fresh, BPF_ANY);
     }
@@ -181,6 +186,14 @@ static __always_inline __u64 mix(__u64 hash, __u64 word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
     return hash ^ hash >> 32;
+}
+
+static __always_inline __u64 owner_of(struct css_set *set, __u64 tag)
+{
+    __u64 owner = mix(1, tag);
+#define MIX(hierarchy, cgroup) owner = mix(owner, (cgroup)->kn->id)
+    EACH_HIERARCHY(set, MIX);
+    return owner;
 }
 
 static __always_inline __u32 ancestor_inode(struct cgroup *cgroup, __u64 level)
@@ -378,8 +391,6 @@ static __always_inline void charge_thread(const struct here *here, struct task_s
     thread->wait_ns += wait_ns;
     thread->last_ns = now_ns;
     __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
-    if (task->exit_state)
-        thread->peak_pages = task->signal->maxrss;
 }
 
 /* Charges the running task. While it runs, only the clock is up to date; when it leaves the
@@ -421,10 +432,7 @@ static __always_inline int follow_task(const struct here *here, struct task_stru
         return 0;
     state->css_set = (__u64)set;
     state->tag = tag;
-    __u64 owner = mix(1, tag);
-#define MIX(hierarchy, cgroup) owner = mix(owner, (cgroup)->kn->id)
-    EACH_HIERARCHY(set, MIX);
-    state->owner = owner;
+    state->owner = owner_of(set, tag);
     return 1;
 }
 
@@ -523,6 +531,8 @@ int on_fork(__u64 *args)
     return 0;
 }
 
+#include "collectors/bpf/memory.bpf.h"
+
 static __always_inline void calibrate(struct exact_globals *all, struct task_struct *daemon)
 {
     struct pid *pid = BPF_CORE_READ(daemon, thread_pid);
@@ -545,6 +555,8 @@ int flush(__u64 *args)
         calibrate(here.globals, current);
         return 0;
     }
+    if (command == EXACT_SET_JOB)
+        return set_job(request->owner, request->job_key);
     if (command == EXACT_SET_TAG)
         return set_tag(request->pid, request->uid, request->tag);
     struct exact_cpu *state = here.state;

@@ -47,7 +47,8 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
         .places = {[POOL_SPILL] = MIN(MAX(64 * cpus, 8192), 1 << 16),
                    [POOL_LINEAGES] = MIN(MAX(32 * cpus, 8192), 1 << 15),
                    [POOL_THREADS] = MIN(MAX(256 * cpus, 16384), 1 << 17),
-                   [POOL_TAGS] = 1 << 15},
+                   [POOL_TAGS] = 1 << 15,
+                   [POOL_SPACES] = 1 << 14},
     };
 }
 
@@ -303,6 +304,11 @@ uint64_t exact_get_tag(const struct exact *exact, int pid)
 void exact_set_tag(struct exact *exact, int pid, uint32_t uid, uint64_t tag)
 {
     run_on(exact, -1, (struct exact_request){EXACT_SET_TAG, pid, uid, tag});
+}
+
+void exact_set_job(struct exact *exact, uint64_t owner, uint64_t job_key)
+{
+    run_on(exact, -1, (struct exact_request){EXACT_SET_JOB, .owner = owner, .job_key = job_key});
 }
 
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags)

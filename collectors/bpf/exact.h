@@ -46,6 +46,9 @@ bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_linea
 uint64_t exact_get_tag(const struct exact *exact, int pid);
 void exact_set_tag(struct exact *exact, int pid, uint32_t uid, uint64_t tag);
 
+/* From now on the owner's memory is added to that of the job's other owners. */
+void exact_set_job(struct exact *exact, uint64_t owner, uint64_t job_key);
+
 /* Switches off what no job needs. */
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags);
 

@@ -19,6 +19,7 @@ enum bpf_map_type {
 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10 };
 enum { PF_KTHREAD = 0x00200000 };
+enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 
 enum cgroup_subsys_id {
     cpuset_cgrp_id,
@@ -58,8 +59,26 @@ struct path {
 struct file {
     struct path f_path;
 };
+typedef struct {
+    int counter;
+} atomic_t;
+typedef struct {
+    __s64 counter;
+} atomic_long_t;
+struct percpu_counter {
+    __s64 count;
+};
 struct mm_struct {
+    atomic_t mm_users;
     struct file *exe_file;
+    struct percpu_counter rss_stat[4];
+};
+/* Before Linux 6.2. */
+struct mm_rss_stat {
+    atomic_long_t count[4];
+};
+struct mm_struct___atomic {
+    struct mm_rss_stat rss_stat;
 };
 struct upid {
     int nr;
@@ -77,7 +96,6 @@ struct cred {
 };
 struct signal_struct {
     int nr_threads;
-    unsigned long maxrss;
 };
 struct sched_entity {
     __u64 sum_exec_runtime, prev_sum_exec_runtime;

@@ -32,6 +32,9 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
         {"counters", shape->cpus * MAX(shape->slots, 1)},
         /* An LRU map keeps up to 128 free elements on each CPU. */
         {"users", 1024 + 128 * MIN(shape->cpus, 128)},
+        {"memory_totals", 4096 + 128 * MIN(shape->cpus, 128)},
+        {"last_changes", shape->cpus},
+        {"spaces", shape->places[POOL_SPACES]},
         {"spill", shape->places[POOL_SPILL]},
         {"lineages", shape->places[POOL_LINEAGES]},
         {"threads", shape->places[POOL_THREADS]},
@@ -52,7 +55,7 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     static const char *const names[EXACT_FD_COUNT] = {
         "globals", "states",  "banks", "counters",  "spill",     "lineages", "threads", "tags",
-        "users",   "wakeups", "flush", "on_switch", "on_attach", "on_exec",  "on_fork",
+        "users",   "wakeups", "flush", "on_switch", "on_attach", "on_exec",  "on_fork", "on_rss",
     };
     int fd = which < EXACT_FD_FLUSH
                  ? bpf_object__find_map_fd_by_name(object, names[which])

@@ -11,7 +11,7 @@ struct job *job_new(struct run *run)
 {
     struct job *job = xcalloc(1, sizeof(*job));
     job->run = run;
-    job->cpu_time.last_ns = NAN;
+    job->cpu_time.last_ns = job->memory.node_shared_bytes = NAN;
     job->bound = run->cpus && cpus_parse(run->cpus, &job->cpus, NULL) == 0;
     for (size_t count = 0; count < run->n_steps;)
         (void)APPEND(job->steps, count);
@@ -37,6 +37,7 @@ void job_free(struct job *job)
     free(job->steps);
     free(job->alias);
     free(job->scan.threads);
+    free(job->memory.heirs);
     free(job);
 }
 

@@ -41,6 +41,8 @@ enum job_limit {
     LIMIT_MISSED_CGROUP = 1 << 18,
     LIMIT_END_UNKNOWN = 1 << 19,
     LIMIT_STEPS = 1 << 20,
+    LIMIT_MEMORY = 1 << 26,
+    LIMIT_MEMORY_SAMPLED = 1 << 27,
     LIMIT_OWNERS = 1 << 28,
     LIMIT_THREADS = 1 << 29,
     LIMIT_OFFLINE = 1 << 30,
@@ -69,6 +71,27 @@ struct job_scan {
         double cpu_ns, wait_ns;
     } * threads; /* as last seen, by tid, where there is no BPF */
     size_t n_threads;
+
+    /* The scans of its memory have a schedule of their own. */
+    bool memory_under_way;
+    int64_t memory_due_ns, memory_gap_ns; /* memory_due_ns is 0 while none is planned */
+    int64_t memory_paid_ns;               /* until when those so far have used its share of time */
+};
+
+/* For job_memory.c. */
+struct job_memory {
+    bool traced, charged;  /* whether BPF follows it, and whether it has had a memory cgroup */
+    double possible_bytes; /* the highest peak that may have gone unseen */
+
+    /* What it had before it became the job, and has still. */
+    double inherited_bytes;
+    double unowned_bytes;         /* the part that no known process holds */
+    struct process_memory *heirs; /* its processes, as they were then */
+    size_t n_heirs;
+    double traced_before_bytes; /* the most of it that can be in the BPF program's figures */
+
+    double charge_peak_bytes, cache_bytes; /* of its memory cgroup, as last read */
+    double node_shared_bytes;              /* the least that the node had in its time */
 };
 
 /* What its threads have shown so far. */
@@ -127,6 +150,7 @@ struct job {
     struct job_cpu_time cpu_time;
     struct job_tasks tasks;
     struct job_scan scan;
+    struct job_memory memory;
     struct job_gpus gpus;
 };
 

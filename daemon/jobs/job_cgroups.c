@@ -48,8 +48,6 @@ void job_read_cgroups(struct job *job, const struct cpus *online)
         if ((any || cgroup->hierarchy == HIERARCHY_CPUSET) && cgroup_cpuset(cgroup->path, &cpus) &&
             !cpus_within(online, &cpus))
             job_set_cpus(job, &cpus, true, BASIS_KERNEL);
-        if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
-            run->peak_memory_bytes = fmax(run->peak_memory_bytes, cgroup_peak_bytes(cgroup->path));
         if (any || cgroup->hierarchy == HIERARCHY_CPU) {
             double throttled_s = cgroup_throttled_ns(cgroup->path) / NS_PER_S;
             run->throttled_s = fmax(run->throttled_s, throttled_s - job->throttled_before_s);

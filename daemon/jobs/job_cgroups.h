@@ -16,7 +16,7 @@ void job_drop_cgroup(struct job *job, size_t index);
 /* Whether any of its cgroups has a task, but for that at `except`, which may be -1. */
 bool job_cgroups_have_tasks(const struct job *job, int except);
 
-/* Reads the cpuset, the peak memory and the throttling of its cgroups. */
+/* Reads the cpuset and the throttling of its cgroups. */
 void job_read_cgroups(struct job *job, const struct cpus *online);
 
 /* Its tasks' cumulative CPU time, from the cgroup or else from /proc; NAN if neither says. */

@@ -21,6 +21,8 @@ static const struct {
     {LIMIT_THREADS, "its user ran too many threads at once, so threads and wait_s may be short"},
     {LIMIT_OFFLINE, "a CPU of the job was offline, and what ran elsewhere meanwhile is left out"},
     {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
+    {LIMIT_MEMORY, "peak memory is a lower bound: a brief peak or a tmpfs file may be left out"},
+    {LIMIT_MEMORY_SAMPLED, "peak memory is a lower bound: it was only sampled"},
     {LIMIT_PAUSED, "counting was paused for some of the run"},
 };
 

@@ -44,7 +44,7 @@ static void visit_process(struct visit *visit, int pid)
     struct process_status status;
     struct process_private facts = {0};
     AUTO_PIDS struct pids tids = {0};
-    if (process_read_status(visit->proc_fd, pid, &status) < 0 || isnan(status.peak_bytes))
+    if (process_read_status(visit->proc_fd, pid, &status) < 0 || !status.has_memory)
         return;
     struct process process = {pid, 0, status.uid, 0};
     process_add_threads(visit->proc_fd, pid, &tids);
@@ -63,11 +63,6 @@ static void visit_process(struct visit *visit, int pid)
     if (!process.threads)
         return;
     *APPEND(visit->processes, visit->n_processes) = process;
-    /* `coretally run` only waits, but may be larger than its command. */
-    struct task_stat root;
-    if (pid != proc_scan->root.pid || task_read_stat(visit->proc_fd, pid, 0, &root) < 0 ||
-        !streq(root.name, "coretally"))
-        proc_scan->peak_bytes = add_measured(proc_scan->peak_bytes, status.peak_bytes);
     if (proc_scan->found_uid <= 0)
         proc_scan->found_uid = status.uid;
 }
@@ -129,7 +124,6 @@ void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_
 {
     struct visit visit = {proc_scan, helper, proc_fd};
     proc_scan->found_uid = -1;
-    proc_scan->peak_bytes = NAN;
     if (proc_scan->cgroup)
         cgroup_add_pids(proc_scan->cgroup, &proc_scan->pids);
     else if (proc_scan->root.pid && process_exists(proc_fd, proc_scan->root))

@@ -29,7 +29,7 @@ struct proc_scan {
     struct cpus affinity; /* of the threads that do the work; empty if there are none */
     struct affinity_load affinity_load;
     bool pinned; /* whether each of those is kept off some CPU */
-    double peak_bytes, busiest_ns;
+    double busiest_ns;
     struct process_private facts; /* the busiest process's, with the memory of all */
 };
 

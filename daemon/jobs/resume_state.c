@@ -84,6 +84,10 @@ void resume_state_write(struct job *job)
         json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
         (json_int_t)job->gpus.mask, "processes", job->tasks.most_processes, "threads",
         job->tasks.most_threads, "throttled_s", job->throttled_before_s);
+    if (job->memory.inherited_bytes > 0)
+        json_object_set_new(state, "inherited_bytes", json_count(job->memory.inherited_bytes));
+    if (job->limits & LIMIT_MEMORY)
+        json_object_set_new(state, "possible_bytes", json_count(job->memory.possible_bytes));
     free(job->run->resume);
     job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
 }
@@ -115,6 +119,9 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->tasks.most_processes = (int)integer(state, "processes");
     job->tasks.most_threads = (int)integer(state, "threads");
     job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));
+    job->memory.inherited_bytes = fmax(json_get_figure(state, "inherited_bytes"), 0);
+    job->memory.unowned_bytes = job->memory.inherited_bytes;
+    job->memory.possible_bytes = fmax(json_get_figure(state, "possible_bytes"), 0);
     job->alias = xstrdup(json_get_text(state, "alias"));
     take_flags(job, (int)integer(state, "flags"));
     if (waited)

@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/proc_scan.h"
 #include "daemon/loop/worker.h"
 #include "lib/util/alloc.h"
@@ -16,6 +17,12 @@
 #define SAMPLING_REST 100
 /* numa_maps walks a process's page tables and holds up its page faults meanwhile. */
 #define MEMORY_AFTER_NS (500 * NS_PER_MS)
+/* With BPF, scans of memory only add what it cannot see, such as tmpfs files and huge pages. */
+#define LONGEST_MEMORY_GAP_NS (30 * NS_PER_S)
+#define LONGEST_MEMORY_SAMPLING_GAP_NS (2 * NS_PER_S)
+/* Together they take at most this part of one CPU, though a job may use its share so far ahead. */
+#define MEMORY_REST 200
+#define MEMORY_CREDIT_NS (30 * NS_PER_S)
 
 struct scanner {
     struct job_table *table;
@@ -35,9 +42,32 @@ struct scan {
     struct proc_scan proc_scan;
 };
 
+struct memory_work {
+    struct work work;
+    struct scanner *scanner;
+    int proc_fd;
+    int64_t key, cost_ns;
+    struct memory_scan scan;
+};
+
+static void plan_memory_scan(struct job_scan *scan, int64_t now_ns)
+{
+    scan->memory_due_ns =
+        MAX(now_ns + scan->memory_gap_ns, scan->memory_paid_ns - MEMORY_CREDIT_NS);
+}
+
+int64_t scan_next_ns(const struct job *job)
+{
+    int64_t tasks_ns = job->scan.due_ns;
+    int64_t memory_ns = job_is_located(job) ? job->scan.memory_due_ns : 0;
+    return tasks_ns && memory_ns ? MIN(tasks_ns, memory_ns) : tasks_ns + memory_ns;
+}
+
 void scan_soon(struct job *job, int64_t now_ns)
 {
-    job->scan.gap_ns = FIRST_GAP_NS;
+    job->scan.gap_ns = job->scan.memory_gap_ns = FIRST_GAP_NS;
+    if (!job->scan.memory_under_way)
+        plan_memory_scan(&job->scan, now_ns);
     if (!job->scan.under_way)
         job->scan.due_ns = now_ns + FIRST_GAP_NS;
 }
@@ -169,8 +199,6 @@ static void take_scan(struct job *job, struct scan *scan)
     if (job_is_located(job))
         placement_note_affinity(job->run, &proc_scan->affinity_load);
     take_memory(job->run, proc_scan);
-    if (job_is_located(job))
-        job->run->peak_memory_bytes = fmax(job->run->peak_memory_bytes, proc_scan->peak_bytes);
 }
 
 static void finish_scan(struct work *work)
@@ -233,6 +261,52 @@ static void start_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
     worker_submit(scanner->worker, &scan->work);
 }
 
+static void run_memory_scan(struct work *work)
+{
+    struct memory_work *memory = (struct memory_work *)work;
+    int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    memory_scan_run(&memory->scan, memory->scanner->helper, memory->proc_fd);
+    memory->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns + memory->scan.helper_ns;
+}
+
+static void finish_memory_scan(struct work *work)
+{
+    AUTO_FREE struct memory_work *memory = (struct memory_work *)work;
+    const struct scanner *scanner = memory->scanner;
+    const struct sampler *sampler = scanner->table->sampler;
+    struct job *job = job_table_by_key(scanner->table, memory->key);
+    if (job && job->scan.memory_under_way) {
+        struct job_scan *scan = &job->scan;
+        int64_t now_ns = sampler->host->monotonic_ns(sampler->host);
+        bool exact = job_is_exact(job, sampler);
+        scan->memory_under_way = false;
+        scan->memory_paid_ns = MAX(scan->memory_paid_ns, now_ns) +
+                               memory->cost_ns * MEMORY_REST * (int64_t)scanner->table->count;
+        plan_memory_scan(scan, now_ns);
+        scan->memory_gap_ns = MIN(scan->memory_gap_ns * 5 / 4,
+                                  exact ? LONGEST_MEMORY_GAP_NS : LONGEST_MEMORY_SAMPLING_GAP_NS);
+        job_memory_take_scan(job, &memory->scan, exact);
+    }
+    scanner->on_scanned(scanner->context, memory->key, -1, NULL);
+    memory_scan_release(&memory->scan);
+}
+
+static void start_memory_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
+{
+    if (!job_is_open(job) || !job_is_located(job) || !job->scan.memory_due_ns ||
+        job->scan.memory_due_ns > now_ns)
+        return;
+    struct memory_work *memory = xcalloc(1, sizeof(*memory));
+    *memory = (struct memory_work){{run_memory_scan, finish_memory_scan},
+                                   scanner,
+                                   scanner->table->sampler->host->proc_fd,
+                                   job->run->key};
+    job_memory_plan_scan(job, &memory->scan);
+    job->scan.memory_due_ns = 0;
+    job->scan.memory_under_way = true;
+    worker_submit(scanner->worker, &memory->work);
+}
+
 static bool is_due(const struct job *job, int64_t now_ns)
 {
     return job_is_open(job) && job->scan.due_ns && job->scan.due_ns <= now_ns;
@@ -255,6 +329,7 @@ void scanner_start_due(struct scanner *scanner, int64_t now_ns)
     struct job_table *table = scanner->table;
     bool drained = false;
     for (size_t i = 0; i < table->count; i++) {
+        start_memory_scan(scanner, table->jobs[i], now_ns);
         if (!is_due(table->jobs[i], now_ns))
             continue;
         if (!job_is_located(table->jobs[i]) && !drained) {

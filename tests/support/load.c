@@ -3,9 +3,21 @@
  *   cpu=N     move to that CPU       join=DIR  enter that cgroup         wait  until stdin closes
  *   forks=N   start N processes that end at once, one after another
  *   pingpong=N  hand a byte to a child and back N times, and print the nanoseconds for each switch
+ *   hold=MIB  touch that much private memory and keep it; thp=MIB and hugetlb=MIB in huge pages
+ *   posix=MIB, sysv=MIB  the same with shared memory     tmpfs=MIB  with a file that is not mapped
+ *   map=FILE  map a file and read it all                 read, write  go through all that is held
+ *   free      let go of all that is held                 exec  run the other steps as a new program
+ *   team=N    fork N-1 processes, which take the steps up to `part`; there all wait for each other
+ *   meet      wait for all of the team                   exit=N, signal=N  end in that way
  *   gaps=N    spin for N times 20 ms, and print each one's microseconds in pauses of over 1 us */
+#include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "lib/util/base.h"
@@ -65,6 +77,119 @@ static bool join(const char *cgroup)
     return file && fprintf(file, "%d\n", getpid()) > 0 && fflush(file) == 0;
 }
 
+#define MIB (1L << 20)
+
+static struct region {
+    volatile char *start;
+    size_t size;
+} held[64];
+static size_t n_held;
+static int tmpfs_fd = -1;
+static pthread_barrier_t *team;
+static bool is_member;
+
+static void touch(struct region region, bool write)
+{
+    for (size_t at = 0; at < region.size; at += 4096)
+        if (write)
+            region.start[at] = 1;
+        else
+            (void)region.start[at];
+}
+
+static bool keep(void *start, size_t size, bool write)
+{
+    if (start == MAP_FAILED || n_held == ARRAY_LEN(held))
+        return false;
+    touch(held[n_held++] = (struct region){start, size}, write);
+    return true;
+}
+
+static bool hold_private(size_t size, int flags, int advice)
+{
+    void *start =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    madvise(start, size, advice);
+    return keep(start, size, true);
+}
+
+static bool hold_sysv(size_t size)
+{
+    int id = shmget(IPC_PRIVATE, size, 0600);
+    void *start = shmat(id, NULL, 0);
+    shmctl(id, IPC_RMID, NULL);
+    return keep(start, size, true);
+}
+
+static bool hold_tmpfs(size_t size, bool mapped)
+{
+    tmpfs_fd = open("/dev/shm", O_TMPFILE | O_RDWR, 0600);
+    return posix_fallocate(tmpfs_fd, 0, (off_t)size) == 0 &&
+           (!mapped ||
+            keep(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, tmpfs_fd, 0), size, true));
+}
+
+static bool map_file(const char *path)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = open(path, O_RDONLY);
+    return fd >= 0 && fstat(fd, &status) == 0 &&
+           keep(mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0), status.st_size, false);
+}
+
+static void free_held(void)
+{
+    for (; n_held; n_held--)
+        munmap((void *)held[n_held - 1].start, held[n_held - 1].size);
+    if (tmpfs_fd >= 0)
+        close(tmpfs_fd);
+    tmpfs_fd = -1;
+}
+
+static bool start_team(long size)
+{
+    pthread_barrierattr_t shared;
+    pthread_barrierattr_init(&shared);
+    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    team = mmap(NULL, sizeof(*team), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (team == MAP_FAILED || pthread_barrier_init(team, &shared, size) != 0)
+        return false;
+    for (; size > 1 && !is_member; size--)
+        is_member = fork() == 0;
+    return true;
+}
+
+static bool meet(bool part)
+{
+    if (!team)
+        return false;
+    pthread_barrier_wait(team);
+    if (part && is_member)
+        _exit(0);
+    while (part && wait(NULL) > 0)
+        continue;
+    return true;
+}
+
+static bool take_memory_step(const char *step, const char *text, long number)
+{
+    if (streq(step, "hold") || streq(step, "thp"))
+        return hold_private(number * MIB, 0, streq(step, "thp") ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    if (streq(step, "hugetlb"))
+        return hold_private(number * MIB, MAP_HUGETLB, MADV_NORMAL);
+    if (streq(step, "sysv"))
+        return hold_sysv(number * MIB);
+    if (streq(step, "posix") || streq(step, "tmpfs"))
+        return hold_tmpfs(number * MIB, streq(step, "posix"));
+    if (streq(step, "map"))
+        return map_file(text);
+    for (size_t i = 0; (streq(step, "read") || streq(step, "write")) && i < n_held; i++)
+        touch(held[i], streq(step, "write"));
+    if (streq(step, "free"))
+        free_held();
+    return true;
+}
+
 static bool take_step(const char *step, const char *text)
 {
     long number = strtol(text, NULL, 10);
@@ -78,7 +203,16 @@ static bool take_step(const char *step, const char *text)
     if (streq(step, "pingpong"))
         return ping_pong(number);
     if (streq(step, "wait"))
-        return puts("waiting") >= 0 && fflush(stdout) == 0 && read(0, &number, 1) >= 0;
+        return is_member ||
+               (puts("waiting") >= 0 && fflush(stdout) == 0 && read(0, &number, 1) >= 0);
+    if (streq(step, "team"))
+        return start_team(number);
+    if (streq(step, "meet") || streq(step, "part"))
+        return meet(streq(step, "part"));
+    if (streq(step, "exit"))
+        exit((int)number);
+    if (streq(step, "signal"))
+        return setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0 && raise((int)number) == 0;
     if (streq(step, "sleep"))
         return usleep(number * 1000) == 0;
     for (; streq(step, "forks") && number > 0; number--)
@@ -92,12 +226,16 @@ static bool take_step(const char *step, const char *text)
         spin(number);
     for (; streq(step, "gaps") && number > 0; number--)
         printf("%.1f\n", gaps_us(20 * NS_PER_MS));
-    return true;
+    return take_memory_step(step, text, number);
 }
 
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
+        if (streq(argv[i], "exec")) {
+            argv[i] = argv[0];
+            return execv("/proc/self/exe", argv + i);
+        }
         char *text = argv[i], *step = strsep(&text, "=");
         if (!take_step(step, text ? text : "")) {
             perror(step);

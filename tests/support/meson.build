@@ -3,5 +3,5 @@ executable('coretallyd-scripted', daemon_main, scripted_host, dependencies: daem
 # Sanitizers would add page faults of their own.
 foreach name : ['load', 'crowd']
   executable(name, name + '.c', include_directories: root, c_args: '-fno-sanitize=all',
-    override_options: ['b_sanitize=none'])
+    dependencies: dependency('threads'), override_options: ['b_sanitize=none'])
 endforeach

@@ -164,6 +164,8 @@ const struct owner *owners_resolve(struct job_table *table, uint64_t key)
     struct owner *owner = xcalloc(1, sizeof(*owner));
     owner->key = key;
     resolve(table, owner, &lineage);
+    if (owner->count)
+        exact_set_job(table->sampler->exact, key, owner->jobs[0].job->run->key);
     if (!tsearch(owner, &table->owners->resolved, compare_keys))
         abort();
     return owner;
@@ -190,6 +192,8 @@ void owners_note_refusals(struct job_table *table)
                 job_note_limit(job, LIMIT_OWNERS);
             if (pools & 1 << POOL_TAGS && job->locator == LOCATOR_PROCESS)
                 job_note_limit(job, LIMIT_TASKS);
+            if (pools & (1 << POOL_SPACES | 1 << POOL_THREADS) && job_is_traceable(job))
+                job_note_limit(job, LIMIT_MEMORY_SAMPLED);
             if (pools & 1 << POOL_THREADS)
                 job_note_limit(job, LIMIT_THREADS);
         }

@@ -1,6 +1,7 @@
 #include "daemon/jobs/attribution/thread_times.h"
 
 #include "daemon/jobs/attribution/owners.h"
+#include "daemon/jobs/job_memory.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -54,15 +55,15 @@ static void add_record(struct job_table *table, const struct job *sole,
         thread->uid,
     };
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
-    double peak_bytes = (double)thread->peak_pages * (double)sysconf(_SC_PAGESIZE);
 
     const struct owner *owner = owners_resolve(table, record->key.owner);
     for (size_t i = 0; i < owner->count; i++) {
         struct job *job = owner->jobs[i].job;
         threads_add(job, owner->jobs[i].step, &slice);
         job->tasks.last_active_ns = MAX(job->tasks.last_active_ns, (int64_t)thread->last_ns);
-        if (peak_bytes > 0)
-            job->run->peak_memory_bytes = fmax(job->run->peak_memory_bytes, peak_bytes);
+        job_memory_take_traced(job, thread->peak_pages);
+        if (thread->job_key == (uint64_t)job->run->key)
+            job_memory_take_traced(job, thread->job_peak_pages);
     }
     if (owner->count && job_is_system(owner->jobs[0].job))
         return;

@@ -4,6 +4,7 @@
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/scan_schedule.h"
 #include "daemon/log.h"
@@ -148,6 +149,7 @@ static bool owner_may_sample(struct job_set *set, const struct job *job)
 static void on_changed(struct job_set *set, struct job *job)
 {
     job_read_cgroups(job, &set->table.sampler->topology->online);
+    job_memory_read_last(job);
     if (job_is_exact(job, set->table.sampler) || !owner_may_sample(set, job))
         return;
     bool empty = !job_cgroups_have_tasks(job, -1);
@@ -219,6 +221,7 @@ static void remove_cgroup(struct job_set *set, struct job *job, int index, int64
 static void remove_step(struct job_set *set, struct job *job, const char *name)
 {
     job_read_cgroups(job, &set->table.sampler->topology->online);
+    job_memory_read_last(job);
     /* Past its owner's limit, the step ends with a later change. */
     if (job_remove_step_folder(job, name))
         job->needs_sample |= owner_may_sample(set, job);

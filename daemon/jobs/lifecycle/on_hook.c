@@ -1,6 +1,7 @@
 #include "daemon/jobs/lifecycle/on_hook.h"
 
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
 #include "lib/util/clock.h"
 
@@ -97,6 +98,7 @@ static int check_quota(const struct job_set *set, const struct caller *caller, s
 
 static void locate(struct job_set *set, struct job *job, struct hook_event *hook)
 {
+    bool was_located = job_is_located(job);
     if (hook->fields.has_cpus)
         job_set_cpus(job, &hook->fields.cpus, true, BASIS_GIVEN);
     if (hook->cgroup.path) {
@@ -105,6 +107,9 @@ static void locate(struct job_set *set, struct job *job, struct hook_event *hook
     } else if (hook->process_uid >= 0 && !job_is_located(job)) {
         transition_add_process(set, job, (int)hook->fields.pid, hook->pid_start, hook->process_uid);
     }
+    /* After a start from the past, what it holds now may well be its own. */
+    if (!was_located && job_is_located(job) && !hook->fields.time_us)
+        job_memory_inherit(job, set->table.sampler->host->proc_fd);
     /* Otherwise it would hold the node until its cgroup came, and samples would keep that. */
     if (hook->fields.from_scheduler && set->table.scheduler_has_cgroups)
         transition_await_cgroup(job);

@@ -5,6 +5,7 @@
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/resume_state.h"
 #include "daemon/jobs/scan_schedule.h"
@@ -111,6 +112,7 @@ void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *
     locate(job, LOCATOR_CGROUP);
     job->cgroups[job->n_cgroups++] = *cgroup;
     cgroup->path = NULL;
+    job_memory_begin(job, job_is_exact(job, sampler));
     job_read_cgroups(job, &sampler->topology->online);
     if (!job_is_exact(job, sampler))
         job->cpu_time.last_ns =
@@ -129,6 +131,7 @@ void transition_add_process(struct job_set *set, struct job *job, int pid, uint6
     locate(job, LOCATOR_PROCESS);
     job->pid = pid;
     job->pid_start = pid_start;
+    job_memory_begin(job, job_is_exact(job, sampler));
     job_infer_owner(job, uid, 0);
     job->basis.uid = MAX(job->basis.uid, BASIS_KERNEL);
     if (!job->bound && task_affinity(pid, &allowed) &&
@@ -182,6 +185,7 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
     struct sampler *sampler = set->table.sampler;
     threads_drain_once(&set->table);
     job_read_cgroups(job, &sampler->topology->online);
+    job_memory_read_last(job);
     owners_untag(&set->table, job);
     /* The cgroups that it keeps are those that outlive it, and must not start another run. */
     for (size_t i = job->n_cgroups; i-- > 0;)

@@ -1,0 +1,28 @@
+/* One reading of the memory that a job holds now, with each page counted once. It errs low, never
+ * high. It touches no job, so any thread can take it. */
+#pragma once
+
+#include "daemon/helper.h"
+
+struct memory_scan {
+    /* The job's processes are those of `cgroup`, or else `root` and its descendants. */
+    char *cgroup;
+    struct process_id root;
+    char *memory_cgroup; /* one that may have the memory controller, or NULL */
+    double known_bytes;  /* page tables are not walked to find a figure below this */
+
+    double bytes;      /* NAN if nothing was found */
+    bool skipped_walk; /* so `bytes` lacks what only page tables show */
+    bool charged;      /* `charge` was read */
+    struct cgroup_memory charge;
+    struct process_memory *processes; /* by pid */
+    size_t n_processes;
+    int64_t helper_ns; /* the CPU time that the helper spent on it */
+};
+
+/* Without a helper it walks no page tables, and so does not block. */
+void memory_scan_run(struct memory_scan *scan, struct helper *helper, int proc_fd);
+void memory_scan_release(struct memory_scan *scan);
+
+/* The process of that pid as the scan found it, or NULL. */
+const struct process_memory *memory_scan_find(const struct memory_scan *scan, int pid);
