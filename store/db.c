@@ -166,12 +166,13 @@ int db_get_size(sqlite3 *db, struct db_size *size, struct error *error)
     return MIN(result, 0);
 }
 
-int db_shrink_step(sqlite3 *db, struct error *error)
+int db_shrink_step(sqlite3 *db, int pages, struct error *error)
 {
+    AUTO_FREE char *vacuum = xasprintf("PRAGMA incremental_vacuum(%d)", pages);
     struct db_size before, after;
     int result;
     if ((result = db_get_size(db, &before, error)) < 0 ||
-        (result = db_script(db, "PRAGMA incremental_vacuum(256)", error)) < 0 ||
+        (result = db_script(db, vacuum, error)) < 0 ||
         (result = db_get_size(db, &after, error)) < 0)
         return result;
     return after.bytes < before.bytes;

@@ -59,8 +59,9 @@ struct db_size {
 };
 int db_get_size(sqlite3 *db, struct db_size *size, struct error *error);
 
-/* Gives about a megabyte of free pages back to the file system; 1 if there were any. */
-int db_shrink_step(sqlite3 *db, struct error *error);
+/* Gives up to that many free pages back to the file system; 1 if there were any. */
+#define SHRINK_STEP_PAGES 256
+int db_shrink_step(sqlite3 *db, int pages, struct error *error);
 
 /* A text stored by writer_put_document(), which the caller frees; -ENOENT if there is none. */
 int db_get_document(sqlite3 *db, const char *name, char **text, struct error *error);

@@ -17,6 +17,9 @@
 
 /* A file that is incomplete and has changed this lately is taken for a copy in progress. */
 #define COPY_PATIENCE_S 5
+/* A script that removes the file may be about to copy another there, and would collide with a new
+ * one that is being made. */
+#define REMOVAL_PATIENCE_MS 200
 
 void dbfile_init(struct dbfile *file, const char *path, void (*log)(const char *line),
                  void (*need_files)(void *context), void *context)
@@ -127,6 +130,9 @@ static int take_lock(struct dbfile *file, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(file->path);
     const char *folder = dirname(copy);
+    for (int ms = 0; file->daemon_id && ms < REMOVAL_PATIENCE_MS && access(file->path, F_OK) < 0;
+         ms += 10)
+        usleep(10000);
     make_folder(file->path);
     const char *network = network_file_system(folder);
     if (network)

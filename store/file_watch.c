@@ -138,7 +138,8 @@ static bool was_overwritten(struct file_watch *watch)
     if (header_has_log(watch->seen.header) && !header_has_log(now.header))
         return true;
     int64_t log_bytes = size_of(watch->fds[FILE_LOG]);
-    if (!read_index(watch, &again) || memcmp(&index, &again, offsetof(struct log_index, copy)) ||
+    if (!read_index(watch, &again) ||
+        memcmp(&index, &again, offsetof(struct log_index, copy)) != 0 ||
         index.checkpointed != again.checkpointed || index.attempted != again.attempted)
         return false;
 
@@ -146,10 +147,10 @@ static bool was_overwritten(struct file_watch *watch)
         log_bytes < (int64_t)index.frames * index.page_size)
         return true;
     if (index.attempted != index.checkpointed ||
-        memcmp(now.checkpoint, watch->seen.checkpoint, sizeof(now.checkpoint)))
+        memcmp(now.checkpoint, watch->seen.checkpoint, sizeof(now.checkpoint)) != 0)
         watch->seen = now;
     return now.size != watch->seen.size ||
-           memcmp(now.header, watch->seen.header, sizeof(now.header));
+           memcmp(now.header, watch->seen.header, sizeof(now.header)) != 0;
 }
 
 static enum file_change check(struct file_watch *watch)

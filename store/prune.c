@@ -10,12 +10,16 @@
 #define STEP_NS (25 * NS_PER_MS)
 /* Each application and user in a step costs a rebuild of its summaries, after the last run. */
 #define STEP_SUMMARIES 24
+/* A step must fit in the -wal file before it frees anything. This is room for one run or four
+ * pages. */
+#define ROOM_FOR_ONE_BYTES (128 << 10)
 
 struct step {
     sqlite3 *db;
     struct prune *prune;
     struct error *error;
     int64_t deadline_ns;
+    int64_t last_run; /* the count of runs at which it ends */
     struct stale stale;
     char *app;         /* of the last run that was deleted */
     json_t *summaries; /* "uid app" of each, as member names */
@@ -26,7 +30,8 @@ struct step {
 
 static bool step_has_room(const struct step *step)
 {
-    return json_object_size(step->summaries) < STEP_SUMMARIES &&
+    return step->prune->runs < step->last_run &&
+           json_object_size(step->summaries) < STEP_SUMMARIES &&
            clock_ns(CLOCK_MONOTONIC) < step->deadline_ns;
 }
 
@@ -129,10 +134,14 @@ static int prune_same_app(struct step *step)
     return r;
 }
 
-static int walk(sqlite3 *db, struct prune *prune, struct error *error)
+static int walk(sqlite3 *db, struct prune *prune, int64_t most_runs, struct error *error)
 {
     AUTO_JSON json_t *summaries = json_object();
-    struct step step = {db, prune, error, clock_ns(CLOCK_MONOTONIC) + STEP_NS,
+    struct step step = {db,
+                        prune,
+                        error,
+                        clock_ns(CLOCK_MONOTONIC) + STEP_NS,
+                        prune->runs + most_runs,
                         .summaries = summaries};
     int r;
     do {
@@ -152,7 +161,11 @@ static int walk(sqlite3 *db, struct prune *prune, struct error *error)
 int prune_step(sqlite3 *db, void *context, struct error *error)
 {
     struct prune *prune = context;
-    if (!prune->walked)
-        return walk(db, prune, error);
-    return prune->dry_run ? 0 : db_shrink_step(db, error);
+    int64_t room = prune->dry_run || prune->free_bytes < 0
+                       ? INT32_MAX
+                       : prune->free_bytes / ROOM_FOR_ONE_BYTES + 1;
+    /* On a disk that is nearly full, each page is given back at once to make room for the next. */
+    bool shrinks = !prune->dry_run && (prune->walked || room < SHRINK_STEP_PAGES);
+    int r = shrinks ? db_shrink_step(db, (int)MIN(4 * room, SHRINK_STEP_PAGES), error) : 0;
+    return r != 0 || prune->walked ? r : walk(db, prune, room, error);
 }

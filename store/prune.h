@@ -3,12 +3,13 @@
 
 #include "store/runs/find.h"
 
-/* The caller sets the first four and may set `after`; the rest starts as zero. */
+/* The caller sets the first five and may set `after`; the rest starts as zero. */
 struct prune {
     int64_t before_us; /* runs that ended before then */
     bool whole_runs;   /* or else only their threads, per-CPU totals and steps */
     bool dry_run;
     int64_t now_us;
+    int64_t free_bytes; /* on the disk, before each step; -1 if it is not known */
 
     struct run_ref after; /* the last run that was looked at, by start and key */
     bool walked;          /* no run is left to look at */

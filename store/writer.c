@@ -261,7 +261,10 @@ static void *write_until_stopped(void *context)
             sleep_until_needed(writer, retrying ? retry_ns : writer->sync_ns);
             continue;
         }
-        retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+        /* The steps of a long call must not put the next attempt off. */
+        if (!failing || clock_ns(CLOCK_MONOTONIC) >= retry_ns)
+            retry_ns =
+                clock_ns(CLOCK_MONOTONIC) + (writer->files_changing ? RETRY_NS / 10 : RETRY_NS);
         pthread_cond_broadcast(&writer->done);
     }
     wind_down(writer);

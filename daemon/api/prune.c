@@ -24,11 +24,11 @@ static int read_parameters(const struct request *request, struct prune *prune, s
     return 0;
 }
 
-static json_t *database_bytes(struct writer *writer)
+static struct disk_space disk_space(struct writer *writer)
 {
     struct writer_status status;
     writer_status(writer, &status);
-    return json_integer(status.space.database_bytes);
+    return status.space;
 }
 
 int handle_prune(struct request *request, struct error *error)
@@ -41,19 +41,21 @@ int handle_prune(struct request *request, struct error *error)
     json_put(body, "before", json_time(MAX(prune.before_us, 0)));
     json_put(body, "drop", json_string(prune.whole_runs ? "runs" : "detail"));
     json_put(body, "dry_run", json_boolean(prune.dry_run));
-    json_put(body, "database_bytes_before", database_bytes(request->writer));
+    json_put(body, "database_bytes_before",
+             json_integer(disk_space(request->writer).database_bytes));
 
     if (!prune.dry_run)
         writer_note_pruning(request->writer, MIN(prune.before_us, prune.now_us));
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + REQUEST_NS;
-    do
+    do {
+        prune.free_bytes = disk_space(request->writer).free_bytes;
         r = writer_call_freeing(request->writer, prune_step, &prune, error);
-    while (r > 0 && clock_ns(CLOCK_MONOTONIC) < deadline_ns);
+    } while (r > 0 && clock_ns(CLOCK_MONOTONIC) < deadline_ns);
     if (r < 0)
         return FAIL(error, -r, "%s; pruning stopped part of the way, and can be run again",
                     error->text);
 
-    json_put(body, "database_bytes", database_bytes(request->writer));
+    json_put(body, "database_bytes", json_integer(disk_space(request->writer).database_bytes));
     json_put(body, "runs", json_integer(prune.runs));
     json_put(body, "detail_bytes", json_integer(prune.detail_bytes));
     json_put(body, "running", json_integer(prune.running));

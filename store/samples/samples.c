@@ -131,7 +131,7 @@ int samples_keep_up(struct samples *samples, sqlite3 *db, const struct retention
     if (result == 0)
         result = retention_step(samples, db, retention, error);
     if (result == 0 && size.free_bytes > (closing ? 0 : MIN(SPARE_BYTES, retention->max_bytes / 4)))
-        result = db_shrink_step(db, error);
+        result = db_shrink_step(db, SHRINK_STEP_PAGES, error);
     return result;
 }
 

@@ -75,7 +75,8 @@ def test_no_command_lets_a_name_steer_the_terminal(start_daemon):
         start=f"2027-01-01T0{ranks}:00:00Z", cpu_count=8, tags={evil: evil}, within=evil + "2",
         counters={evil: 5}, steps=[{"name": evil, "app": evil, "cpu_s": 1}],
         per_cpu=[{"cpu": 0, "cpu_s": 1}],
-        thread_times=[{"pid": 1, "tid": 1, "name": evil, "cpu": 0, "cpu_s": 1}]) for ranks in (1, 2)])
+        thread_times=[{"pid": 1, "tid": 1, "name": evil, "cpu": 0, "cpu_s": 1}])
+        for ranks in (1, 2)])
     daemon.start_job("live", cpus="0", name=evil, app=evil)
     query = f'SELECT *, 1 AS "{evil}" FROM runs'
     tables = [["jobs"], ["apps"], ["export"], ["sql", query], ["job", evil], ["threads", evil],

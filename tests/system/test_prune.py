@@ -59,7 +59,7 @@ def sums(daemon):
 
 
 def export(daemon, after=0):
-    return [json.loads(line) for line in daemon.client("export", "--after", after).stdout.splitlines()]
+    return list(map(json.loads, daemon.client("export", "--after", after).stdout.splitlines()))
 
 
 def test_a_dry_run_counts_and_changes_nothing(site):
@@ -152,14 +152,15 @@ def test_a_doubtful_time_drops_nothing(start_daemon, flags, message):
 
 @needs_root
 def test_a_job_of_2000_processes_takes_a_fifth_of_its_rows_as_text(daemon):
-    daemon.client("run", "--id", "many", "--", "sh", "-c", "for n in $(seq 2000); do /bin/true; done")
+    daemon.client("run", "--id", "many", "--", "sh", "-c",
+                  "for n in $(seq 2000); do /bin/true; done")
     rows = wait_for(lambda: export(daemon))[0]["thread_times"]
     assert len({row["pid"] for row in rows}) > 1500
     as_text = len(json.dumps([list(row.values()) for row in rows], separators=",:"))
     (stored,), = daemon.sql("SELECT sum(pgsize - unused) FROM dbstat WHERE name LIKE '%thread%'")
     assert stored < as_text / 5
-    shown = subprocess.run(["sqlite3", "-readonly", "-json", daemon.database, "SELECT pid, tid, name,"
-                            " cpu, cpu_s, wait_s FROM run_threads WHERE job_id = 'many'"],
+    shown = subprocess.run(["sqlite3", "-readonly", "-json", daemon.database, "SELECT pid, tid,"
+                            " name, cpu, cpu_s, wait_s FROM run_threads WHERE job_id = 'many'"],
                            check=True, capture_output=True).stdout
     assert json.loads(shown) == [pytest.approx(row) for row in rows]
 

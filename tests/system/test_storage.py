@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, DAEMON, Daemon, coretally, needs_root, wait_for
+from records import import_records, record
 
 LARGE_NODE = {"topology": "pack:2 core:128 pu:1"}
 
@@ -148,6 +149,23 @@ def test_a_disk_that_is_nearly_full_is_left_to_the_schedulers_runs(small_disk):
     wait_for(lambda: not storage(daemon)["low_space"])
     daemon.start_job("own", caller=1001)
     wait_for(lambda: daemon.sql("SELECT id FROM staged WHERE id > ?", *samples[0]), 30)
+
+
+@needs_root
+def test_pruning_makes_room_on_a_disk_that_counts_as_full(small_disk):
+    daemon = small_disk.start()
+    folder = daemon.database.parent
+    cpus = [{"cpu": cpu, "cpu_s": cpu / 7} for cpu in range(256)]
+    import_records(daemon, [record(str(job), "a", 1, per_cpu=cpus, start="2026-01-01")
+                            for job in range(400)])
+    daemon.stop()
+    disk = os.statvfs(folder)
+    (folder / "filler").write_bytes(bytes(disk.f_bavail * disk.f_frsize - (400 << 10)))
+    daemon.start()
+    wait_for(lambda: storage(daemon)["failing"])
+    assert "400 runs" in daemon.client("prune", "--before", "2026-02-01").stdout
+    wait_for(lambda: not storage(daemon)["failing"])
+    record_job(daemon, "after")
 
 
 @contextlib.contextmanager
