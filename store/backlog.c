@@ -26,7 +26,7 @@ static void drop_run(struct backlog *backlog, size_t index)
     memmove(slot, slot + 1, (--backlog->runs.count - index) * sizeof(*slot));
 }
 
-/* Keeps their time on each CPU. */
+/* Replaces the run's thread rows with one total for each CPU. */
 static void sum_threads(struct backlog *backlog, struct run *run)
 {
     if (run->n_thread_times < 2 || !run->thread_times[run->n_thread_times - 1].pid)

@@ -3,7 +3,7 @@
 
 #include "store/db.h"
 
-/* After a failed commit only the log's file remembers the errno. */
+/* After a failed commit, sqlite3_system_errno() lacks the errno of the write to the -wal file. */
 static int system_cause(sqlite3 *db)
 {
     int cause = 0;

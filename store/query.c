@@ -3,7 +3,7 @@
 #include "lib/util/text.h"
 #include "store/samples/tables.h"
 
-/* People guess at names, and bring sqlite3's own commands. */
+/* After an unknown name, or a dot-command of the sqlite3 shell, says how to list the schema. */
 static int explain_refusal(sqlite3 *db, const char *sql, struct error *error)
 {
     int result = db_failure(db, error);
@@ -23,7 +23,7 @@ int query_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct
     sqlite3_limit(db, SQLITE_LIMIT_ATTACHED, 0);
     sqlite3_stmt *second = NULL;
     const char *rest;
-    /* Its times then compare as those of `samples` do. */
+    /* This shadows minute_samples, so that its `time` compares as an instant and not as text. */
     static const char view[] =
         "CREATE TEMP VIEW IF NOT EXISTS minute_samples AS SELECT time COLLATE rfc3339 AS time,"
         " cpu, job_id, event, value FROM main.minute_samples";

@@ -19,7 +19,7 @@
 #define SYNC_NS NS_PER_S
 #define STALL_NS (3 * NS_PER_S)
 #define GIVE_UP_NS (10 * NS_PER_S)
-/* The tick in which a run ended goes to disk at once, but no more often than this. */
+/* A run's last sample is written at once, so its series is whole; but no more often than this. */
 #define EARLY_FLUSH_NS (2 * NS_PER_S)
 
 struct call {
@@ -255,7 +255,7 @@ static void *write_until_stopped(void *context)
             verify(writer);
         } else if (writer->want_upkeep && !failing && clock_ns(CLOCK_MONOTONIC) >= upkeep_ns) {
             keep_up(writer, false);
-            /* A disk with room for a flush may have none for this. */
+            /* Compaction needs more room than a flush, so after a failure it waits longer. */
             upkeep_ns = writer->status.failing ? clock_ns(CLOCK_MONOTONIC) + UPKEEP_RETRY_NS : 0;
         } else {
             sleep_until_needed(writer, retrying ? retry_ns : writer->sync_ns);
