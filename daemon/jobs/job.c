@@ -38,6 +38,7 @@ void job_free(struct job *job)
     free(job->alias);
     free(job->scan.threads);
     free(job->memory.heirs);
+    pids_release(&job->memory.seen);
     free(job);
 }
 

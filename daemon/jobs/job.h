@@ -88,6 +88,9 @@ struct job_memory {
     double unowned_bytes;         /* the part that no known process holds */
     struct process_memory *heirs; /* its processes, as they were then */
     size_t n_heirs;
+    struct pids seen;           /* its processes at the last scan */
+    int64_t seen_ns;            /* when that was; or 0 */
+    bool seen_from_start;       /* false after a restart */
     double traced_before_bytes; /* the most of it that can be in the BPF program's figures */
 
     double charge_peak_bytes, cache_bytes; /* of its memory cgroup, as last read */

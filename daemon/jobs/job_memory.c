@@ -5,6 +5,8 @@
 /* A possible peak is only worth a word if it is above the known one by both of these. */
 #define DOUBT_FACTOR 1.1
 #define DOUBT_BYTES (16.0 * (1 << 20))
+/* A process that is younger than this when it enters a job has not had time to grow. */
+#define GROWN_NS (50 * NS_PER_MS)
 
 static const char *memory_cgroup(const struct job *job)
 {
@@ -63,6 +65,14 @@ static void doubt_shared_memory(struct job *job)
     note_possible(job, bytes - job->memory.node_shared_bytes);
 }
 
+static void note_seen(struct job_memory *memory, const struct memory_scan *scan)
+{
+    pids_release(&memory->seen);
+    for (size_t i = 0; i < scan->n_processes; i++)
+        *APPEND(memory->seen.ids, memory->seen.count) = scan->processes[i].pid;
+    memory->seen_ns = scan->time_ns;
+}
+
 void job_memory_plan_scan(const struct job *job, struct memory_scan *scan)
 {
     *scan = (struct memory_scan){
@@ -76,6 +86,7 @@ void job_memory_plan_scan(const struct job *job, struct memory_scan *scan)
 void job_memory_begin(struct job *job, bool traced)
 {
     job->memory.traced = traced;
+    job->memory.seen_from_start = true;
     doubt_shared_memory(job);
 }
 
@@ -95,6 +106,7 @@ void job_memory_inherit(struct job *job, int proc_fd)
     /* The BPF program starts afresh with a process that is made a job, but not with a cgroup. */
     memory->traced_before_bytes = scan.cgroup ? mapped : 0;
     memory->charge_peak_bytes = scan.charged ? fmax(scan.charge.peak, 0) : 0;
+    note_seen(memory, &scan);
     free(memory->heirs);
     memory->heirs = TAKE(scan.processes);
     memory->n_heirs = scan.n_processes;
@@ -106,15 +118,34 @@ void job_memory_inherit(struct job *job, int proc_fd)
 static void shrink_inherited(struct job_memory *memory, const struct memory_scan *scan)
 {
     double left = memory->unowned_bytes;
-    for (size_t i = 0; i < memory->n_heirs; i++) {
-        const struct process_memory *then = &memory->heirs[i];
+    for (size_t i = memory->n_heirs; i-- > 0;) {
+        struct process_memory *then = &memory->heirs[i];
         const struct process_memory *now = memory_scan_find(scan, then->pid);
         if (now && now->program == then->program)
             left += fmin(mapped_bytes(then), mapped_bytes(now));
+        else
+            *then = memory->heirs[--memory->n_heirs];
     }
     memory->inherited_bytes = fmin(memory->inherited_bytes, left);
     if (scan->charged && !scan->skipped_walk)
         memory->inherited_bytes = fmin(memory->inherited_bytes, scan->bytes);
+}
+
+/* A process that ran elsewhere at the last scan has brought its memory along. All that it holds is
+ * left out of scans, since BPF tells how much of that it has gained in the job. */
+static void inherit_from_entrants(struct job_memory *memory, const struct memory_scan *scan)
+{
+    for (const struct entrant *each = scan->entrants; each < scan->entrants + scan->n_entrants;
+         each++) {
+        bool is_new = each->born_ns < memory->seen_ns - GROWN_NS;
+        for (size_t i = 0; is_new && i < memory->seen.count; i++)
+            is_new = memory->seen.ids[i] != each->pid;
+        if (!is_new)
+            continue;
+        const struct process_memory *process = memory_scan_find(scan, each->pid);
+        *APPEND(memory->heirs, memory->n_heirs) = *process;
+        memory->inherited_bytes += mapped_bytes(process);
+    }
 }
 
 void job_memory_take_scan(struct job *job, const struct memory_scan *scan, bool traced)
@@ -124,6 +155,11 @@ void job_memory_take_scan(struct job *job, const struct memory_scan *scan, bool 
     /* A cgroup is read before its processes, and may still hold what they have let go. */
     double inherited = memory->inherited_bytes;
     shrink_inherited(memory, scan);
+    if (memory->seen_from_start)
+        memory->seen_ns = MAX(memory->seen_ns, job->start_ns);
+    if (traced)
+        inherit_from_entrants(memory, scan);
+    note_seen(memory, scan);
     if (scan->charged)
         take_charge(job, &scan->charge, inherited);
     else if (!memory->charged)

@@ -1,6 +1,7 @@
 #include "daemon/jobs/memory_scan.h"
 
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 /* A walk is not worth its cost where it could raise the peak by less than this factor. */
 #define WORTH_A_WALK 1.01
@@ -33,16 +34,30 @@ static void list_processes(struct memory_scan *scan, int proc_fd)
             *APPEND(scan->processes, scan->n_processes) = process;
 }
 
+static bool read_if_entrant(const struct memory_scan *scan, int proc_fd,
+                            const struct process_memory *process, struct task_stat *stat)
+{
+    return scan->cgroup && !scan->charged && !memory_scan_find(scan, process->parent) &&
+           task_read_stat(proc_fd, process->pid, 0, stat) == 0;
+}
+
+static void list_entrants(struct memory_scan *scan, int proc_fd)
+{
+    struct task_stat stat;
+    for (size_t i = 0; i < scan->n_processes; i++)
+        if (read_if_entrant(scan, proc_fd, &scan->processes[i], &stat) && !stat.forked)
+            *APPEND(scan->entrants, scan->n_entrants) =
+                (struct entrant){scan->processes[i].pid,
+                                 clock_ns(CLOCK_MONOTONIC) - process_age_ns(stat.start_ticks)};
+}
+
 /* The process outside the job from which this one was forked, if it has not run a program since
  * and so still shares its pages; or 0. */
 static int find_launcher(const struct memory_scan *scan, int proc_fd,
                          const struct process_memory *process)
 {
     struct task_stat stat;
-    if (!scan->cgroup || memory_scan_find(scan, process->parent) ||
-        task_read_stat(proc_fd, process->pid, 0, &stat) < 0)
-        return 0;
-    return stat.forked ? process->parent : 0;
+    return read_if_entrant(scan, proc_fd, process, &stat) && stat.forked ? process->parent : 0;
 }
 
 struct totals {
@@ -79,7 +94,7 @@ static struct totals add_shares(struct memory_scan *scan, struct helper *helper,
         const struct process_memory *process = &scan->processes[i];
         if (scan->charged && !process->hugetlb)
             continue;
-        int launcher = scan->charged ? 0 : find_launcher(scan, proc_fd, process);
+        int launcher = find_launcher(scan, proc_fd, process);
         bool borrowed;
         struct process_share share = read_share(scan, helper, process->pid, &borrowed);
         if (borrowed)
@@ -117,7 +132,9 @@ static void allow_for_changes(const struct memory_scan *scan, int proc_fd, struc
 void memory_scan_run(struct memory_scan *scan, struct helper *helper, int proc_fd)
 {
     scan->charged = scan->memory_cgroup && cgroup_read_memory(scan->memory_cgroup, &scan->charge);
+    scan->time_ns = clock_ns(CLOCK_MONOTONIC);
     list_processes(scan, proc_fd);
+    list_entrants(scan, proc_fd);
     double mapped = 0, hugetlb = 0;
     for (size_t i = 0; i < scan->n_processes; i++) {
         mapped += scan->processes[i].anon + scan->processes[i].shmem;
@@ -144,4 +161,5 @@ void memory_scan_release(struct memory_scan *scan)
     free(scan->cgroup);
     free(scan->memory_cgroup);
     free(scan->processes);
+    free(scan->entrants);
 }

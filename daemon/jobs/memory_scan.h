@@ -17,6 +17,13 @@ struct memory_scan {
     struct cgroup_memory charge;
     struct process_memory *processes; /* by pid */
     size_t n_processes;
+    /* Without a memory cgroup: those that have run a program, and whose parent is not the job's. */
+    struct entrant {
+        int pid;
+        int64_t born_ns; /* on the monotonic clock, like `time_ns`, and up to 10 ms early */
+    } * entrants;
+    size_t n_entrants;
+    int64_t time_ns;
     int64_t helper_ns; /* the CPU time that the helper spent on it */
 };
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import CLIENT, wait_for
-from machine import LOAD, load, need_exact
+from machine import LOAD, load, need_exact, write_tree
 
 MIB = 2**20
 LOWER_BOUND = "peak memory is a lower bound"
@@ -200,6 +200,28 @@ os.wait()"""
     job.start_command("/usr/bin/python3", "-c", launcher)
     job.hold_until_seen(20)
     assert_peak(job.finish(), 20)
+
+
+@pytest.mark.parametrize("kind", ["memory", "v2"])
+def test_a_process_that_moves_in_brings_nothing_that_counts(node, kind):
+    job = node(kind)
+    job.start_command(LOAD, "hold=100", "sleep=800", f"join={job.cgroup}", "hold=20", "sleep=500")
+    assert_peak(job.finish(), 20)
+
+
+def test_the_files_of_cgroup_v2_are_understood(daemon, folder):
+    def plant(anon, shmem, cache, peak):
+        lines = {"anon": anon, "file": shmem + cache, "anon_thp": 2, "shmem": shmem, "shmem_thp": 2,
+                 "inactive_anon": shmem, "active_anon": anon, "inactive_file": cache,
+                 "active_file": 0, "unevictable": 0}
+        write_tree(folder / "cgroup", {
+            "memory.stat": "\n".join(f"{name} {mib * MIB}" for name, mib in lines.items()),
+            "memory.current": (anon + shmem + cache) * MIB, "memory.peak": peak * MIB})
+
+    plant(0, 0, 0, 0)
+    daemon.start_job("1", cgroup=str(folder / "cgroup"))
+    plant(100, 20, 300, 420)
+    assert peak_mib(daemon.end_job("1")) == 120
 
 
 @pytest.mark.parametrize("bpf", [True, False])
