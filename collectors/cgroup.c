@@ -116,6 +116,14 @@ double cgroup_throttled_ns(const char *path)
                         stat_value(text, "\nthrottled_time "));
 }
 
+double cgroup_oom_kills(const char *path)
+{
+    char text[512];
+    if (file_read(AT_FDCWD, text, sizeof(text), "%s/memory.events", path) < 0)
+        file_read(AT_FDCWD, text, sizeof(text), "%s/memory.oom_control", path);
+    return stat_value(text, "\noom_kill ");
+}
+
 bool cgroup_cpuset(const char *path, struct cpus *cpus)
 {
     static const char *const files[] = {"cpuset.cpus.effective", "cpuset.effective_cpus",
@@ -136,6 +144,14 @@ void pids_add_text(struct pids *pids, const char *text)
         if (id > 0 && id <= INT32_MAX)
             *APPEND(pids->ids, pids->count) = (int)id;
     }
+}
+
+bool pids_have(const struct pids *pids, int id)
+{
+    for (size_t i = 0; i < pids->count; i++)
+        if (pids->ids[i] == id)
+            return true;
+    return false;
 }
 
 void pids_release(struct pids *pids)

@@ -26,6 +26,7 @@ void cgroup_list_mounts(struct listing *mounts);
 /* Each is NAN where this cgroup does not say. */
 double cgroup_cpu_ns(const char *path);
 double cgroup_throttled_ns(const char *path);
+double cgroup_oom_kills(const char *path);
 
 /* False where it has no cpuset. */
 bool cgroup_cpuset(const char *path, struct cpus *cpus);
@@ -37,6 +38,7 @@ struct pids {
     size_t count;
 };
 void pids_add_text(struct pids *pids, const char *text);
+bool pids_have(const struct pids *pids, int id);
 void pids_release(struct pids *pids);
 #define AUTO_PIDS __attribute__((cleanup(pids_release)))
 

@@ -150,12 +150,20 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
     static const char *const rank_counts[] = {
         "OMPI_COMM_WORLD_SIZE=", "PMI_SIZE=", "SLURM_STEP_NUM_TASKS=", "FLUX_JOB_SIZE="};
     static const char *const job_names[] = {"SLURM_JOB_NAME=", "PBS_JOBNAME=", "LSB_JOBNAME="};
+    /* The same launchers' counts for this node. Slurm's is 8, 8(x4), or a list if the nodes differ.
+     */
+    static const char *const local_counts[] = {
+        "OMPI_COMM_WORLD_LOCAL_SIZE=", "MPI_LOCALNRANKS=", "SLURM_STEP_TASKS_PER_NODE="};
+    int64_t locals[ARRAY_LEN(rank_counts) + 1] = {0};
     size_t best = ARRAY_LEN(rank_counts);
     for (const char *entry = block, *value; entry < block + size; entry += strlen(entry) + 1) {
         for (size_t i = 0; i < best; i++)
             if ((value = text_after(entry, rank_counts[i])) &&
                 text_to_int(value, 1, INT_MAX, &facts->ranks))
                 best = i;
+        for (size_t i = 0; i < ARRAY_LEN(local_counts); i++)
+            if ((value = text_after(entry, local_counts[i])) && !strchr(value, ','))
+                locals[i] = strtoll(value, NULL, 10);
         for (size_t i = 0; i < ARRAY_LEN(job_names); i++)
             if ((value = text_after(entry, job_names[i])))
                 snprintf(facts->job_name, sizeof(facts->job_name), "%s", value);
@@ -164,6 +172,7 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
         if ((value = text_after(entry, "SLURM_CPUS_ON_NODE=")))
             text_to_int(value, 1, CPU_LIMIT, &facts->cpus_on_node);
     }
+    facts->local_ranks = MAX(locals[best], 0);
 }
 
 void process_parse_mapping(const char *line, struct process_private *facts)

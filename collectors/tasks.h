@@ -56,7 +56,7 @@ enum { PRIVATE_EXE = 1, PRIVATE_ENVIRONMENT = 2, PRIVATE_MEMORY = 4, PRIVATE_SHA
 struct process_private {
     char exe[64];
     char job_name[256];
-    int64_t ranks, nodes, cpus_on_node; /* 0 where the environment does not say */
+    int64_t ranks, local_ranks, nodes, cpus_on_node; /* 0 where the environment does not say */
     double numa_bytes[NUMA_LIMIT];
     struct process_share share;
     bool borrows_memory; /* it runs in its parent's address space, and `share` is not read */

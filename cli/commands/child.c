@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "cli/commands/args.h"
-#include "cli/commands/fields.h"
+#include "lib/util/exit_status.h"
 
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 

@@ -1,7 +1,6 @@
 #include "cli/commands/fields.h"
 
 #include <inttypes.h>
-#include <sys/wait.h>
 
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
@@ -63,9 +62,4 @@ int fields_set(json_t *body, const char *key, const char *text, struct error *er
         return FAIL(error, EINVAL, "takes a list of CPUs such as 0-3,8, not \"%s\"", text);
     bool is_name = !streq(key, "cpus") && !streq(key, "cgroup");
     return json_object_set_new(body, key, is_name ? cut_name(text) : json_text(text));
-}
-
-int shell_status(int wait_status)
-{
-    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }

@@ -9,6 +9,3 @@
  * nothing. Names are repaired and cut to what the daemon takes, since users choose them. Other text
  * that does not fit fails, with a reason that is to follow the name of its source. */
 int fields_set(json_t *body, const char *key, const char *text, struct error *error);
-
-/* A wait status as shells give it: the exit code, or 128 plus the signal. */
-int shell_status(int wait_status);

@@ -4,6 +4,7 @@
 
 #include "cli/commands/fields.h"
 #include "lib/util/alloc.h"
+#include "lib/util/exit_status.h"
 #include "lib/util/text.h"
 
 struct variable {
@@ -48,6 +49,9 @@ static void set_cpu_count(json_t *body, const char *counts)
 
 static void add_slurm(json_t *body, bool end)
 {
+    int64_t restarts = number_in("SLURM_JOB_RESTART_COUNT", 1, INT32_MAX);
+    if (restarts > 0)
+        json_object_set_new(body, "restarts", json_integer(restarts));
     if (!end) {
         set_cpu_count(body, getenv("SLURM_JOB_CPUS_PER_NODE"));
         fields_set(body, "alias", getenv("SLURM_JOB_SLUID"), NULL);
@@ -55,6 +59,8 @@ static void add_slurm(json_t *body, bool end)
             json_object_set_new(body, "pause", json_true());
         return;
     }
+    /* Slurm gives the exit code 0 after a timeout, a scancel and a requeue too. */
+    json_object_set_new(body, "from_scheduler", json_true());
     set_exit_code(body, "SLURM_JOB_EXIT_CODE");
     AUTO_FREE char *pair = xstrdup(getenv("SLURM_JOB_EXIT_CODE2"));
     char *rest = pair;

@@ -125,13 +125,29 @@ struct exact_thread_key {
     unsigned short cpu, exec_id;
 };
 
+/* A process is a root if its parent is in other cgroups, as is a task that a scheduler started. */
+enum {
+    ENDING_ROOT_EXITED = 1,     /* with `status` */
+    ENDING_ROOT_TERMINATED = 2, /* it was sent SIGTERM or SIGKILL from other cgroups */
+    ENDING_OUT_OF_MEMORY = 4,   /* the OOM killer chose it, root or not */
+};
+
+struct exact_ending {
+    abi_u32 flags;
+    abi_u32 status; /* as wait() gives it */
+    abi_u64 time_ns;
+    abi_u64 other_owner; /* that of the parent, or of the signal's sender */
+    char other_name[16];
+};
+
 struct exact_thread {
     long long cpu_ns;
     abi_u64 wait_ns;
-    abi_u64 last_ns; /* when it last ran, on the monotonic clock */
     /* The most memory that its owner had when this thread took more, and the same for a job. */
     abi_u32 peak_pages, job_peak_pages;
     abi_u64 job_key;
+    abi_u64 first_ns, last_ns; /* when it ran, on the monotonic clock; last_ns may be 0 */
+    struct exact_ending ending;
     abi_u32 pid, uid;
     char name[16];
     char exe[64]; /* empty if the thread had already left its memory */

@@ -34,6 +34,7 @@ MAP(users, LRU_HASH, __u32, sizeof(struct exact_user), 1, 0);
 MAP(lineages, HASH, __u64, sizeof(struct exact_lineage), 1, 0);
 MAP(scratch, ARRAY, __u32, sizeof(struct exact_lineage), 1, 0);
 MAP(threads, HASH, struct exact_thread_key, sizeof(struct exact_thread), 1, 0);
+MAP(blank_thread, ARRAY, __u32, sizeof(struct exact_thread), 1, 0); /* too large for the stack */
 MAP(tags, HASH, __u32, sizeof(struct exact_tag), 1, 0);
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -368,29 +369,39 @@ static __always_inline __u64 delay_of(struct task_struct *task)
 static __always_inline struct exact_thread *
 add_thread(const struct here *here, const struct exact_thread_key *key, struct task_struct *task)
 {
-    struct exact_thread fresh = {.uid = task->real_cred->uid.val};
-    if (!take_place(POOL_THREADS, fresh.uid))
+    __u32 zero = 0, uid = task->real_cred->uid.val;
+    struct exact_thread *thread = bpf_map_lookup_elem(&blank_thread, &zero);
+    if (!thread || !take_place(POOL_THREADS, uid) ||
+        bpf_map_update_elem(&threads, key, thread, BPF_ANY) != 0 ||
+        !(thread = bpf_map_lookup_elem(&threads, key)))
         return NULL;
-    fresh.pid = pid_of(here->globals, task);
-    bpf_core_read_str(fresh.name, sizeof(fresh.name), &task->comm);
-    bpf_probe_read_kernel_str(fresh.exe, sizeof(fresh.exe),
+    thread->uid = uid;
+    thread->pid = pid_of(here->globals, task);
+    bpf_core_read_str(thread->name, sizeof(thread->name), &task->comm);
+    bpf_probe_read_kernel_str(thread->exe, sizeof(thread->exe),
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
-    bpf_map_update_elem(&threads, key, &fresh, BPF_ANY);
-    return bpf_map_lookup_elem(&threads, key);
+    return thread;
 }
 
-static __always_inline void charge_thread(const struct here *here, struct task_struct *task,
-                                          long long cpu_ns, __u64 wait_ns, __u64 now_ns)
+static __always_inline struct exact_thread *charge_thread(const struct here *here,
+                                                          struct task_struct *task,
+                                                          long long cpu_ns, __u64 wait_ns,
+                                                          __u64 now_ns)
 {
     struct exact_thread_key key = {here->state->owner, here->state->tid, here->cpu,
                                    task->self_exec_id};
     struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (!thread && !(thread = add_thread(here, &key, task)))
-        return;
+        return NULL;
     thread->cpu_ns += cpu_ns;
     thread->wait_ns += wait_ns;
-    thread->last_ns = now_ns;
+    /* A task that has exited may wait long for the CPU before it is quite gone. */
+    if (!task->exit_state) {
+        thread->first_ns = thread->first_ns ? thread->first_ns : now_ns - (cpu_ns > 0 ? cpu_ns : 0);
+        thread->last_ns = now_ns;
+    }
     __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
+    return thread;
 }
 
 /* Charges the running task. While it runs, only the clock is up to date; when it leaves the
@@ -531,6 +542,7 @@ int on_fork(__u64 *args)
     return 0;
 }
 
+#include "collectors/bpf/ending.bpf.h"
 #include "collectors/bpf/memory.bpf.h"
 
 static __always_inline void calibrate(struct exact_globals *all, struct task_struct *daemon)

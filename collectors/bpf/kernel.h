@@ -20,6 +20,7 @@ enum bpf_map_type {
 enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10 };
 enum { PF_KTHREAD = 0x00200000 };
 enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
+enum { SIGKILL = 9, SIGTERM = 15 };
 
 enum cgroup_subsys_id {
     cpuset_cgrp_id,
@@ -95,7 +96,9 @@ struct cred {
     kuid_t uid;
 };
 struct signal_struct {
-    int nr_threads;
+    atomic_t live;
+    int nr_threads, group_exit_code;
+    struct mm_struct *oom_mm;
 };
 struct sched_entity {
     __u64 sum_exec_runtime, prev_sum_exec_runtime;
@@ -105,16 +108,16 @@ struct sched_info {
 };
 struct task_struct {
     unsigned int flags;
-    int pid, tgid, exit_state;
+    int pid, tgid, exit_state, exit_code;
     struct sched_entity se;
     struct sched_info sched_info;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     const struct cred *real_cred;
     char comm[16];
     struct signal_struct *signal;
-    __u64 self_exec_id;
+    __u64 parent_exec_id, self_exec_id;
     struct css_set *cgroups;
 };
 

@@ -54,8 +54,9 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
 static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals", "states",  "banks", "counters",  "spill",     "lineages", "threads", "tags",
-        "users",   "wakeups", "flush", "on_switch", "on_attach", "on_exec",  "on_fork", "on_rss",
+        "globals",   "states",  "banks",   "counters", "spill",   "lineages",
+        "threads",   "tags",    "users",   "wakeups",  "flush",   "on_switch",
+        "on_attach", "on_exec", "on_fork", "on_rss",   "on_exit", "on_signal",
     };
     int fd = which < EXACT_FD_FLUSH
                  ? bpf_object__find_map_fd_by_name(object, names[which])

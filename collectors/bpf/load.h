@@ -17,7 +17,7 @@ enum exact_fd {
     EXACT_FD_WAKEUPS,
     EXACT_FD_FLUSH,
     EXACT_FD_LINKS, /* closing these detaches the program */
-    EXACT_FD_COUNT = EXACT_FD_LINKS + 5,
+    EXACT_FD_COUNT = EXACT_FD_LINKS + 7,
 };
 
 static inline size_t exact_entry_size(const struct exact_shape *shape)

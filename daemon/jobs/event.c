@@ -30,6 +30,7 @@ static const struct field {
     {FIELD(pause, FLAG)},
     {FIELD(from_scheduler, FLAG)},
     {FIELD(exit_code, INTEGER), 0, INT32_MAX},
+    {FIELD(restarts, INTEGER), 0, INT32_MAX},
 };
 
 static int check_text(const json_t *value, size_t limit, struct error *error)
@@ -110,7 +111,7 @@ static int refuse_field(const char *name, struct error *error)
 int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
                     struct error *error)
 {
-    *event = (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1};
+    *event = (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1};
     if (!id || !*id || strlen(id) > JOB_ID_LIMIT || !text_is_utf8(id))
         return FAIL(error, EINVAL, "a job id is 1 to %d bytes of UTF-8", JOB_ID_LIMIT);
     const char *name;

@@ -12,7 +12,7 @@ struct job_event {
     bool is_end;
     const char *id;
     int64_t time_us; /* of an event from the spool; otherwise 0, for now */
-    int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code;
+    int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts;
     const char *user, *name, *app, *cgroup, *alias;
     const json_t *tags;
     bool pause, from_scheduler, has_cpus;

@@ -12,12 +12,15 @@ struct job *job_new(struct run *run)
     struct job *job = xcalloc(1, sizeof(*job));
     job->run = run;
     job->cpu_time.last_ns = job->memory.node_shared_bytes = NAN;
+    job->ending = (struct job_ending){.hook_code = (int)run->exit_code, .restarts = -1};
     job->bound = run->cpus && cpus_parse(run->cpus, &job->cpus, NULL) == 0;
     for (size_t count = 0; count < run->n_steps;)
         (void)APPEND(job->steps, count);
     job->gpus.watched_s = fmax(run->runtime_s, 0);
     if (run->gpus > 0 && run->gpu_utilization > 0)
         job->gpus.busy_s = run->gpu_utilization * (double)run->gpus * run->runtime_s;
+    job->tasks.earlier =
+        (struct busy_count){(int)MAX(run->processes, 0), (int)MAX(run->threads, 0)};
     job->tasks.first_user = run->uid;
     *(run->uid > 0 ? &job->tasks.user_s : &job->tasks.root_s) = fmax(run->cpu_s, 0);
     return job;
@@ -36,6 +39,7 @@ void job_free(struct job *job)
     run_free(job->run);
     free(job->steps);
     free(job->alias);
+    pids_release(&job->gpus.pids);
     free(job->scan.threads);
     free(job->memory.heirs);
     pids_release(&job->memory.seen);
@@ -69,6 +73,20 @@ static bool give_number(int64_t *slot, int64_t number)
     return number >= 0;
 }
 
+/* Slurm raises its count of restarts before the epilog of an attempt that it requeues. */
+static void give_ending(struct job_ending *ending, const struct job_event *event)
+{
+    if (!event->is_end && event->from_scheduler)
+        ending->restarts = (int)MAX(event->restarts, 0);
+    if (!event->is_end)
+        return;
+    ending->requeued |= ending->restarts >= 0 && event->restarts > ending->restarts;
+    if (event->exit_code >= 0) {
+        ending->hook_code = (int)event->exit_code;
+        ending->zero_is_unsure = event->from_scheduler;
+    }
+}
+
 /* A job whose cgroup was found under its alias gets the id that users know. */
 static void give_alias(struct job *job, const struct job_event *event)
 {
@@ -80,15 +98,35 @@ static void give_alias(struct job *job, const struct job_event *event)
         replace_string(&job->account->job_id, event->id);
 }
 
+/* A job that has only CPUs is taken to be what its owner runs on them. What was seen under another
+ * owner is someone else's. */
+static void forget_tasks(struct job *job)
+{
+    struct run *run = job->run;
+    job->tasks.programs = (struct programs){0};
+    if (job->basis.app == BASIS_OBSERVED)
+        replace_string(&run->app, NULL);
+    if (job->basis.ranks == BASIS_OBSERVED)
+        run->ranks = -1;
+    if (job->basis.threads == BASIS_OBSERVED)
+        run->threads = -1;
+    run->processes = -1;
+    job->tasks.earlier = (struct busy_count){0};
+    thread_stats_hide_all(run);
+}
+
 void job_describe(struct job *job, const struct job_event *event)
 {
     struct run *run = job->run;
-    if (event->uid >= 0 && event->uid != run->uid)
+    if (event->uid >= 0 && event->uid != run->uid) {
         replace_string(&run->user, NULL);
+        if (!job_is_located(job))
+            forget_tasks(job);
+    }
     give_text(&run->user, event->user);
     give_text(&run->name, event->name);
     give_number(&run->nodes, event->nodes);
-    give_number(&run->exit_code, event->exit_code);
+    give_ending(&job->ending, event);
     if (event->tags) {
         free(run->tags);
         run->tags = job_event_tags(event);
@@ -126,6 +164,15 @@ void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum bas
     job->run->cpus = bound ? cpus_format(cpus) : NULL;
     if (bound || job->basis.cpu_count == BASIS_OBSERVED)
         job->run->cpu_count = bound ? cpus_count(cpus) : -1;
+}
+
+void job_note_within(struct job *job, const struct job *outer)
+{
+    bool named = outer->run->uid == job->run->uid || job->run->uid == 0;
+    if (job->run->within)
+        return;
+    job->run->within = xstrdup(named ? outer->run->id : "(another user's job)");
+    job->run->within_scope = named ? outer->run->scope : SCOPE_SYSTEM;
 }
 
 void job_infer_owner(struct job *job, int64_t uid, double cpu_s)

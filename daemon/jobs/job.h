@@ -46,6 +46,7 @@ enum job_limit {
     LIMIT_OWNERS = 1 << 28,
     LIMIT_THREADS = 1 << 29,
     LIMIT_OFFLINE = 1 << 30,
+    LIMIT_LAUNCHER = 1 << 21,
 };
 
 /* Beside the run's step of the same index. */
@@ -101,8 +102,9 @@ struct job_memory {
 struct job_tasks {
     struct programs programs;
     bool unsorted, unsummarized; /* rows were added to the run; the run's fields lag behind them */
-    int most_processes, most_threads; /* busy at one time */
-    double root_s, user_s;            /* CPU time by who ran it, to tell the job's owner */
+    struct busy_count earlier; /* what its run said when it was read back; its rows have no times */
+    int local_ranks;           /* on this node, by the launcher's word; or 0 */
+    double root_s, user_s;     /* CPU time by who ran it, to tell the job's owner */
     int64_t first_user;
     int64_t last_active_ns; /* when one last ran, where BPF tells; or 0 */
 };
@@ -114,9 +116,28 @@ struct job_cpu_time {
     bool emptied;         /* its last task was seen to leave, so last_ns is final */
 };
 
+/* What the processes that a scheduler started say of a job's end. */
+struct task_verdict {
+    enum run_outcome outcome; /* unknown until one has exited or was told to */
+    int exit_code;            /* or -1 */
+    int64_t time_ns;
+};
+
+/* For job_outcome.c. */
+struct job_ending {
+    struct task_verdict script, tasks; /* of Slurm's batch step, and of all else */
+    bool out_of_memory;
+    double oom_kills_before; /* in a cgroup that is older than the job */
+    int hook_code;           /* or -1 */
+    bool zero_is_unsure;     /* the hook's scheduler gives 0 for a job that it ended, too */
+    int restarts;            /* the scheduler's count when it started; -1 if that is not known */
+    bool requeued;
+};
+
 struct job_gpus {
     uint32_t mask;
     double busy_s, watched_s, bytes;
+    struct pids pids; /* its processes that are on a GPU */
 };
 
 struct job {
@@ -146,12 +167,14 @@ struct job {
     struct job_step *steps;
     int pid; /* the process whose descendants are the job, or 0 */
     uint64_t pid_start;
+    int64_t inside_key; /* without BPF, that of the job which this process is part of; or 0 */
     uint64_t outer_tag; /* the key of the job that this process was in before */
     bool bound;         /* whether it was given `cpus`; else they are where it may run */
     struct cpus cpus;
 
     struct job_cpu_time cpu_time;
     struct job_tasks tasks;
+    struct job_ending ending;
     struct job_scan scan;
     struct job_memory memory;
     struct job_gpus gpus;
@@ -193,6 +216,9 @@ static inline void job_note_limit(struct job *job, enum job_limit limit)
 void job_describe(struct job *job, const struct job_event *event);
 
 void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum basis basis);
+
+/* Names the job inside which it runs, as far as its owner may know of that. */
+void job_note_within(struct job *job, const struct job *outer);
 
 /* Notes that a task of that uid ran in the job, which tells its owner where no hook has. */
 void job_infer_owner(struct job *job, int64_t uid, double cpu_s);

@@ -48,10 +48,29 @@ void job_read_cgroups(struct job *job, const struct cpus *online)
         if ((any || cgroup->hierarchy == HIERARCHY_CPUSET) && cgroup_cpuset(cgroup->path, &cpus) &&
             !cpus_within(online, &cpus))
             job_set_cpus(job, &cpus, true, BASIS_KERNEL);
+        if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
+            job->ending.out_of_memory |=
+                cgroup_oom_kills(cgroup->path) > job->ending.oom_kills_before;
         if (any || cgroup->hierarchy == HIERARCHY_CPU) {
             double throttled_s = cgroup_throttled_ns(cgroup->path) / NS_PER_S;
             run->throttled_s = fmax(run->throttled_s, throttled_s - job->throttled_before_s);
         }
+    }
+}
+
+void job_pick_pids(const struct job *job, int proc_fd, const struct pids *pids, struct pids *own)
+{
+    AUTO_PIDS struct pids members = {0};
+    bool rooted = job->locator == LOCATOR_PROCESS && job_process_exists(job, proc_fd);
+    bool confining = !job_is_located(job) && job->bound && job_is_system(job);
+    if (job->n_cgroups)
+        cgroup_add_pids(job->cgroups[0].path, &members);
+    for (size_t i = 0; i < pids->count; i++) {
+        int pid = pids->ids[i];
+        struct cpus allowed;
+        if (pids_have(&members, pid) || (rooted && process_descends_from(proc_fd, pid, job->pid)) ||
+            (confining && task_affinity(pid, &allowed) && cpus_within(&allowed, &job->cpus)))
+            *APPEND(own->ids, own->count) = pid;
     }
 }
 

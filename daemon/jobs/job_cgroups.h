@@ -19,6 +19,10 @@ bool job_cgroups_have_tasks(const struct job *job, int except);
 /* Reads the cpuset and the throttling of its cgroups. */
 void job_read_cgroups(struct job *job, const struct cpus *online);
 
+/* Adds those of `pids` that are its tasks to `own`. A job that has only CPUs has the processes that
+ * may run nowhere else. */
+void job_pick_pids(const struct job *job, int proc_fd, const struct pids *pids, struct pids *own);
+
 /* Its tasks' cumulative CPU time, from the cgroup or else from /proc; NAN if neither says. */
 double job_cpu_ns(const struct job *job, int proc_fd);
 

@@ -5,6 +5,9 @@
 #include "lib/analysis/placement.h"
 #include "lib/util/alloc.h"
 
+/* These leave totals short in a way that no coverage shows, so the run names them in `limits`. */
+#define SHORTENING                                                                                 \
+    (~(unsigned)(NOT_CHARGED | LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_END_UNKNOWN | LIMIT_OFFLINE))
 #define NOT_CHARGED (LIMIT_CONTESTED | LIMIT_NO_CGROUP)
 
 static const struct {
@@ -20,6 +23,8 @@ static const struct {
     {LIMIT_OWNERS, "its user ran too many cgroups at once, so CPU time and counts may be short"},
     {LIMIT_THREADS, "its user ran too many threads at once, so threads and wait_s may be short"},
     {LIMIT_OFFLINE, "a CPU of the job was offline, and what ran elsewhere meanwhile is left out"},
+    {LIMIT_LAUNCHER, "tasks that a launcher such as srun starts are not its descendants, and are "
+                     "left out: see the steps of the scheduler's job"},
     {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
     {LIMIT_MEMORY, "peak memory is a lower bound: a brief peak or a tmpfs file may be left out"},
     {LIMIT_MEMORY_SAMPLED, "peak memory is a lower bound: it was only sampled"},
@@ -33,8 +38,28 @@ void job_open_account(struct job *job, struct sampler *sampler)
     job->opened_ns = sampler->now_ns;
 }
 
-/* Processes and threads that ran one after another are not ranks, so both are capped at the most
- * that were seen at once. */
+/* Without a launcher's word, each busy process is a rank. With it, whatever a rank starts beside
+ * itself, processes too, counts as its threads. */
+static void count_ranks(struct job *job)
+{
+    struct run *run = job->run;
+    struct busy_count busy = thread_stats_count_dated(run);
+    int64_t processes = MAX(busy.processes, job->tasks.earlier.processes);
+    int64_t threads = MAX(busy.threads, job->tasks.earlier.threads);
+    if (!processes)
+        return;
+    if (job->basis.ranks == BASIS_OBSERVED) {
+        run->ranks = processes;
+    } else {
+        int64_t local = MAX(job->tasks.local_ranks ? job->tasks.local_ranks : run->ranks, 1);
+        processes = MIN(processes, local);
+        threads = MAX(threads, busy.all_threads / local);
+    }
+    run->processes = processes;
+    if (threads && job->basis.threads == BASIS_OBSERVED)
+        run->threads = threads;
+}
+
 static void summarize_threads(struct job *job)
 {
     struct run *run = job->run;
@@ -46,28 +71,31 @@ static void summarize_threads(struct job *job)
     if (top && job->basis.app == BASIS_OBSERVED)
         replace_string(&run->app, top->name);
     job_name_steps(job);
+    count_ranks(job);
+}
 
-    struct busy_count busy = thread_stats_count_busy(run);
-    if (busy.processes && job->basis.ranks == BASIS_OBSERVED)
-        run->ranks = MAX(MIN(busy.processes, tasks->most_processes), 1);
-    if (busy.threads && job->basis.threads == BASIS_OBSERVED)
-        run->threads = tasks->most_threads ? MIN(busy.threads, tasks->most_threads) : busy.threads;
+static void add_clause(char **text, const char *clause)
+{
+    AUTO_FREE char *before = *text;
+    if (before && strstr(before, clause))
+        *text = TAKE(before);
+    else
+        *text = before ? xasprintf("%s; %s", before, clause) : xstrdup(clause);
 }
 
 void run_add_reason(struct run *run, const char *clause)
 {
-    AUTO_FREE char *before = run->reason;
-    if (before && strstr(before, clause))
-        run->reason = TAKE(before);
-    else
-        run->reason = before ? xasprintf("%s; %s", before, clause) : xstrdup(clause);
+    add_clause(&run->reason, clause);
 }
 
 static void explain_limits(struct run *run, unsigned limits)
 {
-    for (size_t i = 0; i < ARRAY_LEN(limit_texts); i++)
+    for (size_t i = 0; i < ARRAY_LEN(limit_texts); i++) {
         if (limits & limit_texts[i].limit)
-            run_add_reason(run, limit_texts[i].text);
+            add_clause(&run->reason, limit_texts[i].text);
+        if (limits & limit_texts[i].limit & SHORTENING)
+            add_clause(&run->limits, limit_texts[i].text);
+    }
 }
 
 void job_amend_limit(struct job *job, enum job_limit limit)
@@ -80,7 +108,9 @@ static void explain(struct run *run, const struct job *job, const struct sampler
 {
     bool charged = !(job->limits & NOT_CHARGED);
     free(TAKE(run->reason));
-    explain_limits(run, job->limits);
+    /* A job whose cgroup was missed did have one. */
+    explain_limits(run,
+                   job->limits & LIMIT_MISSED_CGROUP ? job->limits & ~NOT_CHARGED : job->limits);
     if (sampler->missing)
         run_add_reason(run, sampler->missing);
     if (!sampler->energy.meters->count)
@@ -162,7 +192,13 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
     run_clear_totals(run);
     job->tasks.programs = (struct programs){0};
     job->limits &= ~NOT_CHARGED;
-    job->scan.witness_ns = job->tasks.most_processes = job->tasks.most_threads = 0;
+    job->scan.witness_ns = 0;
+    job->tasks.earlier = (struct busy_count){0};
+    run->processes = -1;
+    if (job->basis.ranks == BASIS_OBSERVED)
+        run->ranks = -1;
+    if (job->basis.threads == BASIS_OBSERVED)
+        run->threads = -1;
 
     double watched_s = had_no_tasks ? (double)(sampler->now_ns - job->opened_ns) / NS_PER_S : 0;
     run->runtime_s = run->measured_s = watched_s;

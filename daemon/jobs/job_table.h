@@ -17,6 +17,7 @@ struct job_table {
     struct owners *owners;
     struct shares *shares;
     int64_t drained_ns;
+    uint64_t gpu_processes; /* a hash of them and of the jobs, as last matched with each other */
 };
 
 void job_table_add(struct job_table *table, struct job *job);

@@ -1,6 +1,7 @@
 daemon_sources += files(
-  'event.c', 'job.c', 'job_cgroups.c', 'job_memory.c', 'job_record.c', 'job_table.c',
-  'memory_scan.c', 'pause.c', 'proc_scan.c', 'resume_state.c', 'scan_schedule.c', 'user_limits.c',
+  'event.c', 'job.c', 'job_cgroups.c', 'job_memory.c', 'job_outcome.c', 'job_record.c',
+  'job_table.c', 'memory_scan.c', 'pause.c', 'proc_scan.c', 'resume_state.c', 'scan_schedule.c',
+  'user_limits.c',
 )
 subdir('attribution')
 subdir('inputs')

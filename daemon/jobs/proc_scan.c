@@ -2,6 +2,7 @@
 
 #include "daemon/users.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 
 /* The share of the busiest one's time from which a thread or process counts as working. */
 #define WORKING_SHARE 0.1
@@ -33,6 +34,7 @@ static bool read_thread(const struct visit *visit, int pid, int tid, struct scan
         return false;
     thread->cpu = stat.cpu;
     thread->cpu_ns = timed ? thread->cpu_ns : stat.own_ns;
+    thread->seen_ns = clock_ns(CLOCK_MONOTONIC);
     thread->age_ns = process_age_ns(stat.start_ticks);
     memcpy(thread->name, stat.name, sizeof(thread->name));
     return true;
@@ -45,6 +47,9 @@ static void visit_process(struct visit *visit, int pid)
     struct process_private facts = {0};
     AUTO_PIDS struct pids tids = {0};
     if (process_read_status(visit->proc_fd, pid, &status) < 0 || !status.has_memory)
+        return;
+    /* Its pid may have gone to another user's process since it ran on the job's CPUs. */
+    if (proc_scan->only_owner && status.uid != proc_scan->uid)
         return;
     struct process process = {pid, 0, status.uid, 0};
     process_add_threads(visit->proc_fd, pid, &tids);
@@ -104,8 +109,6 @@ static void read_working(struct visit *visit)
         struct process_private facts;
         if (each->cpu_ns < WORKING_SHARE * busiest->cpu_ns)
             continue;
-        proc_scan->busy_processes++;
-        proc_scan->most_threads = MAX(proc_scan->most_threads, each->threads);
         if (!proc_scan->want_memory)
             continue;
         helper_read_process(visit->helper, each->pid, PRIVATE_MEMORY, &facts);
@@ -138,6 +141,8 @@ void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_
     read_affinity(proc_scan, online);
     read_working(&visit);
     free(visit.processes);
+    /* Had the pid gone to another process meanwhile, all this would be of that one. */
+    proc_scan->stale = proc_scan->root.pid && !process_exists(proc_fd, proc_scan->root);
     if (proc_scan->want_user) {
         proc_scan->uid = proc_scan->uid < 0 ? proc_scan->found_uid : proc_scan->uid;
         proc_scan->user = user_name(proc_scan->uid);

@@ -9,7 +9,7 @@ struct scanned_thread {
     char name[16], exe[64];
     int64_t uid;
     double cpu_ns, wait_ns;
-    int64_t age_ns;
+    int64_t age_ns, seen_ns; /* seen_ns is on the monotonic clock */
 };
 
 struct proc_scan {
@@ -18,14 +18,15 @@ struct proc_scan {
     struct process_id root;
     struct pids pids;
     struct cpus cpus;
+    bool only_owner; /* leaves out the processes that are not `uid`'s */
     bool want_threads, want_memory, want_user;
     int64_t uid; /* whose name is wanted; -1 for that of the first task that is not root's */
 
+    bool stale; /* the root has gone, so nothing below but `user` may be used */
     char *user;
     int64_t found_uid;              /* or -1 */
     struct scanned_thread *threads; /* by tid */
     size_t n_threads;
-    int busy_processes, most_threads;
     struct cpus affinity; /* of the threads that do the work; empty if there are none */
     struct affinity_load affinity_load;
     bool pinned; /* whether each of those is kept off some CPU */

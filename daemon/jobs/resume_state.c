@@ -66,6 +66,40 @@ static int64_t integer(const json_t *state, const char *key)
     return json_integer_value(json_object_get(state, key));
 }
 
+static json_t *ending_to_json(const struct job_ending *ending)
+{
+    return json_pack("[iiI iiI bf ibib]", ending->script.outcome, ending->script.exit_code,
+                     (json_int_t)ending->script.time_ns, ending->tasks.outcome,
+                     ending->tasks.exit_code, (json_int_t)ending->tasks.time_ns,
+                     ending->out_of_memory, ending->oom_kills_before, ending->hook_code,
+                     ending->zero_is_unsure, ending->restarts, ending->requeued);
+}
+
+static struct task_verdict take_verdict(const json_t *ending, size_t first)
+{
+    json_int_t outcome = json_integer_value(json_array_get(ending, first));
+    return (struct task_verdict){
+        outcome >= 0 && outcome <= OUTCOME_KILLED ? (enum run_outcome)outcome : OUTCOME_UNKNOWN,
+        (int)json_integer_value(json_array_get(ending, first + 1)),
+        json_integer_value(json_array_get(ending, first + 2))};
+}
+
+static void take_ending(struct job *job, const json_t *ending)
+{
+    if (!ending)
+        return;
+    job->ending = (struct job_ending){
+        .script = take_verdict(ending, 0),
+        .tasks = take_verdict(ending, 3),
+        .out_of_memory = json_is_true(json_array_get(ending, 6)),
+        .oom_kills_before = json_number_value(json_array_get(ending, 7)),
+        .hook_code = (int)json_integer_value(json_array_get(ending, 8)),
+        .zero_is_unsure = json_is_true(json_array_get(ending, 9)),
+        .restarts = (int)json_integer_value(json_array_get(ending, 10)),
+        .requeued = json_is_true(json_array_get(ending, 11)),
+    };
+}
+
 void resume_state_write(struct job *job)
 {
     char boot[SD_ID128_STRING_MAX];
@@ -77,17 +111,18 @@ void resume_state_write(struct job *job)
                                         job->cgroups[i].hierarchy));
     const struct program *top = programs_top(&job->tasks.programs);
     AUTO_JSON json_t *state = json_pack(
-        "{s:s*, s:I, s:i, s:o, s:i, s:I, s:I, s:s*, s:o, s:f, s:I, s:i, s:i, s:f}", "boot",
+        "{s:s*, s:I, s:i, s:o, s:i, s:I, s:I, s:s*, s:o, s:f, s:I, s:i, s:I, s:f}", "boot",
         job->earlier_boot ? NULL : boot_id(boot), "origin_ns", (json_int_t)job->start_ns, "flags",
         flags_of(job), "cgroups", cgroups, "pid", job->pid, "pid_start", (json_int_t)job->pid_start,
         "outer", (json_int_t)job->outer_tag, "alias", job->alias, "program",
         json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
-        (json_int_t)job->gpus.mask, "processes", job->tasks.most_processes, "threads",
-        job->tasks.most_threads, "throttled_s", job->throttled_before_s);
+        (json_int_t)job->gpus.mask, "local_ranks", job->tasks.local_ranks, "inside",
+        (json_int_t)job->inside_key, "throttled_s", job->throttled_before_s);
     if (job->memory.inherited_bytes > 0)
         json_object_set_new(state, "inherited_bytes", json_count(job->memory.inherited_bytes));
     if (job->limits & LIMIT_MEMORY)
         json_object_set_new(state, "possible_bytes", json_count(job->memory.possible_bytes));
+    json_object_set_new(state, "ending", ending_to_json(&job->ending));
     free(job->run->resume);
     job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
 }
@@ -115,15 +150,16 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->pid = (int)integer(state, "pid");
     job->pid_start = integer(state, "pid_start");
     job->outer_tag = integer(state, "outer");
+    job->inside_key = integer(state, "inside");
     job->gpus.mask = integer(state, "gpus");
-    job->tasks.most_processes = (int)integer(state, "processes");
-    job->tasks.most_threads = (int)integer(state, "threads");
+    job->tasks.local_ranks = (int)integer(state, "local_ranks");
     job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));
     job->memory.inherited_bytes = fmax(json_get_figure(state, "inherited_bytes"), 0);
     job->memory.unowned_bytes = job->memory.inherited_bytes;
     job->memory.possible_bytes = fmax(json_get_figure(state, "possible_bytes"), 0);
     job->alias = xstrdup(json_get_text(state, "alias"));
     take_flags(job, (int)integer(state, "flags"));
+    take_ending(job, json_object_get(state, "ending"));
     if (waited)
         *waited = integer(state, "flags") & FLAG_WAITING && !job_is_located(job);
     if (json_get_text(state, "program"))

@@ -101,7 +101,8 @@ static void take_threads(struct job *job, const struct proc_scan *proc_scan, int
                                                                   : times[i];
         struct thread_slice slice = {{thread->pid, thread->tid, thread->cpu, "",
                                       (thread->cpu_ns - start.cpu_ns) / NS_PER_S,
-                                      (thread->wait_ns - start.wait_ns) / NS_PER_S},
+                                      (thread->wait_ns - start.wait_ns) / NS_PER_S,
+                                      thread->seen_ns - thread->age_ns, thread->seen_ns},
                                      thread->exe,
                                      thread->uid};
         memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
@@ -118,8 +119,6 @@ static void take_environment(struct job *job, struct proc_scan *proc_scan)
 {
     struct run *run = job->run;
     struct process_private *facts = &proc_scan->facts;
-    job->tasks.most_processes = MAX(job->tasks.most_processes, proc_scan->busy_processes);
-    job->tasks.most_threads = MAX(job->tasks.most_threads, proc_scan->most_threads);
     job->tasks.unsummarized = true;
     if (!job_is_located(job))
         return;
@@ -138,6 +137,7 @@ static void take_environment(struct job *job, struct proc_scan *proc_scan)
         job->scan.witness_ns = proc_scan->busiest_ns;
         job->basis.ranks = BASIS_ENVIRONMENT;
         run->ranks = facts->ranks;
+        job->tasks.local_ranks = (int)MIN(facts->local_ranks, facts->ranks);
     }
 }
 
@@ -187,7 +187,7 @@ static void take_scan(struct job *job, struct scan *scan)
     job->scan.due_ns = now_ns + MAX(job->scan.gap_ns, MIN(rest_ns, LONGEST_GAP_NS));
     job->scan.gap_ns = exact ? MIN(job->scan.gap_ns * 3, LONGEST_GAP_NS)
                              : MIN(job->scan.gap_ns * 5 / 4, LONGEST_SAMPLING_GAP_NS);
-    if (scan->located != job_is_located(job) || !job_is_open(job))
+    if (scan->located != job_is_located(job) || !job_is_open(job) || proc_scan->stale)
         return;
     if (job_is_located(job) && proc_scan->found_uid >= 0)
         job_infer_owner(job, proc_scan->found_uid, 0);
@@ -248,6 +248,7 @@ static void start_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
         now_ns - job->scan.numa_ns > MIN(now_ns - job->start_ns, 1200 * NS_PER_S) / 2;
     if (proc_scan->want_memory)
         job->scan.numa_ns = now_ns;
+    proc_scan->only_owner = !scan->located && !proc_scan->want_threads;
     if (job->n_cgroups)
         proc_scan->cgroup = xstrdup(job->cgroups[0].path);
     else if (scan->located)

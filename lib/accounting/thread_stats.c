@@ -6,6 +6,7 @@
 #define BUSY_SHARE 0.2
 /* Merely starting takes a process a few milliseconds; that makes it no rank beside the busiest. */
 #define LEAST_RANK_S 0.01
+#define HANDOVER_NS (50 * NS_PER_MS)
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -19,6 +20,13 @@ static int compare_descending(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
     return (a < b) - (a > b);
+}
+
+static void widen(struct run_thread *sum, const struct run_thread *row)
+{
+    if (row->first_ns && (!sum->first_ns || row->first_ns < sum->first_ns))
+        sum->first_ns = row->first_ns;
+    sum->last_ns = MAX(sum->last_ns, row->last_ns);
 }
 
 static void coalesce(struct run *run)
@@ -37,36 +45,43 @@ static void coalesce(struct run *run)
         if (rows[i].cpu_s > sum->cpu_s)
             memcpy(sum->name, rows[i].name, sizeof(sum->name));
         sum->cpu_s += rows[i].cpu_s;
+        widen(sum, &rows[i]);
         sum->wait_s = add_measured(sum->wait_s, rows[i].wait_s);
     }
     run->n_thread_times = kept;
 }
 
-/* The time of the thread, or whole process, whose rows start at *at; moves past them. */
-static double next_total(const struct run *run, size_t *at, bool process)
+/* The sum of the thread, or whole process, whose rows start at *at; moves past them. */
+static struct run_thread next_total(const struct run *run, size_t *at, bool process)
 {
-    const struct run_thread *first = &run->thread_times[*at];
-    double cpu_s = 0;
+    struct run_thread sum = run->thread_times[(*at)++];
     for (; *at < run->n_thread_times; ++*at) {
         const struct run_thread *row = &run->thread_times[*at];
-        if (row->pid != first->pid || (!process && row->tid != first->tid))
+        if (row->pid != sum.pid || (!process && row->tid != sum.tid))
             break;
-        cpu_s += row->cpu_s;
+        sum.cpu_s += row->cpu_s;
+        widen(&sum, row);
     }
-    return cpu_s;
+    return sum;
 }
 
 static void fold_all_but(struct run *run, size_t keep, double least_s)
 {
     for (size_t at = 0; at < run->n_thread_times;) {
         size_t first = at;
-        if (next_total(run, &at, false) >= least_s && keep) {
+        if (next_total(run, &at, false).cpu_s >= least_s && keep) {
             keep--;
             continue;
         }
         for (struct run_thread *row = &run->thread_times[first]; first++ < at; row++)
             *row = (struct run_thread){0, 0, row->cpu, "(others)", row->cpu_s, row->wait_s};
     }
+}
+
+void thread_stats_hide_all(struct run *run)
+{
+    fold_all_but(run, 0, 0);
+    coalesce(run);
 }
 
 void thread_stats_merge(struct run *run)
@@ -76,7 +91,7 @@ void thread_stats_merge(struct run *run)
         AUTO_FREE double *totals = NULL;
         size_t count = 0;
         for (size_t at = 0; at < run->n_thread_times;) {
-            double cpu_s = next_total(run, &at, false);
+            double cpu_s = next_total(run, &at, false).cpu_s;
             *APPEND(totals, count) = cpu_s;
         }
         if (count < 4 || (count <= THREAD_LIMIT && run->n_thread_times <= THREAD_ROW_LIMIT))
@@ -89,37 +104,86 @@ void thread_stats_merge(struct run *run)
     }
 }
 
-/* Counts the busy threads or processes in rows `first` to `end`, and finds the busiest. */
-static int count_busy(const struct run *run, size_t first, size_t end, bool process, size_t *top)
+struct edge {
+    int64_t time_ns;
+    int change; /* 1 where a thread or process starts, and -1 where it ends */
+};
+
+static int compare_edges(const void *left, const void *right)
+{
+    const struct edge *a = left, *b = right;
+    return a->time_ns != b->time_ns ? (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns)
+                                    : b->change - a->change;
+}
+
+static int most_at_once(struct edge *edges, size_t count)
+{
+    int now = 0, most = 0;
+    if (count)
+        qsort(edges, count, sizeof(*edges), compare_edges);
+    for (size_t i = 0; i < count; i++) {
+        now += edges[i].change;
+        most = MAX(most, now);
+    }
+    return most;
+}
+
+static bool is_worker(const struct run_thread *total)
+{
+    return total->pid && !program_is_launcher(total->name);
+}
+
+/* The most busy threads or processes at one time in rows `first` to `end`. Finds the busiest. */
+static int count_busy(const struct run *run, size_t first, size_t end, bool process, bool dated,
+                      size_t *top)
 {
     double most_s = 0;
-    int count = 0;
     for (size_t at = first; at < end;) {
         size_t start = at;
-        double cpu_s = next_total(run, &at, process);
-        if (run->thread_times[start].pid && cpu_s > most_s) {
-            most_s = cpu_s;
+        struct run_thread total = next_total(run, &at, process);
+        if (is_worker(&total) && total.cpu_s > most_s) {
+            most_s = total.cpu_s;
             *top = start;
         }
     }
-    double least_s = MAX(BUSY_SHARE * most_s, process ? MIN(most_s, LEAST_RANK_S) : 0);
+    bool several =
+        process || (first < end && run->thread_times[first].pid != run->thread_times[end - 1].pid);
+    double least_s = MAX(BUSY_SHARE * most_s, several ? MIN(most_s, LEAST_RANK_S) : 0);
+    AUTO_FREE struct edge *edges = NULL;
+    size_t count = 0;
     for (size_t at = first; most_s > 0 && at < end;) {
-        bool real = run->thread_times[at].pid;
-        count += next_total(run, &at, process) >= least_s && real;
+        struct run_thread total = next_total(run, &at, process);
+        if (!is_worker(&total) || total.cpu_s < least_s || (dated && !total.last_ns))
+            continue;
+        /* One that starts as another ends has taken its place. */
+        int64_t margin_ns = MIN(MAX(total.last_ns - total.first_ns, 0) / 4, HANDOVER_NS);
+        *APPEND(edges, count) = (struct edge){MIN(total.first_ns + margin_ns, total.last_ns), 1};
+        *APPEND(edges, count) = (struct edge){total.last_ns - margin_ns, -1};
     }
-    return count;
+    return most_at_once(edges, count);
+}
+
+static struct busy_count count_all(const struct run *run, bool dated)
+{
+    size_t top = 0, unused;
+    struct busy_count busy = {count_busy(run, 0, run->n_thread_times, true, dated, &top)};
+    if (busy.processes) {
+        size_t end = top;
+        next_total(run, &end, true);
+        busy.threads = count_busy(run, top, end, false, dated, &unused);
+        busy.all_threads = count_busy(run, 0, run->n_thread_times, false, dated, &unused);
+    }
+    return busy;
 }
 
 struct busy_count thread_stats_count_busy(const struct run *run)
 {
-    size_t top = 0;
-    struct busy_count busy = {count_busy(run, 0, run->n_thread_times, true, &top), 0};
-    if (busy.processes) {
-        size_t end = top;
-        next_total(run, &end, true);
-        busy.threads = count_busy(run, top, end, false, &top);
-    }
-    return busy;
+    return count_all(run, false);
+}
+
+struct busy_count thread_stats_count_dated(const struct run *run)
+{
+    return count_all(run, true);
 }
 
 void programs_add(struct programs *programs, const char *name, double cpu_s)
@@ -139,15 +203,32 @@ void programs_add(struct programs *programs, const char *name, double cpu_s)
     least->cpu_s += cpu_s;
 }
 
-/* Debian adds -wlm to Slurm's. */
-bool program_is_launcher(const char *name)
+static bool is_listed(const char *name, const char *const *names, size_t count)
 {
-    static const char *const launchers[] = {"coretally",  "coretally-hook", "coretallyd",
-                                            "slurmstepd", "slurmstepd-wlm", "srun"};
-    for (size_t i = 0; i < ARRAY_LEN(launchers); i++)
-        if (streq(name, launchers[i]))
+    for (size_t i = 0; i < count; i++)
+        if (streq(name, names[i]))
             return true;
     return false;
+}
+
+bool program_launches_elsewhere(const char *name)
+{
+    static const char *const names[] = {"srun",      "aprun",   "jsrun", "pbsdsh",
+                                        "pbs_tmrsh", "blaunch", "qrsh"};
+    return is_listed(name, names, ARRAY_LEN(names));
+}
+
+/* Debian adds -wlm to the name. */
+bool program_is_scheduler(const char *name)
+{
+    return streq(name, "slurmstepd") || streq(name, "slurmstepd-wlm");
+}
+
+bool program_is_launcher(const char *name)
+{
+    static const char *const names[] = {"coretally", "coretally-hook", "coretallyd"};
+    return is_listed(name, names, ARRAY_LEN(names)) || program_is_scheduler(name) ||
+           program_launches_elsewhere(name);
 }
 
 const struct program *programs_top(const struct programs *programs)

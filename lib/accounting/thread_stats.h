@@ -11,12 +11,22 @@
  * and CPU. Past a limit, the threads with the least time are summed under pid 0. */
 void thread_stats_merge(struct run *run);
 
-/* From merged rows: the processes that did a fair part of what the busiest one did, and that one's
- * threads that did. Both 0 if there are none. */
+/* Sums all its threads under pid 0. */
+void thread_stats_hide_all(struct run *run);
+
+/* How many worked at one time. A process is busy if it did a fair part of what the busiest one did
+ * and is no launcher, and so is a thread. All are 0 if there are none. */
 struct busy_count {
-    int processes, threads;
+    int processes;
+    int threads;     /* of the busiest process */
+    int all_threads; /* of all processes */
 };
+
+/* From merged rows. Those whose times are unknown are taken to have run together. */
 struct busy_count thread_stats_count_busy(const struct run *run);
+
+/* The same, without the rows whose times are unknown. */
+struct busy_count thread_stats_count_dated(const struct run *run);
 
 /* A zeroed one is empty. */
 struct programs {
@@ -33,3 +43,9 @@ const struct program *programs_top(const struct programs *programs);
 
 /* Our own and the scheduler's programs, which would otherwise name every job that only sleeps. */
 bool program_is_launcher(const char *name);
+
+/* Whether it is the part of a scheduler that lives in the job's cgroup and starts its tasks. */
+bool program_is_scheduler(const char *name);
+
+/* Whether it has a scheduler start its tasks, which are then not its descendants. */
+bool program_launches_elsewhere(const char *name);

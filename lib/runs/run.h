@@ -72,6 +72,9 @@ struct run_thread {
     char name[16];
     double cpu_s;
     double wait_s; /* ready to run there, but waiting for the CPU */
+    /* When it was first and last seen, on the monotonic clock. These are not stored; 0 if unknown.
+     */
+    int64_t first_ns, last_ns;
 };
 
 struct run_memory {

@@ -1,5 +1,6 @@
 """What a real Slurm does to jobs, and the runs that must come of it."""
 import fcntl
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import needs_root, wait_for
+from harness import CLIENT, needs_root, wait_for
 from slurm_cluster import NOBODY, Cluster
 
 pytestmark = needs_root
@@ -62,7 +63,7 @@ def test_a_batch_job(slurm):
     run, = finished(slurm, job)
     assert [run[key] for key in ("uid", "user", "name", "app", "exit_code", "attribution")] == [
         NOBODY, "nobody", "it's a \"test\"", "perl", 7, "exact"]
-    assert run["cpus"] in ("0", "1")
+    assert run["cpus"] in ("0", "1") and run["outcome"] == "failed"
     assert 0.45 < run["cpu_s"] < 1
 
 
@@ -89,16 +90,56 @@ def test_a_requeued_job_is_two_runs(slurm, early):
         slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
     first, second = finished(slurm, job, 2)
     assert first["end"] <= second["start"]
+    assert (first["outcome"], second["outcome"]) == ("requeued", "completed")
     assert 0.18 < first["cpu_s"] < 0.55 < second["cpu_s"] < 1
 
 
-def test_scancel(slurm):
+@pytest.mark.parametrize("trap, exit_code", [("", 143), ("trap 'exit 0' TERM; ", 0)])
+def test_scancel_is_no_success(slurm, trap, exit_code):
     gate = Gate(slurm)
-    job = slurm.submit(f"{BURN(0.2)}; {gate.script}")
+    job = slurm.submit(f"{trap}{BURN(0.2)}; ({gate.script}) & wait")
     gate.reached()
     slurm.run("scancel", job)
     run, = finished(slurm, job)
-    assert run["cpu_s"] > 0.18
+    assert run["cpu_s"] > 0.18 and run["outcome"] == "killed"
+    assert run["exit_code"] == exit_code
+
+
+@pytest.mark.slow
+def test_a_timeout_is_no_success(slurm):
+    """Slurm looks at time limits twice a minute."""
+    gate = Gate(slurm)
+    job = slurm.submit(gate.script, "-t1")
+    gate.reached()
+    slurm.run("scontrol", "update", f"JobId={job}", "EndTime=now+1")
+    assert finished(slurm, job)[0]["outcome"] == "killed"
+
+
+def test_a_script_that_gets_over_a_failed_step_has_completed(slurm):
+    run, = finished(slurm, slurm.submit("srun false; sleep 30 & true"))
+    assert (run["outcome"], run["exit_code"]) == ("completed", 0)
+
+
+def test_programs_in_a_row_are_one_rank(slurm):
+    run, = finished(slurm, slurm.submit("; ".join([BURN(0.2)] * 3), "-n1"))
+    assert [run[key] for key in ("ranks", "threads", "processes")] == [1, 1, 1]
+
+
+def test_a_task_with_two_workers_has_size_two(slurm):
+    job = slurm.run("srun", "-Q", "-n1", "-c2", "sh", "-c",
+                    f"{BURN(0.4)} & {BURN(0.4)}; wait; echo $SLURM_JOB_ID")
+    run, = finished(slurm, job)
+    assert (run["ranks"], run["threads"], run["outcome"]) == (1, 2, "completed")
+
+
+def test_a_run_around_srun_says_that_it_lacks_the_tasks(slurm):
+    client = shutil.copy(CLIENT, slurm.folder / "bin")
+    job = slurm.submit(f"{client} run --socket {slurm.daemon.socket} --id inner -- "
+                       f"srun {BURN(0.3)} 2>report")
+    assert finished(slurm, job)[0]["cpu_s"] > 0.28
+    inner = slurm.daemon.job("inner")
+    assert "srun" in inner["limits"] and (inner["ranks"], inner["app"]) == (None, None)
+    assert "srun starts" in " ".join((slurm.folder / "work/report").read_text().split())
 
 
 def test_a_suspended_job_is_not_charged_for_the_next(slurm):
@@ -135,7 +176,7 @@ def test_short_jobs_in_a_row(slurm, count):
     jobs = [slurm.run("srun", "-Q", "sh", "-c", "echo $SLURM_JOB_ID") for _ in range(count)]
     for job in jobs:
         run, = finished(slurm, job)
-        assert (run["exit_code"], run["uid"]) == (0, NOBODY)
+        assert (run["exit_code"], run["outcome"], run["uid"]) == (0, "completed", NOBODY)
         assert run["cpu_s"] > 0
         assert run["app"] == Path("/bin/sh").resolve().name
         assert run["counters"]["page-faults"] > 50

@@ -62,14 +62,6 @@ static bool takes_whole_cpus(const struct job *job, const struct sampler *sample
            !job_is_exact(job, sampler) && (job->bound || (job == sole && !job_is_located(job)));
 }
 
-static void note_within(struct job *job, const struct job *outer)
-{
-    if (!job->run->within)
-        job->run->within = xstrdup(outer->run->uid == job->run->uid || job->run->uid == 0
-                                       ? outer->run->id
-                                       : "(another user's job)");
-}
-
 static void charge_owner(struct job_table *table, int cpu, int entry)
 {
     struct sampler *sampler = table->sampler;
@@ -88,10 +80,17 @@ static void charge_owner(struct job_table *table, int cpu, int entry)
                                   : job_is_system(job) ? NULL
                                                        : table->shares->holders[cpu];
         if (outer)
-            note_within(job, outer);
+            job_note_within(job, outer);
         ledger_charge(sampler->ledger, job->account, cpu, &usage, step ? step->totals : NULL,
                       outer);
     }
+}
+
+/* The job inside which a user's own job runs, where BPF cannot say; or NULL. */
+static const struct job *outer_of(const struct job_table *table, const struct job *job, int cpu)
+{
+    const struct job *outer = job->inside_key ? job_table_by_key(table, job->inside_key) : NULL;
+    return outer && job_is_open(outer) ? outer : table->shares->holders[cpu];
 }
 
 static void charge_share(void *context, const struct claimant *claimant, int cpu, double fraction,
@@ -104,9 +103,9 @@ static void charge_share(void *context, const struct claimant *claimant, int cpu
         shares->part[event] = shares->counts[cpu * shares->n_events + event];
         shares->part[event].value *= fraction;
     }
-    const struct job *outer = job_is_system(job) ? NULL : shares->holders[cpu];
+    const struct job *outer = job_is_system(job) ? NULL : outer_of(table, job, cpu);
     if (outer)
-        note_within(job, outer);
+        job_note_within(job, outer);
     ledger_charge(table->sampler->ledger, job->account, cpu, &(struct usage){cpu_ns, shares->part},
                   NULL, outer);
 }

@@ -2,11 +2,9 @@
 
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_memory.h"
+#include "daemon/jobs/job_outcome.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
-
-/* The share at which root's programs on a user's CPUs count towards the job's name. */
-#define ROOT_NAME_WEIGHT 1e-3
 
 void threads_add(struct job *job, int step, const struct thread_slice *slice)
 {
@@ -16,10 +14,11 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
     text_repair_utf8(exe);
     if (job_is_located(job))
         job_infer_owner(job, slice->uid, program_is_launcher(exe) ? 0 : slice->row.cpu_s);
-    bool stranger = !job_is_located(job) && run->uid > 0 && slice->uid != run->uid;
-    if (!stranger || slice->uid == 0)
-        programs_add(&job->tasks.programs, exe,
-                     slice->row.cpu_s * (stranger ? ROOT_NAME_WEIGHT : 1));
+    bool stranger = !job_is_located(job) && slice->uid != run->uid;
+    if (!stranger)
+        programs_add(&job->tasks.programs, exe, slice->row.cpu_s);
+    if (job->locator == LOCATOR_PROCESS && program_launches_elsewhere(exe))
+        job_note_limit(job, LIMIT_LAUNCHER);
     if (step >= 0 && job->steps[step].programs)
         programs_add(job->steps[step].programs, exe, slice->row.cpu_s);
     job->tasks.unsummarized = job->tasks.unsorted = true;
@@ -44,18 +43,45 @@ void threads_merge(struct job *job)
     job->tasks.unsorted = false;
 }
 
+static bool owner_has_job(const struct owner *owner, const struct job *job)
+{
+    for (size_t i = 0; i < owner->count; i++)
+        if (owner->jobs[i].job == job)
+            return true;
+    return false;
+}
+
+/* A job may put some of its own processes in cgroups further in, and wait for or kill them. */
+static void add_ending(struct job_table *table, const struct exact_thread_record *record)
+{
+    struct exact_ending ending = record->thread.ending;
+    ending.other_name[sizeof(ending.other_name) - 1] = '\0';
+    if (program_is_scheduler(record->thread.name))
+        return;
+    /* An owner lasts only until the next is resolved. */
+    for (size_t i = 0; i < owners_resolve(table, record->key.owner)->count; i++) {
+        struct owner_job member = owners_resolve(table, record->key.owner)->jobs[i];
+        bool inside = !program_is_scheduler(ending.other_name) &&
+                      owner_has_job(owners_resolve(table, ending.other_owner), member.job);
+        job_note_ending(member.job, member.step, &ending, inside);
+    }
+}
+
 static void add_record(struct job_table *table, const struct job *sole,
                        const struct exact_thread_record *record)
 {
     const struct exact_thread *thread = &record->thread;
     struct thread_slice slice = {
         {(int)thread->pid, (int)record->key.tid, record->key.cpu, "",
-         (double)thread->cpu_ns / NS_PER_S, (double)thread->wait_ns / NS_PER_S},
+         (double)thread->cpu_ns / NS_PER_S, (double)thread->wait_ns / NS_PER_S,
+         (int64_t)thread->first_ns, (int64_t)thread->last_ns},
         thread->exe,
         thread->uid,
     };
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
 
+    if (thread->ending.flags)
+        add_ending(table, record);
     const struct owner *owner = owners_resolve(table, record->key.owner);
     for (size_t i = 0; i < owner->count; i++) {
         struct job *job = owner->jobs[i].job;

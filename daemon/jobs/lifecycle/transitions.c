@@ -6,6 +6,7 @@
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_memory.h"
+#include "daemon/jobs/job_outcome.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/resume_state.h"
 #include "daemon/jobs/scan_schedule.h"
@@ -14,6 +15,7 @@
 static void store_ended(struct job_set *set, struct job *job, int64_t end_ns)
 {
     bool unnamed = !job->run->user && job->run->uid >= 0 && end_ns;
+    job_decide_outcome(job);
     ended_runs_put(set->ended, job, end_ns, unnamed);
     if (unnamed)
         scanner_name_owner(set->scanner, job->run);
@@ -26,6 +28,7 @@ void job_set_store(struct job_set *set, struct job *job)
         store_ended(set, job, 0);
         return;
     }
+    job_decide_outcome(job);
     resume_state_write(job);
     writer_put_run(set->writer, job_snapshot(job, set->table.sampler, RUN_ALL_PARTS, false));
     owners_reset(&set->table);
@@ -106,9 +109,12 @@ void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *
     bool unused = !old || !(cgroup_has_tasks(cgroup->path) || cgroup_cpu_ns(cgroup->path) > 0);
     if (!job_is_located(job) && (unused || !job->bound))
         job_start_over(job, sampler, unused);
-    if (old)
+    if (old) {
         job->throttled_before_s =
             fmax(job->throttled_before_s, cgroup_throttled_ns(cgroup->path) / NS_PER_S);
+        job->ending.oom_kills_before =
+            fmax(job->ending.oom_kills_before, cgroup_oom_kills(cgroup->path));
+    }
     locate(job, LOCATOR_CGROUP);
     job->cgroups[job->n_cgroups++] = *cgroup;
     cgroup->path = NULL;
@@ -119,6 +125,22 @@ void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *
             old || job->n_cgroups > 1 ? job_cpu_ns(job, sampler->host->proc_fd) : 0;
     scan_soon(job, sampler->now_ns);
     owners_reset(&set->table);
+}
+
+/* The key of the outermost job that has the process, or 0. Only BPF tells that by itself. */
+static int64_t find_outer(const struct job_table *table, const struct job *inner)
+{
+    const struct job *outer = NULL;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct job *job = table->jobs[i];
+        AUTO_PIDS struct pids own = {0};
+        if (job != inner && job_is_open(job) && job_is_located(job) &&
+            (!outer || (job_is_system(job) && !job_is_system(outer))))
+            job_pick_pids(job, table->sampler->host->proc_fd, &(struct pids){&(int){inner->pid}, 1},
+                          &own);
+        outer = own.count ? job : outer;
+    }
+    return outer ? outer->run->key : 0;
 }
 
 void transition_add_process(struct job_set *set, struct job *job, int pid, uint64_t pid_start,
@@ -138,8 +160,10 @@ void transition_add_process(struct job_set *set, struct job *job, int pid, uint6
         !cpus_within(&sampler->topology->online, &allowed))
         job_set_cpus(job, &allowed, true, BASIS_KERNEL);
     owners_tag(&set->table, job);
-    if (!sampler->exact)
-        job->cpu_time.last_ns = job_cpu_ns(job, sampler->host->proc_fd);
+    if (sampler->exact)
+        return;
+    job->cpu_time.last_ns = job_cpu_ns(job, sampler->host->proc_fd);
+    job->inside_key = find_outer(&set->table, job);
 }
 
 /* From JOB_STARTING, just after its first sample. */
@@ -224,6 +248,7 @@ void transition_resume(struct job_set *set, struct job *job)
     }
     run->state = RUN_RUNNING;
     run->end_us = job->end_us = job->end_ns = 0;
+    job_decide_outcome(job);
     open_job(set, job, JOB_RUNNING);
 }
 

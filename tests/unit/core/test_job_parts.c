@@ -61,6 +61,36 @@ static void helper_threads_are_not_counted(UNUSED void **state)
     assert_int_equal(thread_stats_count_busy(run).threads, 1);
 }
 
+static void add_span(struct run *run, int pid, int tid, double from_s, double until_s)
+{
+    add_row(run, pid, tid, 0, until_s - from_s);
+    run->thread_times[run->n_thread_times - 1].first_ns = (int64_t)(from_s * NS_PER_S);
+    run->thread_times[run->n_thread_times - 1].last_ns = (int64_t)(until_s * NS_PER_S);
+}
+
+static void only_what_ran_at_one_time_is_counted(UNUSED void **state)
+{
+    uint64_t seed = 3;
+    for (int round = 0; round < 200; round++) {
+        AUTO_RUN struct run *run = run_new();
+        int ranks = 1 + (int)random_below(&seed, 6), threads = 1 + (int)random_below(&seed, 4);
+        int phases = 1 + (int)random_below(&seed, 5), pid = 0;
+        /* Each phase's processes start a moment before the last ones are quite gone. */
+        for (int phase = 0; phase < phases; phase++)
+            for (int rank = 0; rank < ranks; rank++) {
+                pid += 100;
+                for (int thread = 0; thread < threads; thread++)
+                    add_span(run, pid, pid + thread,
+                             1 + phase - (double)random_below(&seed, 20) / 1000, 2 + phase);
+            }
+        thread_stats_merge(run);
+        struct busy_count busy = thread_stats_count_dated(run);
+        assert_int_equal(busy.processes, ranks);
+        assert_int_equal(busy.threads, threads);
+        assert_int_equal(busy.all_threads, ranks * threads);
+    }
+}
+
 static void a_shell_that_sleeps_is_one_rank(UNUSED void **state)
 {
     AUTO_RUN struct run *run = run_new();
@@ -121,6 +151,7 @@ int main(void)
         cmocka_unit_test(patterns_match_whole_components),
         cmocka_unit_test(a_hundred_thousand_threads_keep_the_busy_ones_and_all_the_time),
         cmocka_unit_test(helper_threads_are_not_counted),
+        cmocka_unit_test(only_what_ran_at_one_time_is_counted),
         cmocka_unit_test(a_shell_that_sleeps_is_one_rank),
         cmocka_unit_test(many_short_runs_of_one_program_add_up),
         cmocka_unit_test(a_name_cannot_forge_the_rest_of_a_stat_line),

@@ -1,0 +1,124 @@
+"""How real jobs ended, with no hooks, against what wait() says."""
+import os
+import signal
+import subprocess
+
+import pytest
+from pytest import approx
+
+from harness import HOOK, needs_root, wait_for
+from machine import LOAD, need_exact
+
+pytestmark = needs_root
+
+
+class Scheduler:
+    """Starts scripts in cgroups of their own, as a scheduler without hooks would."""
+
+    def __init__(self, daemon, tree):
+        self.daemon, self.tree = daemon, tree
+
+    def start(self, job, script, **options):
+        path = self.tree.make(f"slurmstepd.scope/job_{job}")
+        wait_for(lambda: self.daemon.job(job))
+        return subprocess.Popen(["sh", "-c", f"echo $$ >{path}/cgroup.procs; {script}"],
+                                env={**os.environ, "CGROUP": str(path)}, **options)
+
+    def finish(self, job):
+        def removed():
+            try:
+                self.tree.remove(f"slurmstepd.scope/job_{job}")
+            except OSError:
+                return False
+            return True
+
+        wait_for(removed)
+        wait_for(lambda: self.daemon.job(job)["state"] == "finished")
+        return self.daemon.job(job)
+
+    def run(self, job, script):
+        status = self.start(job, script).wait()
+        return self.finish(job), 128 - status if status < 0 else status
+
+
+@pytest.fixture
+def scheduler(start_daemon, cgroups):
+    tree = cgroups()
+    return Scheduler(need_exact(start_daemon("--cgroup-root", tree.root)), tree)
+
+
+def test_the_outcome_is_that_of_the_process_that_was_started(scheduler):
+    for job, (script, outcome) in enumerate([
+        ("true", "completed"),
+        ("exit 7", "failed"),
+        ("ulimit -c 0; kill -SEGV $$", "failed"),
+        ("kill -KILL $$", "failed"),
+        ("false; sh -c 'kill -KILL $$'; true", "completed"),
+        # An orphan that fails, and a process in a cgroup further in.
+        ("(sleep 0.05; exit 9) & exit 0", "completed"),
+        ("mkdir $CGROUP/in; sh -c 'echo $$ >$CGROUP/in/cgroup.procs; exit 9'; true", "completed"),
+        ("exec /usr/bin/python3 -c 'import os, threading, time; "
+         "threading.Thread(target=os._exit, args=[5]).start(); time.sleep(9)'", "failed"),
+    ]):
+        run, exit_code = scheduler.run(str(job), script)
+        assert (run["outcome"], run["exit_code"]) == (outcome, exit_code), script
+
+
+@pytest.mark.parametrize("script, number, exit_code", [
+    ("echo; read -r _", signal.SIGTERM, 143),
+    ("echo; read -r _", signal.SIGKILL, 137),
+    ("trap 'exit 0' TERM; echo; read -r _", signal.SIGTERM, 0),
+])
+def test_a_job_that_is_ended_from_outside_is_killed(scheduler, script, number, exit_code):
+    with scheduler.start("1", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        process.wait()
+    run = scheduler.finish("1")
+    assert (run["outcome"], run["exit_code"]) == ("killed", exit_code)
+
+
+def test_a_failure_is_remembered_across_a_restart(scheduler):
+    assert scheduler.start("1", "exit 4").wait() == 4
+    scheduler.daemon.restart()
+    run, _ = scheduler.run("1", "true")
+    assert (run["outcome"], run["exit_code"]) == ("failed", 4)
+
+
+def test_crashes_stay_out_of_scaling(scheduler):
+    runtimes = [scheduler.run(f"1{job}", f"exec {LOAD} spin=100 sleep=400")[0]["runtime_s"]
+                for job in range(3)]
+    for job in range(3):
+        assert scheduler.run(f"2{job}", f"exec {LOAD} spin=30 join=/no/such")[0]["app"] == "load"
+    point, = scheduler.daemon.get("/v1/apps/load/scaling")["studies"][0]["points"]
+    assert (point["runs"], point["runtime_s"]) == (3, approx(sum(runtimes) / 3))
+
+
+@pytest.mark.parametrize("attribution", ["exact", "cpus"])
+def test_the_oom_killer_is_noticed(start_daemon, cgroups, attribution):
+    tree = cgroups("memory")
+    daemon = start_daemon("--cgroup-root", tree.root, "--attribution", attribution)
+    path = tree.make("slurm/uid_0/job_1")
+    for limit in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
+        if (path / limit).exists():
+            (path / limit).write_text(str(32 << 20))
+    (path / "memory.swappiness").write_text("0")
+    wait_for(lambda: daemon.job("1"))
+    subprocess.run(["sh", "-c", f"echo $$ >{path}/cgroup.procs; "
+                    "perl -e '$x = q(a) x shift' 200000000; true"], stderr=subprocess.DEVNULL)
+    assert daemon.end_job("1", exit_code=0)["outcome"] == "out_of_memory"
+
+
+def test_slurms_zero_alone_proves_nothing(start_daemon):
+    daemon = start_daemon(script={})
+    for job, code, restarts, outcome in [("1", "0:0", 0, None), ("2", "3:0", 0, "failed"),
+                                         ("3", "0:0", 1, "requeued")]:
+        env = {"SLURM_JOB_ID": job, "SLURM_JOB_RESTART_COUNT": "0",
+               "CORETALLY_SOCKET": str(daemon.socket)}
+        subprocess.run([HOOK, "start"], env=env, check=True)
+        env |= {"SLURM_JOB_EXIT_CODE2": code, "SLURM_JOB_RESTART_COUNT": str(restarts)}
+        subprocess.run([HOOK, "end"], env=env, check=True)
+        wait_for(lambda: (daemon.job(job) or {}).get("state") == "finished")
+        assert daemon.job(job)["outcome"] == outcome
+    daemon.start_job("4")
+    assert daemon.end_job("4", exit_code=0)["outcome"] == "completed"
