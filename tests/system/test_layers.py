@@ -122,3 +122,17 @@ def test_the_http_server_knows_nothing_of_what_it_serves():
     allowed = ("daemon/http/", "daemon/caller.h", "daemon/users.h", "daemon/web/web.h")
     assert [(file, header) for file, header in includes("daemon/http")
             if header.startswith("daemon/") and not header.startswith(allowed)] == []
+
+
+def callers(pattern):
+    return sorted(str(path.relative_to(ROOT)) for path in (ROOT / "daemon").rglob("*.c")
+                  if re.search(pattern, path.read_text()))
+
+
+def test_one_file_changes_a_jobs_state():
+    assert callers(r"state = (JOB_|state;)") == ["daemon/jobs/lifecycle/transitions.c"]
+
+
+def test_only_the_timer_and_the_lifecycle_ask_for_samples():
+    askers = callers(r"\b(lifecycle_sample|transition_sample(_once)?)\(")
+    assert [file for file in askers if "/lifecycle/" not in file] == ["daemon/loop/timer.c"]
