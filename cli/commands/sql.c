@@ -53,12 +53,12 @@ static int show_table(sqlite3_stmt *rows, int step)
     return step;
 }
 
+/* A pipe may lead to a terminal too, so it gets no control characters but those that CSV quotes. */
 static void add_csv_text(struct buf *line, const char *text, bool terminal)
 {
     AUTO_BUF struct buf safe = {0};
-    if (terminal)
-        text_add_printable(&safe, text);
-    text_add_csv(line, terminal ? buf_text(&safe) : text);
+    text_add_printable_but(&safe, text, terminal ? "" : "\t\r\n");
+    text_add_csv(line, buf_text(&safe));
 }
 
 static int show_csv(sqlite3_stmt *rows, int step)

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-#include "daemon/http/csv.h"
 #include "lib/runs/run.h"
+#include "lib/util/text.h"
 
 static void add_label_value(struct buf *out, const char *value)
 {
     AUTO_BUF struct buf printable = {0};
-    table_add_printable(&printable, value, "\n");
+    text_add_printable_but(&printable, value, "\n");
     for (const char *at = buf_text(&printable); *at; at++) {
         if (strchr("\"\\\n", *at))
             buf_putc(out, '\\');

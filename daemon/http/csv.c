@@ -4,20 +4,10 @@
 #include "lib/util/jsontext.h"
 #include "lib/util/text.h"
 
-void table_add_printable(struct buf *out, const char *text, const char *kept)
-{
-    for (size_t length; text[length = strcspn(text, kept)]; text += length + 1) {
-        AUTO_FREE char *part = xstrndup(text, length);
-        text_add_printable(out, part);
-        buf_putc(out, text[length]);
-    }
-    text_add_printable(out, text);
-}
-
 static void add_text(struct buf *out, const char *text)
 {
     AUTO_BUF struct buf printable = {0};
-    table_add_printable(&printable, text, "\t\r\n");
+    text_add_printable_but(&printable, text, "\t\r\n");
     text_add_csv(out, buf_text(&printable));
 }
 

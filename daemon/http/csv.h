@@ -7,10 +7,6 @@
 
 #define TABLE_COLUMN_LIMIT 2048
 
-/* As text_add_printable(), but leaves alone the characters in `kept`: those that the format can
- * quote. curl sends any answer to a terminal. */
-void table_add_printable(struct buf *out, const char *text, const char *kept);
-
 /* Appends the header line that a table of such objects would have. */
 void table_add_heading(struct buf *out, json_t *row);
 

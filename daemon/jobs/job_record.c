@@ -108,6 +108,7 @@ static void explain(struct run *run, const struct job *job, const struct sampler
 {
     bool charged = !(job->limits & NOT_CHARGED);
     free(TAKE(run->reason));
+    free(TAKE(run->limits));
     /* A job whose cgroup was missed did have one. */
     explain_limits(run,
                    job->limits & LIMIT_MISSED_CGROUP ? job->limits & ~NOT_CHARGED : job->limits);

@@ -48,6 +48,7 @@ struct memory_work {
     int proc_fd;
     int64_t key, cost_ns;
     struct memory_scan scan;
+    bool stale; /* the job's pid may have gone to another process meanwhile */
 };
 
 static void plan_memory_scan(struct job_scan *scan, int64_t now_ns)
@@ -268,6 +269,7 @@ static void run_memory_scan(struct work *work)
     int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     memory_scan_run(&memory->scan, memory->scanner->helper, memory->proc_fd);
     memory->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns + memory->scan.helper_ns;
+    memory->stale = !memory->scan.cgroup && !process_exists(memory->proc_fd, memory->scan.root);
 }
 
 static void finish_memory_scan(struct work *work)
@@ -286,7 +288,8 @@ static void finish_memory_scan(struct work *work)
         plan_memory_scan(scan, now_ns);
         scan->memory_gap_ns = MIN(scan->memory_gap_ns * 5 / 4,
                                   exact ? LONGEST_MEMORY_GAP_NS : LONGEST_MEMORY_SAMPLING_GAP_NS);
-        job_memory_take_scan(job, &memory->scan, exact);
+        if (!memory->stale)
+            job_memory_take_scan(job, &memory->scan, exact);
     }
     scanner->on_scanned(scanner->context, memory->key, -1, NULL);
     memory_scan_release(&memory->scan);

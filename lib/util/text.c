@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "lib/util/alloc.h"
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))
@@ -116,4 +118,14 @@ void text_add_csv(struct buf *out, const char *text)
     }
     if (quoted)
         buf_putc(out, '"');
+}
+
+void text_add_printable_but(struct buf *out, const char *text, const char *kept)
+{
+    for (size_t length; text[length = strcspn(text, kept)]; text += length + 1) {
+        AUTO_FREE char *part = xstrndup(text, length);
+        text_add_printable(out, part);
+        buf_putc(out, text[length]);
+    }
+    text_add_printable(out, text);
 }

@@ -24,6 +24,9 @@ char *text_repair_utf8(char *text);
  * and invalid bytes become \xNN. */
 void text_add_printable(struct buf *out, const char *text);
 
+/* The same, but leaves alone the characters in `kept`: those that the output's format can quote. */
+void text_add_printable_but(struct buf *out, const char *text, const char *kept);
+
 /* Appends one CSV field of text: quoted where needed, with a ' before what a spreadsheet would
  * take for a formula. Not for numbers. */
 void text_add_csv(struct buf *out, const char *text);

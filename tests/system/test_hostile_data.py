@@ -92,4 +92,6 @@ def test_no_command_lets_a_name_steer_the_terminal(start_daemon):
 
     piped = subprocess.run([CLIENT, "--socket", daemon.socket, "sql", "--csv", query], check=True,
                            capture_output=True).stdout.decode()
-    assert {row["name"] for row in csv.DictReader(io.StringIO(piped, newline=""))} == {evil}
+    assert not re.search("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202e]", piped)
+    name, = {row["name"] for row in csv.DictReader(io.StringIO(piped, newline=""))}
+    assert name.startswith("E\\x1b]0;") and "\r" in name
