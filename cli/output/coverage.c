@@ -28,6 +28,9 @@ static void add_lacks(struct buf *out, const json_t *totals, const char *key)
         buf_printf(out, ", nodes missing in %.0f run%s", lacking, plural(lacking));
     if (json_get_text(totals, "limits"))
         buf_puts(out, ", over a limit");
+    const char *reason = json_get_text(totals, "reason");
+    if (streq(key, "peak_memory_bytes") && reason && strstr(reason, "peak memory is a lower bound"))
+        buf_puts(out, ", a lower bound");
     if (limited > 0)
         buf_printf(out, ", %.0f run%s over a limit", limited, plural(limited));
 }

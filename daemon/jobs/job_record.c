@@ -7,7 +7,8 @@
 
 /* These leave totals short in a way that no coverage shows, so the run names them in `limits`. */
 #define SHORTENING                                                                                 \
-    (~(unsigned)(NOT_CHARGED | LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_END_UNKNOWN | LIMIT_OFFLINE))
+    (~(unsigned)(NOT_CHARGED | LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_END_UNKNOWN | LIMIT_OFFLINE |   \
+                 LIMIT_MEMORY | LIMIT_MEMORY_SAMPLED))
 #define NOT_CHARGED (LIMIT_CONTESTED | LIMIT_NO_CGROUP)
 
 static const struct {

@@ -80,5 +80,6 @@ const lacks = (totals, key) => [
   coveredNodes(totals),
   totals.runs_lacking_nodes > 0 && `nodes missing in ${show.several(totals.runs_lacking_nodes, "run")}`,
   totals.limits && "over a limit",
+  key === "peak_memory_bytes" && totals.reason?.includes("peak memory is a lower bound") && "a lower bound",
   totals.runs_over_limits > 0 && `${show.several(totals.runs_over_limits, "run")} over a limit`,
 ].filter(Boolean).join(", ");

@@ -147,7 +147,9 @@ def test_a_tmpfs_file_that_cannot_be_seen_is_owned_up_to(node):
     job.start("tmpfs=100", "wait")
     job.reach_wait()
     wait_for(lambda: LOWER_BOUND in job.daemon.job("1")["reason"], 60)
-    assert LOWER_BOUND in job.finish()["reason"]
+    run = job.finish()
+    assert LOWER_BOUND in run["reason"] and run["limits"] is None
+    assert "(a lower bound)" in job.daemon.client("job", "1").stdout
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
