@@ -86,11 +86,13 @@ static void charge_owner(struct job_table *table, int cpu, int entry)
     }
 }
 
-/* The job inside which a user's own job runs, where BPF cannot say; or NULL. */
-static const struct job *outer_of(const struct job_table *table, const struct job *job, int cpu)
+/* The job inside which it runs, where BPF cannot say; or NULL. An admin's job is never inside a
+ * user's. */
+static const struct job *enclosing_job(const struct job_table *table, const struct job *job)
 {
     const struct job *outer = job->inside_key ? job_table_by_key(table, job->inside_key) : NULL;
-    return outer && job_is_open(outer) ? outer : table->shares->holders[cpu];
+    return outer && job_is_open(outer) && (job_is_system(outer) || !job_is_system(job)) ? outer
+                                                                                        : NULL;
 }
 
 static void charge_share(void *context, const struct claimant *claimant, int cpu, double fraction,
@@ -103,7 +105,9 @@ static void charge_share(void *context, const struct claimant *claimant, int cpu
         shares->part[event] = shares->counts[cpu * shares->n_events + event];
         shares->part[event].value *= fraction;
     }
-    const struct job *outer = job_is_system(job) ? NULL : outer_of(table, job, cpu);
+    const struct job *outer = enclosing_job(table, job);
+    if (!outer && !job_is_system(job))
+        outer = shares->holders[cpu];
     if (outer)
         job_note_within(job, outer);
     ledger_charge(table->sampler->ledger, job->account, cpu, &(struct usage){cpu_ns, shares->part},
@@ -160,8 +164,9 @@ static void close_job(struct job_table *table, struct job *job, const struct job
         ledger_close(ledger, job->account, job == sole);
 }
 
-/* Divides what is left among the jobs of admins, or of users, that BPF does not follow. */
-static void share_rest(struct job_table *table, const struct job *sole, bool system)
+/* Divides what is left among the jobs that BPF does not follow: admins' outermost ones, or the
+ * others. */
+static void share_rest(struct job_table *table, const struct job *sole, bool outermost)
 {
     struct sampler *sampler = table->sampler;
     struct ledger *ledger = sampler->ledger;
@@ -170,7 +175,8 @@ static void share_rest(struct job_table *table, const struct job *sole, bool sys
     for (size_t i = 0; i < table->count; i++) {
         struct job *job = table->jobs[i];
         /* Nothing tells what ran on its CPUs before an end in the past from what ran after. */
-        if (job->end_ns || job_is_system(job) != system || job_is_exact(job, sampler))
+        if (job->end_ns || job_is_exact(job, sampler) ||
+            (job_is_system(job) && !enclosing_job(table, job)) != outermost)
             continue;
         bool whole = takes_whole_cpus(job, sampler, sole) && !job->cpu_time.emptied;
         double cpu_ns = advance_cpu_time(job, sampler);
@@ -184,11 +190,12 @@ static void share_rest(struct job_table *table, const struct job *sole, bool sys
     if (!count)
         return;
 
-    /* Admins' jobs divide what exact jobs left. Users' may lie inside those, so they see it all. */
+    /* Admins' jobs divide what exact jobs left. The others may lie inside, so they see it all. */
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        shares->busy_ns[cpu] =
-            ledger->present[cpu] ? fmax((system ? ledger->left_ns : ledger->busy_ns)[cpu], 0) : NAN;
-    memcpy(shares->counts, system ? ledger->left : ledger->counts,
+        shares->busy_ns[cpu] = ledger->present[cpu]
+                                   ? fmax((outermost ? ledger->left_ns : ledger->busy_ns)[cpu], 0)
+                                   : NAN;
+    memcpy(shares->counts, outermost ? ledger->left : ledger->counts,
            ledger->cpu_limit * shares->n_events * sizeof(struct count));
     share_cpus(shares->claimants, count, shares->busy_ns, ledger->cpu_limit, shares->scratch,
                charge_share, table);
