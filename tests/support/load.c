@@ -6,9 +6,11 @@
  *   hold=MIB  touch that much private memory and keep it; thp=MIB and hugetlb=MIB in huge pages
  *   posix=MIB, sysv=MIB  the same with shared memory     tmpfs=MIB  with a file that is not mapped
  *   map=FILE  map a file and read it all                 read, write  go through all that is held
- *   free      let go of all that is held                 exec  run the other steps as a new program
+ *   free      let go of all that is held
  *   team=N    fork N-1 processes, which take the steps up to `part`; there all wait for each other
  *   meet      wait for all of the team                   exit=N, signal=N  end in that way
+ *   uid=N     become that user                           usage  print the CPU seconds used so far
+ *   exec=PATH  run that program, with the other steps as its arguments
  *   gaps=N    spin for N times 20 ms, and print each one's microseconds in pauses of over 1 us */
 #include <fcntl.h>
 #include <pthread.h>
@@ -190,6 +192,14 @@ static bool take_memory_step(const char *step, const char *text, long number)
     return true;
 }
 
+static double used_s(int who)
+{
+    struct rusage usage;
+    getrusage(who, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / US_PER_S;
+}
+
 static bool take_step(const char *step, const char *text)
 {
     long number = strtol(text, NULL, 10);
@@ -209,6 +219,11 @@ static bool take_step(const char *step, const char *text)
         return start_team(number);
     if (streq(step, "meet") || streq(step, "part"))
         return meet(streq(step, "part"));
+    if (streq(step, "uid"))
+        return setgid(number) == 0 && setuid(number) == 0;
+    if (streq(step, "usage"))
+        return printf("%f\n", used_s(RUSAGE_SELF) + used_s(RUSAGE_CHILDREN)) > 0 &&
+               fflush(stdout) == 0;
     if (streq(step, "exit"))
         exit((int)number);
     if (streq(step, "signal"))
@@ -232,11 +247,13 @@ static bool take_step(const char *step, const char *text)
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
-        if (streq(argv[i], "exec")) {
-            argv[i] = argv[0];
-            return execv("/proc/self/exe", argv + i);
-        }
         char *text = argv[i], *step = strsep(&text, "=");
+        if (streq(step, "exec") && text) {
+            argv[i] = text;
+            execv(text, argv + i);
+            perror(text);
+            return 1;
+        }
         if (!take_step(step, text ? text : "")) {
             perror(step);
             return 1;
