@@ -74,6 +74,7 @@ static int supervise(struct child *child, pid_t pid)
         } else if ((number == SIGINT || number == SIGQUIT) && info.si_code == SI_KERNEL) {
             keyboard = true; /* the terminal has sent it to the command too */
         } else if (number > 0) {
+            child->terminated |= number == SIGTERM && info.si_pid != pid;
             kill(pid, number);
         }
     }

@@ -9,6 +9,7 @@ struct child {
     sigset_t held, inherited_mask;
     bool not_started; /* it could not be executed, and the error was printed */
     bool interrupted; /* it died of an interrupt from the terminal */
+    bool terminated;  /* another process sent SIGTERM, whatever the command then did */
 };
 
 /* From here on, signals that would end this process are held for the command, and the command's

@@ -73,9 +73,11 @@ static int open_output(const char *path, FILE **out, struct error *error)
     return *out ? 0 : FAIL(error, errno, "cannot write %s: %s", path, strerror(errno));
 }
 
-static int end_job(const struct job *job, int status, json_t **run, struct error *error)
+static int end_job(const struct job *job, int status, bool killed, json_t **run, struct error *error)
 {
     AUTO_JSON json_t *body = json_pack("{si}", "exit_code", status);
+    if (killed)
+        json_put(body, "killed", json_true());
     struct job_event event = {"end", job->id, event_now_us(), body};
     int result = post(job, "/end", body, run, error);
     if (result == -ECONNREFUSED || result == -ETIMEDOUT)
@@ -120,7 +122,7 @@ static int run_job(const struct job *job)
 
     int status = child_run(&child, job->args->operands);
     AUTO_JSON json_t *run = NULL;
-    if (end_job(job, status, &run, &error) < 0 ||
+    if (end_job(job, status, child.terminated, &run, &error) < 0 ||
         (!child.not_started && report(job, run, TAKE(file), &error) < 0)) {
         complain("no report of job %s: %s", job->id, error.text);
         status = status ? status : EXIT_NOT_RUN;

@@ -30,6 +30,7 @@ static const struct field {
     {FIELD(pause, FLAG)},
     {FIELD(from_scheduler, FLAG)},
     {FIELD(exit_code, INTEGER), 0, INT32_MAX},
+    {FIELD(killed, FLAG)},
     {FIELD(restarts, INTEGER), 0, INT32_MAX},
 };
 
@@ -125,8 +126,9 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
         if (!json_is_null(value) && set_field(event, field, value, error) < 0)
             return FAIL(error, EINVAL, "the field \"%s\" %s", name, error->text);
     }
-    if (!is_end && event->exit_code >= 0)
-        return FAIL(error, EINVAL, "the field \"exit_code\" belongs to a job's end");
+    if (!is_end && (event->exit_code >= 0 || event->killed))
+        return FAIL(error, EINVAL, "the field \"%s\" belongs to a job's end",
+                    event->killed ? "killed" : "exit_code");
     if (event->cgroup && event->cgroup[0] != '/')
         return FAIL(error, EINVAL, "the field \"cgroup\" must be a folder's absolute path");
     return 0;

@@ -81,6 +81,8 @@ static void give_ending(struct job_ending *ending, const struct job_event *event
     if (!event->is_end)
         return;
     ending->requeued |= ending->restarts >= 0 && event->restarts > ending->restarts;
+    if (event->killed)
+        ending->script = (struct task_verdict){OUTCOME_KILLED, -1};
     if (event->exit_code >= 0) {
         ending->hook_code = (int)event->exit_code;
         ending->zero_is_unsure = event->from_scheduler;

@@ -95,14 +95,6 @@ double job_cpu_ns(const struct job *job, int proc_fd)
     return processes_cpu_ns(proc_fd, &pids);
 }
 
-int run_find_step(const struct run *run, const char *name)
-{
-    for (size_t i = run->n_steps; i-- > 0;)
-        if (streq(run->steps[i].name, name))
-            return (int)i;
-    return -1;
-}
-
 static struct job_step *open_step(struct job *job, const char *name, int64_t now_us)
 {
     struct run *run = job->run;

@@ -320,6 +320,23 @@ static struct run *with_zeros(const struct run *given, const struct run *other)
     return node;
 }
 
+static bool ran_script(const struct run *run)
+{
+    return run_find_step(run, "batch") >= 0;
+}
+
+/* As on one node, a batch script may carry on after a step has failed, and Slurm kills the steps
+ * that it leaves behind. */
+static void let_script_speak(struct run *run, const struct run *a, const struct run *b)
+{
+    const struct run *script = ran_script(a) ? a : b;
+    if (ran_script(a) != ran_script(b) && script->outcome && run->state == RUN_FINISHED &&
+        (run->outcome == OUTCOME_FAILED || run->outcome == OUTCOME_KILLED)) {
+        run->outcome = script->outcome;
+        run->exit_code = script->exit_code;
+    }
+}
+
 struct run *run_merge(const struct run *first, const struct run *second)
 {
     AUTO_RUN struct run *a = with_zeros(first, second), *b = with_zeros(second, first);
@@ -330,6 +347,7 @@ struct run *run_merge(const struct run *first, const struct run *second)
     if ((isnan(run_energy_total(first)) && !ran_nothing(first)) ||
         (isnan(run_energy_total(second)) && !ran_nothing(second)))
         run->energy_total_j = NAN;
+    let_script_speak(run, first, second);
     merge_counters(run, a, b);
     node_totals_merge(run, a, b);
 

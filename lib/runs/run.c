@@ -213,6 +213,14 @@ void run_copy_usual(struct run *to, const struct run *from)
     to->usual_runtime_stddev_s = from->usual_runtime_stddev_s;
 }
 
+int run_find_step(const struct run *run, const char *name)
+{
+    for (size_t i = run->n_steps; i-- > 0;)
+        if (streq(run->steps[i].name, name))
+            return (int)i;
+    return -1;
+}
+
 int run_find_counter(const struct run *run, const char *name)
 {
     for (size_t i = 0; i < run->n_counters; i++)

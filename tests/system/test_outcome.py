@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from harness import HOOK, needs_root, wait_for
+from harness import CLIENT, HOOK, needs_root, wait_for
 from machine import LOAD, need_exact
 
 pytestmark = needs_root
@@ -122,3 +122,42 @@ def test_slurms_zero_alone_proves_nothing(start_daemon):
         assert daemon.job(job)["outcome"] == outcome
     daemon.start_job("4")
     assert daemon.end_job("4", exit_code=0)["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("script, outcome", [("echo; read -r _", "killed"),
+                                             ("kill $PPID; echo; read -r _", "completed")])
+def test_a_command_that_is_told_to_stop_is_no_success(daemon, script, outcome):
+    """As a program does that writes a checkpoint at the scheduler's time limit."""
+    with subprocess.Popen([CLIENT, "run", "--socket", daemon.socket, "--id", "1", "--", "sh", "-c",
+                           f"trap 'exit 0' TERM; {script}"],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        if outcome == "killed":
+            run.terminate()
+        assert run.wait() == 0
+    assert (daemon.job("1")["outcome"], daemon.job("1")["exit_code"]) == (outcome, 0)
+
+
+@pytest.mark.parametrize("script, outcome", [("exit 0", ("completed", 0)),
+                                             ("exit 3", ("failed", 3))])
+def test_a_batch_script_speaks_for_its_steps_on_other_nodes(start_daemon, cgroups, script, outcome):
+    trees = {step: cgroups() for step in ("step_0", "step_batch", "step_1")}
+    nodes = [Scheduler(need_exact(start_daemon("--cgroup-root", tree.root)), tree)
+             for tree in trees.values()]
+    tasks = []
+    for node, step, end in zip(nodes, trees, ["exit 9", script, "exit 0"]):
+        path = node.tree.make(f"slurmstepd.scope/job_1/{step}")
+        wait_for(lambda: (node.daemon.job("1") or {}).get("steps"))
+        tasks.append(subprocess.Popen(
+            ["sh", "-c", f"echo $$ >{path}/cgroup.procs; echo; read -r _; {end}"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        tasks[-1].stdout.readline()
+    tasks[2].kill()
+    for task in tasks:
+        task.communicate()
+    assert [node.finish("1")["outcome"] for node in nodes] == ["failed", outcome[0], "killed"]
+    site = start_daemon()
+    for node in nodes:
+        site.client("import", "-", input=node.daemon.client("export").stdout)
+    job = site.job("1")
+    assert (job["merged_nodes"], job["outcome"], job["exit_code"]) == (3, *outcome)
