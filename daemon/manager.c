@@ -203,7 +203,7 @@ static void find_jobs(struct manager *manager)
     if (lifecycle_restore(manager->lifecycle, &error) < 0)
         log_printf("earlier runs cannot be carried on: %s", error.text);
     manager->spool = spool_open(manager->event, manager->config->http.socket, manager->lifecycle,
-                                manager->writer);
+                                manager->discovery, manager->writer);
     while (!spool_catch_up(manager->spool) || lifecycle_has_events(manager->lifecycle))
         sd_event_run(manager->event, UINT64_MAX);
     discovery_scan(manager->discovery, manager->config);

@@ -21,7 +21,7 @@
 #define SEARCH_MAX_SAMPLE 5000
 
 /* Further terms are mostly more powers of the same counters, which a ridge holds back. */
-#define FULL_PRICE_TERMS 8
+#define FULL_PENALTY_TERMS 8
 
 /* A smaller weight of the rate form is not worth its terms. */
 #define LEAST_WEIGHT 0.1
@@ -171,7 +171,7 @@ static struct choice choose(const struct problem *problem, const struct rows *ro
     double lowest = INFINITY, count = (double)rows->count;
     for (size_t i = 0; i < n_forms * N_VARIANTS; i++) {
         double terms = scores[i].terms / count;
-        terms = fmin(terms, FULL_PRICE_TERMS + (terms - FULL_PRICE_TERMS) / 4);
+        terms = fmin(terms, FULL_PENALTY_TERMS + (terms - FULL_PENALTY_TERMS) / 4);
         double cost = (scores[i].loss / count + EXACT) * (1 + terms / count);
         if (form_suits(&forms[i / N_VARIANTS], problem) && cost < lowest * (1 - 1e-4)) {
             lowest = cost;

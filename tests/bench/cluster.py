@@ -64,7 +64,7 @@ def merge_rows():
     with contextlib.ExitStack() as stack:
         flags = "--interval", "60s", "--events", "page-faults", "--attribution", "cpus"
         daemons = [stack.enter_context(running_daemon(*flags)) for _ in range(NODES)]
-        # Live jobs would have each daemon survey all the others' processes.
+        # Live jobs would have each daemon scan all the others' processes.
         for i, daemon in enumerate(daemons):
             daemon.call("POST", "/v1/import", {
                 "id": "7", "host": f"n{i}", "start": "2027-01-02T09:00:00Z", "runtime_s": 600,

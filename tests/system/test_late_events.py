@@ -1,8 +1,11 @@
 """Events that come late, in floods or under another name still give each job one true run."""
+import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
+from datetime import datetime
 
 import pytest
 from pytest import approx
@@ -170,3 +173,117 @@ def test_a_cgroup_that_openpbs_renames_has_finished(start_daemon, cgroups, root,
     (jobs / "12.server.orphan").rmdir()
     daemon.wait_ticks(2)
     assert runs(daemon) == [("12.server", 1, "finished")]
+
+
+@contextlib.contextmanager
+def stall(daemon):
+    """Long enough for the daemon to notice that it was held up."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.1)
+    yield
+    time.sleep(0.8)
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.wait_ticks(2)
+
+
+@needs_root
+@pytest.mark.parametrize("before", ["nothing", "a prolog", "a step"])
+def test_another_jobs_spooled_hook_costs_a_new_cgroup_nothing(start_daemon, cgroups, before):
+    tree = cgroups()
+    tree.make("slurmstepd.scope")
+    daemon = need_exact(start_daemon("--cgroup-root", tree.root))
+    if before == "a prolog":
+        daemon.start_job("2", from_scheduler=True)
+    if before == "a step":
+        tree.make("slurmstepd.scope/job_2/step_0")
+        wait_for(lambda: daemon.job("2") and daemon.job("2")["steps"])
+        tree.remove("slurmstepd.scope/job_2")
+        expect(daemon, ("2", 1, "finished"))
+    with stall(daemon):
+        began = time.time()
+        step = tree.make("slurmstepd.scope/job_2/step_1")
+        assert load(f"join={step}", "spin=300").wait() == 0
+        spool(daemon, "start", "3", time.time(), from_scheduler=True)
+    run = daemon.job("2")
+    assert run["cpu_s"] == approx(cpu_stat_s(step), abs=0.03)
+    assert run["steps"][-1]["cpu_s"] == approx(cpu_stat_s(step), abs=0.03)
+    assert datetime.fromisoformat(run["steps"][-1]["start"]).timestamp() == approx(began, abs=0.5)
+
+
+@pytest.mark.parametrize("absence", ["stall", "downtime"])
+def test_a_job_that_ran_unwatched_is_not_said_to_have_had_no_task(start_daemon, root, absence):
+    make(root, "slurmstepd.scope")
+    daemon = start_daemon("--cgroup-root", root, script={})
+    daemon.start_job("2", from_scheduler=True)
+    no_task = wait_for(lambda: daemon.job("2")["reason"] and re.search(
+        "[^;]*no task[^;]*", daemon.job("2")["reason"]))[0]
+    if absence == "downtime":
+        daemon.stop()
+    with stall(daemon) if absence == "stall" else contextlib.nullcontext():
+        make(root, "slurmstepd.scope/job_2")
+        remove(root, "slurmstepd.scope/job_2")
+        spool(daemon, "end", "2", time.time(), from_scheduler=True)
+    if absence == "downtime":
+        daemon.start()
+    expect(daemon, ("2", 1, "finished"))
+    assert no_task not in daemon.job("2")["reason"]
+
+
+@pytest.mark.parametrize("epilog", [False, True])
+@pytest.mark.parametrize("first_step_ends", ["before", "meanwhile"])
+def test_a_step_that_a_stall_hid_is_owned_up_to(watcher, root, first_step_ends, epilog):
+    job = "slurmstepd.scope/job_2"
+    make(root, f"{job}/step_0")
+    wait_for(lambda: watcher.job("2") and watcher.job("2")["steps"])
+    if first_step_ends == "before":
+        remove(root, job)
+        expect(watcher, ("2", 1, "finished"))
+    with stall(watcher):
+        remove(root, job)
+        make(root, f"{job}/step_1")
+        remove(root, job)
+        if epilog:
+            spool(watcher, "end", "2", time.time())
+    expect(watcher, ("2", 1, "finished"))
+    assert "came and went" in (watcher.job("2")["limits"] or "")
+
+
+@needs_root
+@pytest.mark.parametrize("prolog", ["before", "meanwhile"])
+def test_a_cgroup_that_outlives_its_epilog_in_a_stall_is_no_new_run(start_daemon, cgroups, prolog):
+    tree = cgroups()
+    tree.make("slurmstepd.scope")
+    daemon = start_daemon("--cgroup-root", tree.root)
+    if prolog == "before":
+        daemon.start_job("2", from_scheduler=True)
+    with stall(daemon):
+        if prolog == "meanwhile":
+            spool(daemon, "start", "2", time.time(), from_scheduler=True)
+        step = tree.make("slurmstepd.scope/job_2/step_batch")
+        assert load(f"join={step}", "spin=50").wait() == 0
+        spool(daemon, "end", "2", time.time(), from_scheduler=True)
+    assert runs(daemon) == [("2", 1, "finished")]
+    assert "no task" not in (daemon.job("2")["reason"] or "")
+
+
+def test_a_job_ends_when_a_folder_above_it_is_renamed(watcher, root):
+    make(root, "slurm/uid_1000/job_2")
+    expect(watcher, ("2", 1, "running"))
+    (root / "slurm").rename(root / "leftovers")
+    expect(watcher, ("2", 1, "finished"))
+
+
+@needs_root
+def test_a_step_that_follows_another_in_a_stall_is_counted_or_shows_as_a_gap(start_daemon, cgroups):
+    tree = cgroups()
+    tree.make("slurmstepd.scope")
+    daemon = need_exact(start_daemon("--cgroup-root", tree.root))
+    tree.make("slurmstepd.scope/job_2/step_0")
+    wait_for(lambda: daemon.job("2") and daemon.job("2")["steps"])
+    with stall(daemon):
+        tree.remove("slurmstepd.scope/job_2")
+        step = tree.make("slurmstepd.scope/job_2/step_1")
+        assert load(f"join={step}", "spin=300").wait() == 0
+    assert runs(daemon) == [("2", 1, "running")]
+    run = daemon.job("2")
+    assert run["cpu_s"] > 0.25 or run["runtime_s"] - run["measured_s"] > 0.3

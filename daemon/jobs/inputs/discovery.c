@@ -207,13 +207,16 @@ static bool tells_of_tasks(const char *file)
            streq(file, "cpuset.cpus");
 }
 
-/* A renamed folder keeps its watches, and those of the folders in it. */
+/* A renamed folder keeps its watches, and takes those of the jobs in it along with no event. */
 static void on_gone(struct discovery *discovery, const char *path)
 {
     for (size_t i = discovery->n_watches; i-- > 0;) {
         const char *rest = text_after(discovery->watches[i].path, path);
-        if (rest && (!*rest || *rest == '/'))
-            drop_watch(discovery, &discovery->watches[i]);
+        if (!rest || (*rest && *rest != '/'))
+            continue;
+        if (*rest && discovery->watches[i].role == WATCH_JOB)
+            send_event(discovery, EVENT_CGROUP_REMOVED, NULL, discovery->watches[i].path, NULL);
+        drop_watch(discovery, &discovery->watches[i]);
     }
     send_event(discovery, EVENT_CGROUP_REMOVED, NULL, path, NULL);
 }
@@ -221,7 +224,8 @@ static void on_gone(struct discovery *discovery, const char *path)
 static void on_change(struct discovery *discovery, const struct inotify_event *change)
 {
     struct watch *watch = find_watch(discovery, change->wd, NULL);
-    if (change->mask & IN_Q_OVERFLOW) {
+    /* Before the first scan there is no configuration, and that scan will find all. */
+    if (change->mask & IN_Q_OVERFLOW && discovery->config) {
         log_line(
             "cgroups changed faster than they could be followed, so short jobs may be missing");
         discovery_scan(discovery, discovery->config);

@@ -16,7 +16,7 @@ void discovery_scan(struct discovery *discovery, const struct config *config);
 /* Also reports the removal of this cgroup, wherever it is. */
 void discovery_watch(struct discovery *discovery, const char *cgroup);
 
-/* Handles the changes that are waiting, so that a hook's event comes after them. */
+/* Sends the changes that are waiting, and has the lifecycle dispatch all its events. */
 void discovery_catch_up(struct discovery *discovery);
 
 const struct source_status *discovery_status(const struct discovery *discovery);

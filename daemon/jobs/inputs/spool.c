@@ -18,6 +18,7 @@
 
 struct spool {
     struct lifecycle *lifecycle;
+    struct discovery *discovery;
     struct writer *writer;
     int folder, inotify;
     sd_event_source *arrivals, *poll;
@@ -113,7 +114,8 @@ static void replay(struct spool *spool)
         if (!json_object_get(spool->sent, files.names[i]) && count++ < BATCH_SIZE)
             send_file(spool, files.names[i]);
     spool->behind = count > BATCH_SIZE;
-    lifecycle_dispatch(spool->lifecycle);
+    /* This dispatches them, in one batch with the cgroups' events of the same time. */
+    discovery_catch_up(spool->discovery);
 }
 
 /* A file that cannot be removed stays in `sent`, and so is not replayed until the next start. */
@@ -161,11 +163,11 @@ static int on_arrival(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint
 }
 
 struct spool *spool_open(sd_event *event, const char *socket, struct lifecycle *lifecycle,
-                         struct writer *writer)
+                         struct discovery *discovery, struct writer *writer)
 {
     AUTO_FREE char *path = spool_path(socket);
     struct spool *spool = xcalloc(1, sizeof(*spool));
-    *spool = (struct spool){lifecycle, writer, .sent = json_object()};
+    *spool = (struct spool){lifecycle, discovery, writer, .sent = json_object()};
     spool->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     spool->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     /* After a stall these come before cgroups' events, since they have their true times. */

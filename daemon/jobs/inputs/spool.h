@@ -1,7 +1,7 @@
 /* The folder in which hooks leave the events that they could not deliver. */
 #pragma once
 
-#include "daemon/jobs/lifecycle/lifecycle.h"
+#include "daemon/jobs/inputs/discovery.h"
 #include "daemon/process.h"
 
 struct spool;
@@ -12,7 +12,7 @@ int spool_prepare(const struct http_options *options, const struct identity *own
 
 /* Replays what is there, and then whatever comes. A file is removed once its event is stored. */
 struct spool *spool_open(sd_event *event, const char *socket, struct lifecycle *lifecycle,
-                         struct writer *writer);
+                         struct discovery *discovery, struct writer *writer);
 
 /* No event of the spool's may be waiting in the lifecycle. */
 void spool_close(struct spool *spool);

@@ -82,6 +82,26 @@ static void hold(json_t *held, const struct run_search *search)
         json_object_set_nocheck(held, search->alias, json_true());
 }
 
+/* A hook takes a sample, which would charge nobody with what the batch's new cgroups have used. So
+ * cgroups' events go first, but for those behind a hook of the same job. An end from the past needs
+ * no such care, as it has been prepared and has its own time. */
+static struct lifecycle_event *put_cgroups_first(struct lifecycle_event *first)
+{
+    struct event_list cgroups = {0}, rest = {0};
+    AUTO_JSON json_t *held = json_object();
+    for (struct lifecycle_event *event = first, *next; event; event = next) {
+        next = event->next;
+        bool hook = event->kind == EVENT_HOOK;
+        if (hook && !(event->hook.fields.is_end && event->hook.fields.time_us))
+            hold(held, &event->search);
+        append(hook || is_held(held, &event->search) ? &rest : &cgroups, event);
+    }
+    if (!cgroups.first)
+        return rest.first;
+    cgroups.last->next = rest.first;
+    return cgroups.first;
+}
+
 static void on_loaded(void *context)
 {
     lifecycle_dispatch(context);
@@ -118,7 +138,7 @@ void lifecycle_dispatch(struct lifecycle *lifecycle)
         if (event->kind == EVENT_HOOK)
             on_hook_prepare(set, event);
     AUTO_JSON json_t *held = json_object();
-    for (event = first; event; event = next) {
+    for (event = put_cgroups_first(first); event; event = next) {
         next = event->next;
         int result = apply(set, event, held);
         if (result == -EAGAIN)

@@ -35,7 +35,8 @@ bool lifecycle_idle(const struct lifecycle *lifecycle);
 /* Only when idle. Open runs stay as the last checkpoint left them, for the next daemon. */
 void lifecycle_free(struct lifecycle *lifecycle);
 
-/* Queues an event. Those for one job are applied in the order in which they were sent. */
+/* Queues an event. Those for one job are applied in the order in which they were sent, except that
+ * a removal, and an end that has its own time, hold up nothing. */
 void lifecycle_send(struct lifecycle *lifecycle, struct lifecycle_event *event);
 
 /* Applies the queued events, with as few samples as they allow. An event whose run is only in the

@@ -48,18 +48,30 @@ static int64_t oldest_task_us(const struct job_set *set, const char *path)
     return job_set_now_us(set) - age_ns / NS_PER_US;
 }
 
+/* When that new folder was made, if its event is seen late; otherwise 0. */
+static int64_t late_start_us(const struct job_set *set, const char *path, int64_t after_ns)
+{
+    int64_t since_ns = held_up_since_ns(set, after_ns);
+    if (!since_ns)
+        return 0;
+    /* The kernel dates a cgroup by its first use, unless it has forgotten that since. */
+    return MAX(MIN(cgroup_made_us(path), oldest_task_us(set, path)), wall_of(set, since_ns));
+}
+
+/* After a stall, the spool's epilog may be applied before the daemon hears of the job's cgroup. */
+static bool precedes_epilog(const struct job *job, int64_t end_us, const struct cgroup *cgroup)
+{
+    return job->had_end_hook && cgroup->hierarchy != HIERARCHY_NONE &&
+           cgroup_made_us(cgroup->path) < end_us;
+}
+
 static struct job *start_job(struct job_set *set, const struct lifecycle_event *event)
 {
     const struct cgroup_event *change = &event->cgroup;
     if (event->kind == EVENT_CGROUP_FOUND)
         return transition_start(set, SCOPE_SYSTEM, change->id, oldest_task_us(set, change->path));
-    int64_t since_ns = held_up_since_ns(set, change->after_ns), time_us = 0;
-    if (since_ns) {
-        /* The kernel dates a cgroup by its first use, unless it has forgotten that since. */
-        time_us = MIN(cgroup_made_us(change->path), oldest_task_us(set, change->path));
-        time_us = MAX(time_us, wall_of(set, since_ns));
-    }
-    return transition_start_unsampled(set, change->id, time_us);
+    return transition_start_unsampled(set, change->id,
+                                      late_start_us(set, change->path, change->after_ns));
 }
 
 static bool may_go_on(const struct job_set *set, const struct job *job, int64_t uid)
@@ -85,6 +97,9 @@ static int open_job(struct job_set *set, const struct lifecycle_event *event,
     if (ended && ended->had_end_hook && (real || change->step || !made) &&
         job_has_cgroup(ended, cgroup))
         return 0;
+    if (ended && made && held_up_since_ns(set, change->after_ns) &&
+        precedes_epilog(ended, ended->run->end_us, cgroup))
+        return 0;
     if (set->table.count >= OPEN_JOB_LIMIT) {
         log_printf("job %s is not recorded: %d jobs are open", change->id, OPEN_JOB_LIMIT);
         return 0;
@@ -96,7 +111,7 @@ static int open_job(struct job_set *set, const struct lifecycle_event *event,
     if (goes_on && run_find_step(ended->run, change->step) < 0) {
         while (ended->n_cgroups)
             job_drop_cgroup(ended, 0);
-        transition_resume(set, *job = ended);
+        transition_resume(set, *job = ended, late_start_us(set, change->path, change->after_ns));
     } else {
         *job = start_job(set, event);
     }
@@ -116,7 +131,8 @@ static int on_missed(struct job_set *set, const struct lifecycle_event *event)
 {
     const struct cgroup_event *change = &event->cgroup;
     struct job *job = job_table_find(&set->table, SCOPE_SYSTEM, change->id);
-    if (job && job->locator != LOCATOR_CGROUP)
+    bool made_again = job && job->state == JOB_STOPPING && job_find_cgroup(job, change->path) >= 0;
+    if (job && (job->locator != LOCATOR_CGROUP || made_again))
         job_note_limit(job, LIMIT_MISSED_CGROUP);
     if (job)
         return 0;
@@ -125,9 +141,10 @@ static int on_missed(struct job_set *set, const struct lifecycle_event *event)
         return -EAGAIN;
     int64_t since_ns = held_up_since_ns(set, change->after_ns);
     int64_t since_us = since_ns ? wall_of(set, since_ns) : job_set_now_us(set);
-    if (ended && run_last_us(ended->run) > since_us - HIERARCHY_SPREAD_US)
+    bool recent = ended && run_last_us(ended->run) > since_us - HIERARCHY_SPREAD_US;
+    if (recent && ended->limits & LIMIT_UNSEEN)
         return 0;
-    if (ended && may_go_on(set, ended, change->uid)) {
+    if (recent || (ended && may_go_on(set, ended, change->uid))) {
         job_amend_limit(ended, LIMIT_MISSED_CGROUP);
         job_set_store(set, ended);
         return 0;
@@ -160,9 +177,18 @@ static void on_changed(struct job_set *set, struct job *job)
 static void add_step(struct job_set *set, struct job *job, const struct cgroup_event *change)
 {
     AUTO_FREE char *path = xasprintf("%s/step_%s", change->path, change->step);
-    job_add_step_folder(job, change->step, path, job_set_now_us(set));
+    int64_t start_us = late_start_us(set, path, change->after_ns);
+    job_add_step_folder(job, change->step, path,
+                        start_us ? MAX(start_us, job->run->start_us) : job_set_now_us(set));
     scan_soon(job, set->table.sampler->now_ns);
     owners_reset(&set->table);
+}
+
+/* Whether a sample since a stall has charged nobody with what the new cgroup used. */
+static bool sampled_without(const struct job_set *set, const struct cgroup_event *change)
+{
+    int64_t made_us = late_start_us(set, change->path, change->after_ns);
+    return made_us && wall_of(set, set->table.sampler->now_ns - LATE_NS) > made_us;
 }
 
 static int on_present(struct job_set *set, const struct lifecycle_event *event,
@@ -171,7 +197,7 @@ static int on_present(struct job_set *set, const struct lifecycle_event *event,
     const struct cgroup_event *change = &event->cgroup;
     bool old = event->kind == EVENT_CGROUP_FOUND;
     struct job *job = job_table_find(&set->table, SCOPE_SYSTEM, change->id);
-    if (job && job->state == JOB_STOPPING) {
+    if (job && job->state == JOB_STOPPING && !precedes_epilog(job, job->end_us, cgroup)) {
         transition_complete(set);
         job = NULL;
     }
@@ -183,7 +209,7 @@ static int on_present(struct job_set *set, const struct lifecycle_event *event,
 
     bool known = job_has_cgroup(job, cgroup);
     if (!known)
-        transition_add_cgroup(set, job, cgroup, old);
+        transition_add_cgroup(set, job, cgroup, old || sampled_without(set, change));
     if (change->step)
         add_step(set, job, change);
     take_owner(job, change->uid);

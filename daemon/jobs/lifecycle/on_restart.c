@@ -26,7 +26,9 @@ static void restore(struct job_set *set, struct run *run)
         job_set_store(set, job);
         return;
     }
-    transition_resume(set, job);
+    /* Its cgroup may have come and gone while no daemon watched. */
+    job->limits &= ~LIMIT_NO_CGROUP;
+    transition_resume(set, job, 0);
     if (waited)
         transition_await_cgroup(job);
     owners_tag(&set->table, job);

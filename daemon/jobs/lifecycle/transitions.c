@@ -234,14 +234,16 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
         retire(set, job);
 }
 
-void transition_resume(struct job_set *set, struct job *job)
+void transition_resume(struct job_set *set, struct job *job, int64_t time_us)
 {
     struct run *run = job->run;
     struct sampler *sampler = set->table.sampler;
     if (run->state != RUN_RUNNING && job->state == JOB_ENDED) {
         /* It had no tasks between its steps, so nothing went uncounted while the daemon ran. */
         int64_t end_ns = job->start_ns + (int64_t)(run->runtime_s * NS_PER_S);
-        double idle_s = (double)MAX(sampler->now_ns - MAX(end_ns, set->started_ns), 0) / NS_PER_S;
+        int64_t until_ns =
+            time_us ? MIN(monotonic_of(set, time_us), sampler->now_ns) : sampler->now_ns;
+        double idle_s = (double)MAX(until_ns - MAX(end_ns, set->started_ns), 0) / NS_PER_S;
         run->runtime_s += idle_s;
         run->measured_s += idle_s;
         ended_runs_forget(set->ended, run->key);

@@ -74,8 +74,9 @@ void transition_stop(struct job_set *set, struct job *job, int64_t time_us);
 void transition_end(struct job_set *set, struct job *job, enum run_state state, int64_t time_us);
 
 /* Opens a JOB_ENDED or JOB_SETTLING job again, which the table then owns: one that the last daemon
- * left running, or one that had no tasks between two steps. */
-void transition_resume(struct job_set *set, struct job *job);
+ * left running, or one that had no tasks between two steps. `time_us` is when its tasks came back,
+ * or 0 for after the last sample. */
+void transition_resume(struct job_set *set, struct job *job, int64_t time_us);
 
 /* Queues the job's run for the database, after any change to how it is found or described. */
 void job_set_store(struct job_set *set, struct job *job);

@@ -10,7 +10,7 @@ struct crowd {
     size_t count;
 };
 
-/* Connects until it is refused, and gives the number of seats that it got. */
+/* Connects until it is refused, and gives the number of slots that it got. */
 static int flood(struct crowd *crowd, struct peer peer, enum role role)
 {
     for (int slots = 0;; slots++, crowd->count++) {
