@@ -73,11 +73,12 @@ static int open_output(const char *path, FILE **out, struct error *error)
     return *out ? 0 : FAIL(error, errno, "cannot write %s: %s", path, strerror(errno));
 }
 
-static int end_job(const struct job *job, int status, bool killed, json_t **run, struct error *error)
+static int end_job(const struct job *job, int status, bool killed, json_t **run,
+                   struct error *error)
 {
     AUTO_JSON json_t *body = json_pack("{si}", "exit_code", status);
     if (killed)
-        json_put(body, "killed", json_true());
+        json_object_set_new(body, "killed", json_true());
     struct job_event event = {"end", job->id, event_now_us(), body};
     int result = post(job, "/end", body, run, error);
     if (result == -ECONNREFUSED || result == -ETIMEDOUT)

@@ -181,6 +181,9 @@ bool run_is_claimed(const struct run *run);
 /* Gives `to` the usual_* members of `from`. */
 void run_copy_usual(struct run *to, const struct run *from);
 
+/* The index of the step of that name, or -1. */
+int run_find_step(const struct run *run, const char *name);
+
 /* The index of the counter of exactly that name, or -1. */
 int run_find_counter(const struct run *run, const char *name);
 
