@@ -163,7 +163,7 @@ static void check_body_size(struct exchange *exchange, size_t size)
         return;
     size_t limit = exchange->route->body_limit ? exchange->route->body_limit : USUAL_BODY_LIMIT;
     if (size > limit)
-        exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
+        exchange_refuse(exchange, HTTP_CONTENT_TOO_LARGE,
                         "the body is larger than this route's limit of %zu KiB", limit >> 10);
 }
 

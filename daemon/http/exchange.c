@@ -39,10 +39,10 @@ static unsigned status_of(int code)
     case EEXIST:
         return MHD_HTTP_CONFLICT;
     case EFBIG:
-        return MHD_HTTP_CONTENT_TOO_LARGE;
+        return HTTP_CONTENT_TOO_LARGE;
     case E2BIG:
     case ETIMEDOUT:
-        return MHD_HTTP_UNPROCESSABLE_CONTENT;
+        return HTTP_UNPROCESSABLE_CONTENT;
     case EDQUOT:
         return MHD_HTTP_TOO_MANY_REQUESTS;
     case EBUSY:

@@ -7,6 +7,9 @@
 #include "lib/util/buf.h"
 #include "lib/util/json.h"
 
+/* libmicrohttpd renamed these two in 0.9.74, and warns of their old names since. */
+enum { HTTP_CONTENT_TOO_LARGE = 413, HTTP_UNPROCESSABLE_CONTENT = 422 };
+
 struct reply {
     unsigned status;
     const char *content_type; /* NULL until there is a reply */

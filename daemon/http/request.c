@@ -65,7 +65,7 @@ int reply_json(struct request *request, json_t *body, const char *rows)
     if (blank) {
         table_add_heading(&reply->body, blank);
     } else if (table_add_csv(&reply->body, table, &error) < 0) {
-        exchange_refuse(request->exchange, MHD_HTTP_UNPROCESSABLE_CONTENT, "%s", error.text);
+        exchange_refuse(request->exchange, HTTP_UNPROCESSABLE_CONTENT, "%s", error.text);
         return 0;
     }
     reply->content_type = "text/csv; charset=utf-8";
