@@ -106,6 +106,13 @@ static void *on_url(UNUSED void *context, const char *url, struct MHD_Connection
     return client;
 }
 
+/* Where its own decoding gives a NUL, libmicrohttpd 1.0.10 refuses the request itself, in HTML. */
+static size_t leave_encoded(UNUSED void *context, UNUSED struct MHD_Connection *connection,
+                            char *text)
+{
+    return strlen(text);
+}
+
 static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *connection,
                          void **slot, UNUSED enum MHD_RequestTerminationCode reason)
 {
@@ -376,6 +383,7 @@ struct MHD_Daemon *connections_serve(struct service *service, int fd, const stru
                             MHD_OPTION_LISTEN_SOCKET, fd,
                             MHD_OPTION_NOTIFY_CONNECTION, on_connection, service,
                             MHD_OPTION_URI_LOG_CALLBACK, on_url, NULL,
+                            MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
                             MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
                             MHD_OPTION_CONNECTION_LIMIT, 2U * ADMISSION_TOTAL,
                             MHD_OPTION_CONNECTION_TIMEOUT, FIRST_REQUEST_IDLE_S,

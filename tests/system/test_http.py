@@ -31,15 +31,21 @@ def write_token(folder, text=TOKEN + "\n"):
     return path
 
 
-def exchange(peer, text, method="GET"):
-    peer.sendall(text.encode())
+def message(method, path, body="", length=None):
+    """HTTP/1.1 requires a Host header, and newer libmicrohttpd insists on it."""
+    size = f"Content-Length: {length or len(body)}\r\n" if body or length else ""
+    return f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n{size}\r\n{body}".encode()
+
+
+def exchange(peer, method, path, **options):
+    peer.sendall(message(method, path, **options))
     response = http.client.HTTPResponse(peer, method=method)
     response.begin()
     return Answer(response)
 
 
 def get_on(peer, path):
-    return exchange(peer, f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    return exchange(peer, "GET", path)
 
 
 def run_daemon(folder, *flags):
@@ -73,6 +79,9 @@ def test_errors_name_their_cause(daemon):
         ("GET", "/v1/jobs?app=a&app=b", None, 400, "twice"),
         ("GET", "/v1/jobs/%ff", None, 400, "UTF-8"),
         ("POST", "/v1/jobs/a%00b/start", None, 400, "NUL"),
+        ("GET", "/v1/jobs?app=a%00b", None, 400, "NUL"),
+        ("GET", "/v1/jobs?app=50%", None, 400, "%25"),
+        ("GET", "/v1/jobs/%zz", None, 400, "%25"),
         ("GET", "/v1/jobs/" + "x" * 5000, None, 414, "4096"),
         ("POST", "/v1/jobs/1/start", "{", 400, "JSON"),
         ("POST", "/v1/jobs/1/start", deep, 400, "nested"),
@@ -94,13 +103,13 @@ def test_errors_name_their_cause(daemon):
 
 def test_a_huge_body_is_refused_before_it_is_sent(daemon):
     with daemon.connect() as peer:
-        answer = exchange(peer, "POST /v1/import HTTP/1.1\r\nContent-Length: 9000000000\r\n\r\n")
+        answer = exchange(peer, "POST", "/v1/import", length=9000000000)
     assert answer.status == 413
 
 
 def test_head_and_plain_curl(daemon):
     with daemon.connect() as peer:
-        head = exchange(peer, "HEAD /v1/topology HTTP/1.1\r\n\r\n", "HEAD")
+        head = exchange(peer, "HEAD", "/v1/topology")
         whole = get_on(peer, "/v1/topology")
     assert int(head.headers["Content-Length"]) == len(whole.text.encode())
     assert whole.text.endswith("}\n") and whole.text.count("\n") == 1
@@ -224,7 +233,7 @@ def test_slow_and_idle_clients_delay_nobody_and_are_dropped(daemon):
         for tcp in False, True, False, True:
             peer = stack.enter_context(daemon.connect(tcp, USER))
             assert get_on(peer, "/v1/status").status == 200
-            peer.sendall(b"GET /v1/openapi.json HTTP/1.1\r\n\r\n" * 500)
+            peer.sendall(message("GET", "/v1/openapi.json") * 500)
 
         refusal = daemon.request("GET", "/v1/status", uid=USER)
         assert refusal.status == 429 and "connections" in refusal.json["error"]
@@ -242,10 +251,10 @@ def test_slow_and_idle_clients_delay_nobody_and_are_dropped(daemon):
 
 
 def test_requests_in_one_packet_are_answered_in_order(daemon):
-    requests = [f"POST /v1/jobs/{job}/start HTTP/1.1\r\nContent-Length: 2\r\n\r\n{{}}"
-                f"GET /v1/jobs/{job} HTTP/1.1\r\n\r\n" for job in "abc"]
+    requests = [message("POST", f"/v1/jobs/{job}/start", "{}") + message("GET", f"/v1/jobs/{job}")
+                for job in "abc"]
     with daemon.connect() as peer:
-        peer.sendall("".join(requests).encode() + b"GET /nowhere HTTP/1.0\r\n\r\n")
+        peer.sendall(b"".join(requests) + b"GET /nowhere HTTP/1.0\r\n\r\n")
         text = peer.makefile().read()
     assert re.findall(r'{"id":"(\w)"|HTTP/1.. (4)04', text) == [
         *((job, "") for job in "aabbcc"), ("", "4")]
@@ -257,7 +266,7 @@ def test_a_client_that_has_no_more_to_say_is_answered(start_daemon, flags):
     """As from `printf ... | nc -N -U`, which ends its half of the connection at once."""
     daemon = start_daemon(*flags)
     for request in (b'POST /v1/jobs/j/start HTTP/1.0\r\nContent-Length: 12\r\n\r\n{"app": "a"}',
-                    b"GET /v1/jobs/j HTTP/1.1\r\n\r\n"):
+                    message("GET", "/v1/jobs/j")):
         with daemon.connect(uid=USER) as peer:
             peer.sendall(request)
             peer.shutdown(socket.SHUT_WR)
@@ -266,7 +275,7 @@ def test_a_client_that_has_no_more_to_say_is_answered(start_daemon, flags):
 
 def test_a_client_that_hangs_up_midway_is_let_go(daemon):
     with daemon.connect(tcp=True) as peer:
-        peer.sendall(b"GET /v1/status HTTP/1.1\r\n\r\n")
+        peer.sendall(message("GET", "/v1/status"))
         answer = http.client.HTTPResponse(peer)
         answer.begin()
         answer.read()
@@ -279,7 +288,7 @@ def test_it_stops_cleanly_with_requests_in_hand(daemon):
     with contextlib.ExitStack() as stack:
         peers = [stack.enter_context(daemon.connect()) for _ in range(20)]
         for job, peer in enumerate(peers):
-            peer.sendall(f"POST /v1/jobs/{job}/start HTTP/1.1\r\n\r\n".encode() * 50)
+            peer.sendall(message("POST", f"/v1/jobs/{job}/start") * 50)
         assert peers[0].recv(100).startswith(b"HTTP/1.1 20")
         daemon.stop()
     assert ("0",) in daemon.sql("SELECT job_id FROM runs")
