@@ -82,7 +82,7 @@ def listening(sock, reply=None):
 def test_reads_the_environment(sock, kind, env, job, body):
     assert hook(sock, kind, env=env).returncode == 0
     [event] = spooled(sock)
-    assert event["body"].pop("from_scheduler", False) == (kind == "start")
+    assert event["body"].pop("from_scheduler", False) == (kind == "start" or "SLURM_JOB_ID" in env)
     assert (event["event"], event["id"], event["body"]) == (kind, job, body)
 
 

@@ -66,7 +66,7 @@ def test_text_stays_text(daemon):
     rows = list(csv.reader(io.StringIO(sql(daemon, "--csv", "-", input=query,
                                            errors="replace").stdout)))
     assert [row[:5] for row in rows] == [["a,b", "x", "x", "n", "blob"],
-                                         ["'=1+1", "\x1b[2J\n", "", "-5", "00FF"]]
+                                         ["'=1+1", "\\x1b[2J\n", "", "-5", "00FF"]]
     table = sql(daemon, query).stdout
     assert "\x1b" not in table and len(table.splitlines()) == 2
     assert json.loads(sql(daemon, "--json", "SELECT * FROM runs; -- none").stdout) == []
