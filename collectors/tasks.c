@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sched.h>
 
+#include "lib/accounting/node_count.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
@@ -156,6 +157,7 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
         "OMPI_COMM_WORLD_LOCAL_SIZE=", "MPI_LOCALNRANKS=", "SLURM_STEP_TASKS_PER_NODE="};
     int64_t locals[ARRAY_LEN(rank_counts) + 1] = {0};
     size_t best = ARRAY_LEN(rank_counts);
+    struct node_count nodes = {0};
     for (const char *entry = block, *value; entry < block + size; entry += strlen(entry) + 1) {
         for (size_t i = 0; i < best; i++)
             if ((value = text_after(entry, rank_counts[i])) &&
@@ -167,11 +169,11 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
         for (size_t i = 0; i < ARRAY_LEN(job_names); i++)
             if ((value = text_after(entry, job_names[i])))
                 snprintf(facts->job_name, sizeof(facts->job_name), "%s", value);
-        if ((value = text_after(entry, "SLURM_JOB_NUM_NODES=")))
-            text_to_int(value, 1, INT_MAX, &facts->nodes);
+        node_count_read(&nodes, entry);
         if ((value = text_after(entry, "SLURM_CPUS_ON_NODE=")))
             text_to_int(value, 1, CPU_LIMIT, &facts->cpus_on_node);
     }
+    facts->nodes = nodes.nodes;
     facts->local_ranks = MAX(locals[best], 0);
 }
 

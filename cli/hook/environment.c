@@ -1,11 +1,17 @@
 #include "cli/hook/environment.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #include "cli/commands/fields.h"
+#include "lib/accounting/node_count.h"
 #include "lib/util/alloc.h"
 #include "lib/util/exit_status.h"
 #include "lib/util/text.h"
+
+/* PBS writes a line for each rank. */
+#define NODE_FILE_LIMIT (64 << 20)
 
 struct variable {
     const char *name, *key;
@@ -70,6 +76,24 @@ static void add_slurm(json_t *body, bool end)
         json_object_set_new(body, "exit_code", json_integer(number ? 128 + number : code));
 }
 
+static void set_nodes(json_t *body, int64_t nodes)
+{
+    if (nodes > 0)
+        json_object_set_new(body, "nodes", json_integer(nodes));
+}
+
+static void add_pbs(json_t *body, UNUSED bool end)
+{
+    const char *path = getenv("PBS_NODEFILE");
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > NODE_FILE_LIMIT)
+        return;
+    AUTO_FREE char *hosts = xcalloc((size_t)status.st_size + 1, 1);
+    if (read(fd, hosts, (size_t)status.st_size) == status.st_size)
+        set_nodes(body, count_hosts(hosts));
+}
+
 static void add_lsf(json_t *body, bool end)
 {
     if (end)
@@ -105,14 +129,11 @@ static const struct scheduler {
     {"SLURM_JOB_ID",
      xstrdup,
      add_slurm,
-     {{"SLURM_JOB_UID", "uid"},
-      {"SLURM_JOB_USER", "user"},
-      {"SLURM_JOB_NAME", "name"},
-      {"SLURM_JOB_NUM_NODES", "nodes"}}},
-    {"PBS_JOBID", xstrdup, NULL, {{"PBS_JOBNAME", "name"}}},
+     {{"SLURM_JOB_UID", "uid"}, {"SLURM_JOB_USER", "user"}, {"SLURM_JOB_NAME", "name"}}},
+    {"PBS_JOBID", xstrdup, add_pbs, {{"PBS_JOBNAME", "name"}}},
     {"LSB_JOBID", spell_lsf, add_lsf, {{"LSB_JOBNAME", "name"}}},
-    {"FLUX_JOB_ID", spell_flux, NULL, {{"FLUX_JOB_USERID", "uid"}, {"FLUX_JOB_NNODES", "nodes"}}},
-    {"JOB_ID", spell_grid_engine, NULL, {{"JOB_NAME", "name"}, {"NHOSTS", "nodes"}}},
+    {"FLUX_JOB_ID", spell_flux, NULL, {{"FLUX_JOB_USERID", "uid"}}},
+    {"JOB_ID", spell_grid_engine, NULL, {{"JOB_NAME", "name"}}},
 };
 
 char *environment_read(const char *wanted, bool end, json_t *body)
@@ -125,6 +146,10 @@ char *environment_read(const char *wanted, bool end, json_t *body)
             continue;
         for (const struct variable *variable = each->variables; variable->name; variable++)
             fields_set(body, variable->key, getenv(variable->name), NULL);
+        struct node_count count = {0};
+        for (char **entry = environ; *entry; entry++)
+            node_count_read(&count, *entry);
+        set_nodes(body, count.nodes);
         if (!end)
             json_object_set_new(body, "from_scheduler", json_true());
         if (each->add)

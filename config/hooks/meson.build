@@ -5,3 +5,7 @@ foreach scheduler : ['slurm', 'openpbs', 'lsf', 'flux', 'gridengine']
       install_dir: get_option('libexecdir') / 'coretally', install_mode: 'rwxr-xr-x')
   endforeach
 endforeach
+
+configure_file(input: 'openpbs-hook.py', output: 'openpbs-hook.py', capture: true,
+  command: ['sed', 's|/usr/local/libexec|' + get_option('prefix') / get_option('libexecdir') + '|', '@INPUT@'],
+  install_dir: get_option('libexecdir') / 'coretally')

@@ -27,7 +27,16 @@ from machine import load, need_exact, write_tree
     ("pbs_jobs.service/jobid/123[4].server", "123[4].server"),
     ("lsf/cluster1/job.1009[2].12345.1700000000", "1009[2]"),
     ("user.slice/app.slice/imp-shell-0-f2Tk9nXw.service", "f2Tk9nXw"),
+    ("cpuset/pbspro.service/jobid/123.server.example", "123.server.example"),
+    (r"pbspro.slice/pbspro-123\x5b4\x5d.server.slice", "123[4].server"),
+    ("pbs_jobs.service/jobs/123/1", "123"),
+    ("pbs_jobs.service/jobs/123.1/1", "123"),
+    ("pbspro.service/jobs/123.5", "123[4]"),
     ("ocs8012-jobs.slice/ocs8012.77.3.scope", "77.3"),
+    ("ocs8012-jobs.slice/ocs8012.21.scope", "21.1"),
+    ("ocs.slice/ocs-jobs.slice/ocs.24.scope", "24.1"),
+    ("ocs8012-jobs.slice/ocs8012-jobs-22.slice/ocs8012.22.master.scope", "22.1"),
+    ("ocs8012-jobs-22.7.slice/ocs8012.22.7.1.n02.scope", "22.7"),
 ])
 def test_each_schedulers_cgroups_are_found(watcher, root, path, job):
     make(root, "system.slice/slurmstepd.scope/system")

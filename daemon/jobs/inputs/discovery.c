@@ -68,8 +68,9 @@ static void send_event(struct discovery *discovery, enum event_kind kind,
     sent->path = xstrdup(path);
     sent->step = xstrdup(step);
     sent->event.kind = kind;
-    sent->event.cgroup = (struct cgroup_event){sent->id, match ? match->uid : -1, sent->path,
-                                               sent->step, discovery->drained_ns};
+    sent->event.cgroup =
+        (struct cgroup_event){sent->id,   match ? match->uid : -1, sent->path,
+                              sent->step, discovery->drained_ns,   match && match->lacks_server};
     sent->event.done = free_event;
     lifecycle_send(discovery->lifecycle, &sent->event);
 }
@@ -225,7 +226,9 @@ static void on_change(struct discovery *discovery, const struct inotify_event *c
 {
     struct watch *watch = find_watch(discovery, change->wd, NULL);
     /* Before the first scan there is no configuration, and that scan will find all. */
-    if (change->mask & IN_Q_OVERFLOW && discovery->config) {
+    if (!discovery->config && change->mask & IN_Q_OVERFLOW)
+        return;
+    if (change->mask & IN_Q_OVERFLOW) {
         log_line(
             "cgroups changed faster than they could be followed, so short jobs may be missing");
         discovery_scan(discovery, discovery->config);

@@ -180,7 +180,7 @@ static bool is_wanted_name(const struct run_search *search, const char *name)
 static bool fits(const struct run_search *search, const struct run *run, const char *alias)
 {
     if (run->scope != search->scope ||
-        !(is_wanted_name(search, run->id) || is_wanted_name(search, alias)))
+        !(is_wanted_name(search, run->id) || streq(alias, search->id)))
         return false;
     if (search->kind == SEARCH_COVERING)
         return search->time_us <= run_last_us(run);

@@ -3,6 +3,7 @@
 
 #include "daemon/caller.h"
 #include "daemon/jobs/lifecycle/ended_runs.h"
+#include "lib/accounting/cgroup_pattern.h"
 
 enum event_kind {
     EVENT_HOOK,           /* a start or an end: from a hook, the spool or a client */
@@ -25,8 +26,9 @@ struct cgroup_event {
     const char *id; /* as the path has it, so it may be an alias; NULL for a removal */
     int64_t uid;    /* -1 where the path does not say */
     const char *path;
-    const char *step; /* the name of the step in `path` that is meant, or NULL */
-    int64_t after_ns; /* it happened after this time, on the monotonic clock */
+    const char *step;  /* the name of the step in `path` that is meant, or NULL */
+    int64_t after_ns;  /* it happened after this time, on the monotonic clock */
+    bool lacks_server; /* `id` is PBS's, as pattern_pbs_id() spells it */
 };
 
 /* Every event is safe to repeat. The sender owns it, and keeps it until `done` is called. */
@@ -46,5 +48,6 @@ struct lifecycle_event {
 
     /* The lifecycle's own. */
     struct run_search search;
+    char pbs_id[JOB_ID_LIMIT + 1];
     struct lifecycle_event *next;
 };

@@ -60,7 +60,7 @@ void lifecycle_send(struct lifecycle *lifecycle, struct lifecycle_event *event)
     if (event->kind == EVENT_HOOK)
         event->result = on_hook_admit(&lifecycle->set, event);
     else
-        on_cgroup_admit(event);
+        on_cgroup_admit(&lifecycle->set, event);
     append(&lifecycle->queue, event);
 }
 

@@ -16,8 +16,22 @@
 /* Under cgroup v1 each hierarchy reports a job, within this time of the others. */
 #define HIERARCHY_SPREAD_US (2 * US_PER_S)
 
-void on_cgroup_admit(struct lifecycle_event *event)
+/* From the first such cgroup on, hooks' ids get an alias that their cgroups have too. */
+static void alias_pbs_jobs(struct job_set *set)
 {
+    char id[JOB_ID_LIMIT + 1];
+    set->pbs_drops_server = true;
+    for (size_t i = 0; i < set->table.count; i++) {
+        struct job *job = set->table.jobs[i];
+        if (job_is_system(job) && !job->alias && pattern_pbs_id(job->run->id, id))
+            job->alias = xstrdup(id);
+    }
+}
+
+void on_cgroup_admit(struct job_set *set, struct lifecycle_event *event)
+{
+    if (event->cgroup.lacks_server)
+        alias_pbs_jobs(set);
     event->search = (struct run_search){SEARCH_BY_CGROUP, SCOPE_SYSTEM, event->cgroup.id};
 }
 

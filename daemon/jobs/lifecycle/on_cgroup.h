@@ -8,7 +8,7 @@
 #include "daemon/jobs/lifecycle/transitions.h"
 
 /* Sets the event's search. */
-void on_cgroup_admit(struct lifecycle_event *event);
+void on_cgroup_admit(struct job_set *set, struct lifecycle_event *event);
 
 /* -EAGAIN, with nothing changed, until the event's search is loaded. */
 int on_cgroup(struct job_set *set, const struct lifecycle_event *event);

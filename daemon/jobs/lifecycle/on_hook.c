@@ -11,7 +11,11 @@
 static struct job *find_open(const struct job_set *set, const struct run_search *search)
 {
     struct job *job = job_table_find(&set->table, search->scope, search->id);
-    return job ? job : job_table_find(&set->table, search->scope, search->alias);
+    if (job)
+        return job;
+    /* A job that another hook has named is another job, even if it has the same alias. */
+    job = job_table_find(&set->table, search->scope, search->alias);
+    return job && streq(job->run->id, search->alias) ? job : NULL;
 }
 
 /* What an ordinary user does triggers no read of the meters. */
@@ -40,9 +44,12 @@ static struct job *find_ending(const struct job_set *set, const struct run_searc
     return job && (!search->time_us || search->time_us >= job->run->start_us) ? job : NULL;
 }
 
-void on_hook_prepare(struct job_set *set, const struct lifecycle_event *event)
+void on_hook_prepare(struct job_set *set, struct lifecycle_event *event)
 {
-    const struct job_event *fields = &event->hook.fields;
+    struct job_event *fields = &event->hook.fields;
+    if (set->pbs_drops_server && event->hook.caller.admin && !fields->alias &&
+        pattern_pbs_id(fields->id, event->pbs_id))
+        event->search.alias = fields->alias = event->pbs_id;
     struct job *job = fields->is_end && fields->time_us ? find_ending(set, &event->search) : NULL;
     if (job && job->state != JOB_STOPPING) {
         job_describe(job, fields);

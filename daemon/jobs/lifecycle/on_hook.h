@@ -11,7 +11,7 @@ int on_hook_admit(struct job_set *set, struct lifecycle_event *event);
 
 /* Before any sample for a batch of events: a job whose end lies in the past must not be charged
  * with what ran on its CPUs since. */
-void on_hook_prepare(struct job_set *set, const struct lifecycle_event *event);
+void on_hook_prepare(struct job_set *set, struct lifecycle_event *event);
 
 /* Sets the event's key. -EAGAIN, with nothing changed, until the event's search is loaded. */
 int on_hook(struct job_set *set, struct lifecycle_event *event);

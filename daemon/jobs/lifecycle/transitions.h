@@ -18,8 +18,9 @@ struct job_set {
     int64_t started_ns;      /* when the daemon began to watch */
     int64_t timer_sample_ns; /* of the timer's last sample; the next is due `period_ns` later */
     int64_t period_ns;
-    bool sampled;   /* one was taken for the events in hand, and will do for the rest */
-    bool unflushed; /* runs were queued since the writer was last woken */
+    bool sampled;          /* one was taken for the events in hand, and will do for the rest */
+    bool unflushed;        /* runs were queued since the writer was last woken */
+    bool pbs_drops_server; /* PBS names its cgroups here without the server's name */
 
     /* Called with a cgroup that discovery would not watch, so that its removal is noticed. */
     void (*watch_cgroup)(void *context, const char *path);

@@ -1,5 +1,6 @@
 #include "collectors/tasks.h"
 #include "lib/accounting/cgroup_pattern.h"
+#include "lib/accounting/node_count.h"
 #include "lib/accounting/thread_stats.h"
 #include "lib/util/alloc.h"
 #include "tests/unit/check.h"
@@ -20,6 +21,53 @@ static void patterns_match_whole_components(UNUSED void **state)
         assert_int_equal(pattern_check(*pattern, NULL), 0);
     assert_true(pattern_is_scheduler_root("n01_slurmstepd.scope"));
     assert_false(pattern_is_scheduler_root("slurmd.service"));
+}
+
+static int64_t nodes_of(const char *first, const char *second)
+{
+    struct node_count count = {0};
+    node_count_read(&count, first);
+    node_count_read(&count, second);
+    return count.nodes;
+}
+
+static void nodes_are_counted_from_any_schedulers_list(UNUSED void **state)
+{
+    uint64_t seed = 14;
+    for (int round = 0; round < 200; round++) {
+        AUTO_BUF struct buf ranks = {0}, hosts = {0};
+        int nodes = 0;
+        for (int ranges = 1 + (int)random_below(&seed, 6), rank = 0; ranges--; rank += 2) {
+            int more = (int)random_below(&seed, 4);
+            buf_printf(&ranks, more ? "%s%d-%d" : "%s%d", nodes ? "," : "FLUX_JOB_RANKS=", rank,
+                       rank + more);
+            rank += more;
+            nodes += more + 1;
+        }
+        for (int i = 0; i < 2 * nodes; i++)
+            buf_printf(&hosts, "%sn%d %d ", i ? "" : "LSB_MCPU_HOSTS=", i % nodes, i + 1);
+        assert_int_equal(nodes_of(ranks.data, "PATH=/bin"), nodes);
+        assert_int_equal(nodes_of(hosts.data, "LSB_HOSTS=n0"), nodes);
+    }
+    assert_int_equal(nodes_of("FLUX_JOB_RANKS=[4-7]", ""), 4);
+    assert_int_equal(nodes_of("FLUX_JOB_RANKS=3-1", "FLUX_JOB_RANKS=0,,1"), 0);
+    assert_int_equal(nodes_of("FLUX_JOB_NNODES=1", "SLURM_JOB_NUM_NODES=8"), 8);
+    assert_int_equal(nodes_of("SLURM_JOB_NUM_NODES=8", "FLUX_JOB_NNODES=1"), 8);
+}
+
+static void a_pbs_job_and_its_cgroup_are_spelled_alike(UNUSED void **state)
+{
+    static const char *const pairs[][2] = {
+        {"7.s", "7"}, {"7.a.b", "7.1"}, {"7[0].s", "7.1"}, {"7[10].s", "7.11"}};
+    char id[JOB_ID_LIMIT + 1];
+    struct job_match match;
+    for (size_t i = 0; i < ARRAY_LEN(pairs); i++) {
+        assert_true(pattern_pbs_id(pairs[i][0], id));
+        assert_true(pattern_match("{pbs}", pairs[i][1], &match));
+        assert_string_equal(id, match.id);
+    }
+    assert_false(pattern_pbs_id("7", id) || pattern_pbs_id("7[", id) || pattern_pbs_id("a.s", id));
+    assert_false(pattern_match("{pbs}", "7.", &match) || pattern_match("{pbs}", "7.1.2", &match));
 }
 
 static void add_row(struct run *run, int pid, int tid, int cpu, double cpu_s)
@@ -149,6 +197,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(patterns_match_whole_components),
+        cmocka_unit_test(nodes_are_counted_from_any_schedulers_list),
+        cmocka_unit_test(a_pbs_job_and_its_cgroup_are_spelled_alike),
         cmocka_unit_test(a_hundred_thousand_threads_keep_the_busy_ones_and_all_the_time),
         cmocka_unit_test(helper_threads_are_not_counted),
         cmocka_unit_test(only_what_ran_at_one_time_is_counted),
