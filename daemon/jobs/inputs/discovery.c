@@ -225,13 +225,12 @@ static void on_gone(struct discovery *discovery, const char *path)
 static void on_change(struct discovery *discovery, const struct inotify_event *change)
 {
     struct watch *watch = find_watch(discovery, change->wd, NULL);
-    /* Before the first scan there is no configuration, and that scan will find all. */
-    if (!discovery->config && change->mask & IN_Q_OVERFLOW)
-        return;
     if (change->mask & IN_Q_OVERFLOW) {
         log_line(
             "cgroups changed faster than they could be followed, so short jobs may be missing");
-        discovery_scan(discovery, discovery->config);
+        /* Before the first scan there is no configuration, and that scan will find all. */
+        if (discovery->config)
+            discovery_scan(discovery, discovery->config);
         return;
     }
     if (!watch)
