@@ -9,7 +9,7 @@ cli_light = declare_dependency(
   dependencies: lib)
 
 cli_sources = []
-cli_deps = [cli_light, store, collectors, dependency('libcurl')]
+cli_deps = [cli_light, store, collectors, curl]
 subdir('bandwidth')
 subdir('client')
 subdir('commands')

@@ -8,5 +8,5 @@ page_parts = files(
   'page.css', chart_js, 'format.js', 'parts.js', 'plots.js', 'api.js', 'node.js', 'jobs.js',
   'job.js', 'apps.js', 'model.js', 'bandwidth.js', 'main.js',
 )
-daemon_sources += custom_target(input: files('index.html', 'icon.svg') + page_parts,
+daemon_sources += custom_target('web_files', input: files('index.html', 'icon.svg') + page_parts,
   output: 'web_files.c', command: embed + ['web_files', '@INPUT@'])

@@ -35,7 +35,8 @@ static const struct {
     {{"alignment-faults"},
      {SOFTWARE(ALIGNMENT_FAULTS), "Unaligned accesses that the kernel fixed"}},
     {{"emulation-faults"}, {SOFTWARE(EMULATION_FAULTS), "Instructions that the kernel emulated"}},
-    {{"cgroup-switches"}, {SOFTWARE(CGROUP_SWITCHES), "Context switches to another cgroup"}},
+    /* Headers name it PERF_COUNT_SW_CGROUP_SWITCHES only from Linux 5.13. */
+    {{"cgroup-switches"}, {PERF_TYPE_SOFTWARE, 11, "Context switches to another cgroup"}},
 };
 
 /* Both in the order of the kernel's numbers. */

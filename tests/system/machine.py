@@ -1,4 +1,5 @@
 """What tests of measurement set up around a daemon: meters, cgroups and known workloads."""
+import json
 import os
 import subprocess
 import uuid
@@ -9,7 +10,10 @@ import pytest
 from harness import BUILD
 
 LOAD = BUILD / "tests/support/load"
-CAN_RUN_BPF = os.geteuid() == 0 and Path("/sys/kernel/btf/vmlinux").exists()
+BUILD_OPTIONS = {option["name"]: option["value"] for option in
+                 json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())}
+CAN_RUN_BPF = (BUILD_OPTIONS["bpf"] and os.geteuid() == 0
+               and Path("/sys/kernel/btf/vmlinux").exists())
 HAS_PMU = any(pmu.name == "cpu" or (pmu / "cpus").exists()
               for pmu in Path("/sys/bus/event_source/devices").glob("*"))
 PACKAGE_RANGE_UJ = 262143328850
@@ -112,6 +116,6 @@ def source(daemon, name):
 def need_exact(daemon):
     """Skips where the machine cannot run BPF. Anywhere else, the daemon must have loaded it."""
     if not CAN_RUN_BPF:
-        pytest.skip("exact attribution needs root and a kernel with BTF")
+        pytest.skip("exact attribution needs root, a kernel with BTF and -Dbpf=true")
     assert source(daemon, "bpf")["available"], source(daemon, "bpf")["reason"]
     return daemon
