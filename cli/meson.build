@@ -15,12 +15,14 @@ subdir('client')
 subdir('commands')
 subdir('model')
 subdir('output')
+subdir('selftest')
 
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_deps),
   dependencies: cli_deps)
 
-client_program = executable('coretally', 'main.c', dependencies: cli, install: true)
+client_main = files('main.c')
+client_program = executable('coretally', client_main, real_host, dependencies: cli, install: true)
 hook_program = executable('coretally-hook', 'hook/environment.c', 'hook/main.c',
   dependencies: cli_light, install: true)
 

@@ -2,6 +2,7 @@
 #include "cli/commands/query.h"
 #include "cli/output/answer.h"
 #include "cli/output/print.h"
+#include "cli/selftest/self_test.h"
 #include "collectors/file.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -191,13 +192,28 @@ static size_t print_checks(json_t *checks, const char *state, const char *headin
 
 int cmd_doctor(int argc, char **argv)
 {
+    bool testing = false;
+    const char *sysfs = NULL;
+    const struct flag flags[] = {
+        {"self-test", NULL, "check the daemon's figures against known loads", .set = &testing},
+        {"sysfs", "DIR", "where the self-test finds the meters' files (default /sys)",
+         .text = &sysfs},
+        {0},
+    };
     const struct usage usage = {
-        "doctor",
+        "doctor [--self-test]",
         "Says what cannot be measured on this machine, why, and the remedy. The status is\n"
-        "1 if the daemon does not answer or cannot store, but 0 for absent hardware."};
+        "1 if the daemon does not answer or cannot store, but 0 for absent hardware.\n"
+        "The self-test loads every CPU, so run it as root on an idle node. It takes about\n"
+        "16 s, and its status is 1 if a check fails.",
+        flags};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))
         return args.status;
+    if (testing)
+        return self_test(args.socket, sysfs ? sysfs : "/sys", args.json);
+    if (sysfs)
+        return usage_error("--sysfs is only for --self-test");
     AUTO_JSON json_t *checks = json_array();
     check_all(checks, args.socket);
     bool healthy = true;

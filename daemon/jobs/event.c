@@ -29,6 +29,7 @@ static const struct field {
     {FIELD(tags, TAGS)},
     {FIELD(pause, FLAG)},
     {FIELD(from_scheduler, FLAG)},
+    {FIELD(claimed, FLAG)},
     {FIELD(exit_code, INTEGER), 0, INT32_MAX},
     {FIELD(killed, FLAG)},
     {FIELD(restarts, INTEGER), 0, INT32_MAX},

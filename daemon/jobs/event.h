@@ -15,7 +15,7 @@ struct job_event {
     int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts;
     const char *user, *name, *app, *cgroup, *alias;
     const json_t *tags;
-    bool pause, from_scheduler, killed, has_cpus;
+    bool pause, from_scheduler, claimed, killed, has_cpus;
     struct cpus cpus;
 };
 

@@ -145,7 +145,8 @@ void job_describe(struct job *job, const struct job_event *event)
         job->basis.cpu_count = BASIS_GIVEN;
     bool sized =
         event->ranks >= 0 || event->threads >= 0 || event->nodes >= 0 || event->cpu_count >= 0;
-    run->claimed = run->claimed > 0 || (run->scope != SCOPE_SYSTEM && (event->app || sized));
+    run->claimed =
+        run->claimed > 0 || event->claimed || (run->scope != SCOPE_SYSTEM && (event->app || sized));
     /* A list of CPUs overrides a count, unless it is only where the tasks were seen to be bound. */
     if (job->bound && (job->basis.cpus >= BASIS_KERNEL || run->cpu_count < cpus_count(&job->cpus)))
         run->cpu_count = cpus_count(&job->cpus);

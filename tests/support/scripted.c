@@ -10,6 +10,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/json.h"
+#include "tests/support/scripted_work.h"
 
 static const struct {
     const char *name;
@@ -217,6 +218,17 @@ static int perf_open(struct host *host, const struct perf_request *request, int 
     return fd;
 }
 
+/* What the self-test's loads have added to an event. A meter sees every CPU's. */
+static double count_of_work(const struct scripted *machine, const struct perf_request *request)
+{
+    char code[48];
+    snprintf(code, sizeof(code), "%u:0x%llx", request->type, (unsigned long long)request->config);
+    for (size_t i = 0; i < ARRAY_LEN(generic); i++)
+        if (generic[i].type == request->type && generic[i].config == request->config)
+            return machine->multiplex * work_count(machine->script, generic[i].name, request->cpu);
+    return work_count(machine->script, code, -1);
+}
+
 static int perf_read(struct host *host, int leader, struct group_values *values)
 {
     struct scripted *machine = (struct scripted *)host;
@@ -226,7 +238,8 @@ static int perf_read(struct host *host, int leader, struct group_values *values)
     values->enabled_ns = (uint64_t)group->enabled_ns;
     values->running_ns = (uint64_t)group->running_ns;
     for (size_t i = 0; i < group->count; i++)
-        values->values[i] = (uint64_t)group->events[i].value;
+        values->values[i] =
+            (uint64_t)(group->events[i].value + count_of_work(machine, &group->events[i].request));
     return 0;
 }
 
@@ -249,7 +262,8 @@ static void perf_close(struct host *host, int fd)
 
 static int meter_open(struct host *host, const char *path)
 {
-    int fd = openat(host->meter_fd, path, O_RDONLY | O_CLOEXEC);
+    int fd = work_open_energy_file(((struct scripted *)host)->script, path);
+    fd = fd >= 0 ? fd : openat(host->meter_fd, path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
 
@@ -274,8 +288,9 @@ static int read_stat(struct host *host, struct buf *text)
     buf_clear(text);
     buf_puts(text, "cpu  0 0 0 0 0 0 0 0 0 0\n");
     CPUS_FOREACH (cpu, &machine->online)
-        buf_printf(text, "cpu%d %lld 0 0 12345 0 0 0 0 0 0\n", cpu,
-                   (long long)(machine->busy_ns[cpu] * ticks_per_ns));
+        buf_printf(
+            text, "cpu%d %lld 0 0 12345 0 0 0 0 0 0\n", cpu,
+            (long long)((machine->busy_ns[cpu] + work_done(WORK_CPU_NS, cpu)) * ticks_per_ns));
     return (int)text->length;
 }
 

@@ -19,6 +19,8 @@
  *                  the start. Without it the CPU is of no known model, whatever the host's is.
  *   wall_offset_s  added to the wall clock
  *
+ * scripted_work.h has the keys with which it follows real loads.
+ *
  * It has no BPF, and /proc is the real one but for /proc/stat and /proc/cpuinfo. */
 #pragma once
 

@@ -355,6 +355,7 @@ def test_completion(daemon, folder):
 
     assert complete("") == commands()
     assert complete("threads", "--by") == ["--by-core"]
+    assert complete("doctor", "--se") == ["--self-test"]
     assert complete("job", "--run", "1", "") == ["41"]
     assert complete("model", "") == ["fit", "predict", "show", "what-if"]
     assert complete("model", "what-if", "--sl") == ["--slowdown"]

@@ -1,0 +1,262 @@
+"""coretally doctor --self-test, on scripted machines that are right and wrong, and on this one."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, CLIENT, Daemon, coretally, needs_root, wait_for
+from machine import HAS_PMU, Powercap, need_exact, power_pmu, write_tree
+
+SCRIPTED_CLIENT = BUILD / "tests/support/coretally-scripted"
+# The loads are real processes, so the scripted machine has CPUs of this one.
+CPUS = sorted(os.sched_getaffinity(0))[:2]
+ZONES = {"intel-rapl:0": "package-0", "intel-rapl:0:0": "dram", "intel-rapl:1": "psys"}
+# By the power PMU's event: its zone, watts when idle, and more watts for each busy CPU.
+METERS = {"pkg": ("intel-rapl:0", 30, 40 / len(CPUS)), "ram": ("intel-rapl:0:0", 8, 0),
+          "psys": ("intel-rapl:1", 70, 50 / len(CPUS))}
+# Small enough for the files to wrap during a test.
+RANGE_UJ = 1_000_000_000
+MIB = 1 << 20
+USER = 4321
+
+COUNTS = {"instructions", "instructions, every CPU", "instructions, shared CPU", "cycles",
+          "cache misses, streaming", "cache misses, resident"}
+KERNELS = {"CPU time", "CPU time, shared CPU", "peak memory"}
+ENERGY = {f"{domain} {check}" for domain in ("package", "dram", "node")
+          for check in ("meter", "energy of a job", "energy adds up", "power rises",
+                        "power is plausible")} - {"dram power rises"}
+
+
+class Machine:
+    """A scripted machine that counts what the loads do, with a self-test running on it. `scales`
+    makes events or meters count that many times the truth, and `files` the meters' files."""
+
+    def __init__(self, folder, scales={}, files={}, script={}, flags=(), before=None, uid=None,
+                 form=("--json",), metered=True):
+        folder.mkdir()
+        sysfs = folder / "sys"
+        Powercap(sysfs, ZONES)
+        write_tree(sysfs / "class/powercap", {
+            "intel-rapl:0/constraint_0_max_power_uw": 95_000_000,
+            "intel-rapl:0/constraint_0_power_limit_uw": 95_000_000,
+            "intel-rapl:0/constraint_1_power_limit_uw": 114_000_000,
+            **{f"{zone}/max_energy_range_uj": RANGE_UJ for zone in ZONES}})
+        counted = {"instructions": "instructions", "cycles": "instructions",
+                   "cache-misses": "misses"}
+        script = {
+            "topology": f"pack:1 l3:1(size={4 * MIB}) l2:{len(CPUS)}(size={MIB // 4}) "
+                        f"l1d:1(size=32768) core:1 pu:1(indexes={','.join(map(str, CPUS))})",
+            "busy": 0, "rates": {"page-faults": None}, "cache_bytes": 4 * MIB, "meters": {},
+            "energy_files": {}, **script,
+            "per_work": {event: {kind: scales.get(event, 1)} for event, kind in counted.items()}
+            | script.get("per_work", {})}
+        per_watt = power_pmu(sysfs, CPUS[0], dict.fromkeys(METERS, 1))
+        for (code, units), (name, (zone, idle_w, busy_w)) in zip(per_watt.items(), METERS.items()):
+            units *= scales.get(name, 1)
+            script["meters"][code] = idle_w * units
+            script["per_work"].setdefault(code, {"wall_ns": busy_w * units / 1e9})
+            script["energy_files"][f"class/powercap/{zone}/energy_uj"] = {
+                "idle_w": idle_w * files.get(name, 1), "busy_w": busy_w * files.get(name, 1),
+                "range_uj": RANGE_UJ}
+        (folder / "script.json.work").touch()
+        (folder / "script.json.work").chmod(0o666)
+        self.daemon = Daemon(folder, *(("--sysfs", sysfs) if metered else ()), "--interval", "1h",
+                             *flags, script=script)
+        self.daemon.start()
+        if before:
+            before(self.daemon)
+        program = shutil.copy(SCRIPTED_CLIENT, folder) if uid else SCRIPTED_CLIENT
+        self.process = subprocess.Popen(
+            [program, "doctor", "--self-test", "--sysfs", sysfs, "--socket", self.daemon.socket,
+             *form], env=self.daemon.env, stdout=subprocess.PIPE, text=True, user=uid)
+        self.output = None
+
+    def finish(self):
+        if self.output is None:
+            self.output = self.process.communicate(timeout=120)[0]
+        return self.output
+
+    def check(self, name):
+        return next(each for each in json.loads(self.finish())["checks"] if each["name"] == name)
+
+    def results(self, wanted):
+        """The names of the checks with that result."""
+        answer = json.loads(self.finish())
+        failed = any(check["result"] == "FAIL" for check in answer["checks"])
+        assert (self.process.returncode, answer["passed"]) == (int(failed), not failed)
+        print(self.output)
+        return {check["name"] for check in answer["checks"] if check["result"] == wanted}
+
+
+MACHINES = {
+    "healthy": {},
+    "text": {"form": (), "scales": {"instructions": 2}, "flags": ("--interval", "1s")},
+    "wrong counters": {"scales": {"instructions": 0.1, "cycles": 8, "cache-misses": 0.1}},
+    "wrong meters": {"scales": {"pkg": 0.5, "ram": 4}},
+    "wrong firmware": {"scales": {"pkg": 4}, "files": {"pkg": 4}},
+    "dead meters": {"scales": {"pkg": 0}, "files": {"pkg": 0},
+                    "script": {"per_work": {"20:0x5": {}}}},
+    "one deaf CPU": {"metered": False, "script": {"multiplex": 0.5, "cache_bytes": 1, "per_work": {
+        "instructions": {"instructions": 1, "cpus": str(CPUS[-1])}}}},
+    "busy": {"script": {"busy": 0.5}, "before": lambda daemon: daemon.start_job("7", cpus=CPUS[0])},
+    "paused": {"before": lambda daemon: daemon.call("POST", "/v1/pause")},
+    **({"user": {"uid": USER}} if os.geteuid() == 0 else {}),
+}
+
+
+@pytest.fixture(scope="module")
+def machines():
+    """They run side by side, since each takes 16 s and little CPU time."""
+    with tempfile.TemporaryDirectory(prefix="ct-") as folder:
+        os.chmod(folder, 0o755)
+        started = {}
+        try:
+            for name, options in MACHINES.items():
+                started[name] = Machine(Path(folder) / str(len(started)), **options)
+            yield started
+        finally:
+            for machine in started.values():
+                machine.process.kill()
+                machine.process.wait()
+                machine.daemon.stop()
+
+
+def test_a_healthy_machine_passes(machines):
+    machine = machines["healthy"]
+    assert machine.results("pass") == COUNTS | KERNELS | ENERGY
+    assert machine.results("cannot check") == {"page faults"}
+    assert machine.check("package power rises")["measured"] == pytest.approx(70, rel=0.25)
+    head = json.loads(machine.output)["machine"]
+    assert os.uname().release in head["kernel"] and "L3 4 MiB" in head["cpu"]
+    assert "rapl-perf" in head["sources"] and "cache-misses" in head["events"]
+    assert head["node"].startswith("idle")
+
+
+def test_its_runs_are_in_nobody_elses_sums(machines):
+    machines["healthy"].finish()
+    daemon = machines["healthy"].daemon
+    runs = daemon.get("/v1/jobs")["jobs"]
+    assert [(run["app"], run["outcome"]) for run in runs] == [
+        ("coretally-self-test", "completed")] * 8
+    assert daemon.get("/v1/waste") == {"apps": [], "users": []}
+    assert daemon.get("/v1/apps")["apps"] == []
+
+
+def test_counters_with_a_wrong_scale_fail(machines):
+    machine = machines["wrong counters"]
+    assert machine.results("FAIL") == COUNTS - {"cache misses, resident"}
+    assert machine.check("instructions")["reason"] == "the daemon's figure is too low"
+
+
+def test_a_cpu_that_counts_nothing_fails_and_multiplexing_does_not(machines):
+    machine = machines["one deaf CPU"]
+    deaf = {"instructions, every CPU"} if len(CPUS) > 1 else set()
+    assert machine.results("FAIL") == deaf | {"cache misses, resident"}
+    assert {"instructions", "cycles"} <= machine.results("pass")
+    assert {"package meter", "dram meter", "node meter"} <= machine.results("cannot check")
+    assert f"CPU {CPUS[0]}," in machine.check("instructions, every CPU")["truth"]
+
+
+def test_meters_with_a_wrong_scale_fail(machines):
+    assert machines["wrong meters"].results("FAIL") == {
+        "package meter", "package energy of a job", "dram meter", "dram energy of a job"}
+
+
+def test_a_wrong_scale_in_the_files_too_fails_by_the_power_limit(machines):
+    assert machines["wrong firmware"].results("FAIL") == {
+        "package power is plausible", "node power is plausible"}
+
+
+def test_a_dead_meter_and_one_that_ignores_the_load_fail(machines):
+    machine = machines["dead meters"]
+    assert machine.results("FAIL") == {
+        "package meter", "node meter", "node energy of a job", "node power rises"}
+
+
+def test_a_busy_node_is_named_and_fails_nothing(machines):
+    machine = machines["busy"]
+    assert machine.results("FAIL") == set()
+    assert {"package meter", "CPU time", "peak memory"} <= machine.results("pass")
+    assert {"instructions, every CPU", "package power rises",
+            "package energy adds up"} <= machine.results("cannot check")
+    head = json.loads(machine.output)["machine"]["node"]
+    assert head.startswith("NOT IDLE") and "1 other job" in head
+
+
+def test_a_pause_leaves_the_counters_unchecked(machines):
+    machine = machines["paused"]
+    assert machine.results("pass") == KERNELS | ENERGY
+    assert machine.results("FAIL") == set()
+    assert "coretally resume" in machine.check("instructions")["remedy"]
+
+
+@needs_root
+def test_an_ordinary_user_checks_all_but_energy(machines):
+    machine = machines["user"]
+    assert machine.results("pass") == COUNTS | KERNELS
+    assert machine.results("FAIL") == set()
+    assert "root" in machine.check("package meter")["remedy"]
+
+
+def test_the_text_can_go_into_a_bug_report(machines):
+    machine = machines["text"]
+    lines = [" ".join(line.split()) for line in machine.finish().splitlines()]
+    assert machine.process.returncode == 1
+    assert lines[0].startswith("version coretally ") and os.uname().release in lines[1]
+    for start in ("FAIL instructions ", "pass package energy adds up ", "cannot check page faults"):
+        assert any(line.startswith(start) for line in lines), machine.output
+    assert "bug report" in lines[-1]
+
+
+def loads_of(process):
+    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["interrupt", "kill"])
+def test_no_load_or_job_is_left_behind(daemon, number):
+    with subprocess.Popen([CLIENT, "doctor", "--self-test", "--socket", daemon.socket],
+                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as test:
+        job, = wait_for(lambda: daemon.get("/v1/jobs")["jobs"])
+        load, = wait_for(lambda: loads_of(test))
+        test.send_signal(number)
+        assert test.wait(30) == -number
+
+    def gone():
+        try:
+            return ") Z " in Path(f"/proc/{load}/stat").read_text()
+        except OSError:
+            return True
+
+    wait_for(gone)
+    wait_for(lambda: not daemon.get("/v1/status")["jobs_running"], 30)
+    assert number == signal.SIGKILL or daemon.job(job["id"])["outcome"] == "killed"
+
+
+def test_what_keeps_it_from_running_is_named(daemon, folder):
+    done = coretally("doctor", "--self-test", "--socket", folder / "none", check=False)
+    assert done.returncode == 1 and "cannot reach coretallyd" in done.stderr
+    done = daemon.client("doctor", "--self-test", "--sysfs", folder / "none", check=False)
+    assert done.returncode == 1 and f"cannot open {folder}/none" in done.stderr
+    assert daemon.client("doctor", "--sysfs", "/sys", check=False).returncode == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("attribution", ["exact", "cpus"])
+def test_this_machine_passes(start_daemon, attribution):
+    daemon = start_daemon("--interval", "1s", "--attribution", attribution)
+    if attribution == "exact":
+        need_exact(daemon)
+    started = time.monotonic()
+    done = daemon.client("doctor", "--self-test", "--json", check=False)
+    assert done.returncode == 0 and time.monotonic() - started < 60, done.stdout + done.stderr
+    checks = json.loads(done.stdout)["checks"]
+    passed = {each["name"] for each in checks if each["result"] == "pass"}
+    assert passed >= KERNELS
+    if attribution == "exact":
+        assert passed >= {"page faults"} | (COUNTS if HAS_PMU else set())
