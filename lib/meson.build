@@ -10,4 +10,4 @@ subdir('util')
 lib = declare_dependency(
   link_with: static_library('lib', lib_sources, include_directories: root, dependencies: jansson),
   include_directories: root,
-  dependencies: [jansson, math])
+  dependencies: [jansson, math, threads])

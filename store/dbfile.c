@@ -176,11 +176,12 @@ static void shut_others_out(const char *path)
 
 int dbfile_verify(struct dbfile *file, struct error *error)
 {
-    int64_t whole = 0;
-    int result = db_integers(file->db, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)",
-                             &whole, 1, error);
-    if (result < 0)
-        return result;
+    /* Not pragma_quick_check(1): SQLite 3.46 takes that function's argument for a table's name. */
+    AUTO_STATEMENT sqlite3_stmt *check = db_prepare(file->db, "PRAGMA quick_check(1)");
+    if (!check || sqlite3_step(check) != SQLITE_ROW)
+        return db_failure(file->db, error);
+    const char *verdict = (const char *)sqlite3_column_text(check, 0);
+    bool whole = verdict && streq(verdict, "ok");
     return whole ? 0 : FAIL(error, EUCLEAN, "the database is corrupt (it fails quick_check)");
 }
 
