@@ -10,6 +10,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coretally"
 LIB = "usr/lib/aarch64-linux-gnu"
+# The suite of each guest's kernel, and that of its programs. Debian 11's own Slurm cannot use
+# cgroup v2, and its C library is older than the cross compiler's.
+RELEASES = {11: ("bullseye", "bookworm"), 12: ("bookworm", "bookworm"), 13: ("trixie", "trixie")}
+# What is built against this release's libraries runs in every guest.
+SYSROOT_RELEASE = 12
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4"]
 # What the packages' own scripts would have made.
 LINKS = {
@@ -31,16 +36,32 @@ def run(*command, **options):
     return done.stdout
 
 
-def download(packages, state):
-    """Uses this machine's package sources, and leaves its package lists alone."""
+def mirror():
+    """Where this machine gets Debian from."""
+    targets = run("apt-get", "indextargets", "--no-release-info", "--format",
+                  "$(REPO_URI) $(RELEASE) $(COMPONENT)")
+    suites = {"stable", "oldstable", *(suite for suite, _ in RELEASES.values())}
+    for uri, *rest in map(str.split, targets.splitlines()):
+        if rest[1:] == ["main"] and rest[0] in suites:
+            return uri
+    raise RuntimeError("none of this machine's apt sources is a mirror of Debian 11, 12 or 13")
+
+
+def download(packages, release, state):
+    """Leaves this machine's package lists alone."""
     for folder in ("lists/partial", "cache/archives/partial"):
         (state / folder).mkdir(parents=True)
     (state / "status").touch()
+    (state / "sources.list").write_text("".join(
+        f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror()} {suite} main\n"
+        for suite in set(RELEASES[release])))
     apt = ["apt-get", "-qq", "-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64",
+           f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=-",
            f"-oDir::State::Lists={state}/lists", f"-oDir::State::status={state}/status",
            f"-oDir::Cache={state}/cache", "-oDebug::NoLocking=1", "-oAcquire::Languages=none"]
     run(*apt, "update")
-    run(*apt, "install", "-y", "--download-only", "--no-install-recommends", *packages)
+    run(*apt, "install", "-y", "--download-only", "--no-install-recommends", *packages,
+        f"linux-image-arm64/{RELEASES[release][0]}")
     return sorted(state.glob("cache/archives/*.deb"), key=lambda deb: -deb.stat().st_size)
 
 
@@ -80,18 +101,18 @@ def make_boot_files(tree, folder):
     (tree / f"boot/vmlinuz-{modules.name}").rename(folder / "vmlinuz")
 
 
-def fetch():
+def fetch(release):
     """The folder that holds tree/, root.img, vmlinuz and initramfs/, made on first use."""
     packages = run("bash", "-c", ". scripts/packages.sh; packages guest libraries", cwd=ROOT)
     recipe = hashlib.sha256(packages.encode() + Path(__file__).read_bytes()).hexdigest()
-    folder = CACHE / f"arm64-{recipe[:12]}"
+    folder = CACHE / f"debian{release}-{recipe[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            for stale in CACHE.glob("arm64-*"):
+            for stale in CACHE.glob(f"debian{release}-*"):
                 shutil.rmtree(stale)
-            unpack(download(packages.split(), folder / "apt"), folder / "tree")
+            unpack(download(packages.split(), release, folder / "apt"), folder / "tree")
             shutil.rmtree(folder / "apt")
             make_boot_files(folder / "tree", folder)
             run("fakeroot", "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d",

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import debian_tree
-from debian_tree import LIB, ROOT, run
+from debian_tree import LIB, RELEASES, ROOT, SYSROOT_RELEASE, run
 
 HERE = Path(__file__).resolve().parent
 BUILD = ROOT / "build-arm64"
@@ -37,7 +37,7 @@ def cross_build(tree):
     run("ninja", "-C", BUILD)
 
 
-def make_initramfs(debian, folder, files):
+def make_initramfs(debian, sysroot, folder, files):
     """Holds the product and the lab's settings, which init copies over the Debian tree."""
     stage = folder / "initramfs"
     shutil.copytree(debian / "initramfs", stage)
@@ -47,7 +47,7 @@ def make_initramfs(debian, folder, files):
     (stage / "overlay/lab").mkdir()
     for source in [*HERE.glob("programs/*.c"), *files]:
         if source.suffix == ".c":
-            run(CC, *compiler_flags(debian / "tree"), "-O2", "-pthread", source, "-o",
+            run(CC, *compiler_flags(sysroot), "-O2", "-pthread", source, "-o",
                 stage / "overlay/lab" / source.stem)
         else:
             shutil.copy(source, stage / "overlay/lab")
@@ -69,10 +69,12 @@ def machine_flags(cpus, numa_nodes):
 class Guest:
     """A booted guest, for use in `with`. Only the first `online` CPUs are up at first."""
 
-    def __init__(self, cpus=1, numa_nodes=1, online=None, files=(), timeout=900):
+    def __init__(self, cpus=1, numa_nodes=1, online=None, files=(), timeout=900, release=12):
         machine = machine_flags(cpus, numa_nodes)
-        debian = debian_tree.fetch()
-        cross_build(debian / "tree")
+        self.release = release
+        debian = debian_tree.fetch(release)
+        sysroot = debian_tree.fetch(SYSROOT_RELEASE) / "tree"
+        cross_build(sysroot)
         self.scratch = tempfile.TemporaryDirectory(prefix="ct-lab-")
         folder = Path(self.scratch.name)
         self.console = folder / "console"
@@ -88,7 +90,7 @@ class Guest:
                 "-icount", "shift=0",
                 "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
                 "-serial", f"file:{self.console}", "-kernel", debian / "vmlinuz",
-                "-initrd", make_initramfs(debian, folder, files),
+                "-initrd", make_initramfs(debian, sysroot, folder, files),
                 "-drive", f"file={debian}/root.img,format=raw,if=virtio,snapshot=on",
                 "-chardev", f"socket,id=lab,fd={theirs.fileno()}",
                 "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=lab",
@@ -148,6 +150,8 @@ class Guest:
 def main():
     parser = argparse.ArgumentParser(prog="scripts/lab", description=__doc__)
     parser.add_argument("script", type=argparse.FileType("rb"), help="- for standard input")
+    parser.add_argument("--debian", type=int, choices=RELEASES, default=12,
+                        help="11 has Linux 5.10, 12 (the default) 6.1, and 13 6.12")
     parser.add_argument("--cpus", type=int, default=1, help="default 1, where counts are exact")
     parser.add_argument("--numa-nodes", type=int, default=1, help="each is a socket too")
     parser.add_argument("--file", type=Path, action="append", default=[],
@@ -156,7 +160,8 @@ def main():
                         help="give up after so long without output (default 900)")
     args = parser.parse_args()
     try:
-        with Guest(args.cpus, args.numa_nodes, files=args.file, timeout=args.timeout) as guest:
+        with Guest(args.cpus, args.numa_nodes, files=args.file, timeout=args.timeout,
+                   release=args.debian) as guest:
             return guest.stream(args.script.read(), lambda text: os.write(1, text))
     except (RuntimeError, OSError) as error:
         print(f"lab: {error}", file=sys.stderr)
