@@ -20,13 +20,15 @@ static void open_bpf(struct source *source)
     int result = setup->load_bpf(setup->host->helper, &shape, fds, &error);
     bool denied = result == -EPERM;
     if (result == 0)
-        result = exact_open(&shape, fds, &source->outputs->exact, &error);
+        result =
+            exact_open(&shape, fds, (struct exact_privilege){setup->call_bpf, setup->host->helper},
+                       &source->outputs->exact, &error);
     if (result == 0)
         source_on(status, "exact attribution, on shared CPUs too");
     else if (denied)
         source_off(status, remedy_privilege, "loading the BPF program needs privilege");
     else
-        source_off(status, "Use Linux 5.19 or later, built with BTF.", "%s", error.text);
+        source_off(status, "Use Linux 5.10 or later, built with BTF.", "%s", error.text);
 }
 
 static void close_bpf(struct source *source)

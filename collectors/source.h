@@ -1,6 +1,7 @@
 /* What a source of measurements implements. collectors/sources.c has the table of them. */
 #pragma once
 
+#include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
 #include "collectors/host.h"
 
@@ -33,6 +34,7 @@ struct source_setup {
     /* As exact_load(), with privilege; NULL where BPF is switched off. */
     int (*load_bpf)(struct helper *helper, const struct exact_shape *shape, int fds[EXACT_FD_COUNT],
                     struct error *error);
+    exact_relay *call_bpf;
 };
 
 /* What sources give that is finer than a column: figures for each CPU, meter or GPU. */

@@ -19,13 +19,14 @@ struct helper {
 };
 
 struct message {
-    enum { ASK_PERF, ASK_METER, ASK_MSR, ASK_EXACT, ASK_PROCESS } ask;
+    enum { ASK_PERF, ASK_METER, ASK_MSR, ASK_EXACT, ASK_EXACT_CALL, ASK_PROCESS } ask;
     int result; /* in the answer: 0, or a negative errno */
     union {
         struct perf_request perf;
         char path[512];
         int cpu;
         struct exact_shape shape;
+        struct exact_call call;
         struct {
             int pid;
             unsigned wanted;
@@ -35,17 +36,19 @@ struct message {
     };
 };
 
-struct descriptors {
+/* What goes with a message. */
+struct attached {
     int fds[EXACT_FD_COUNT];
     size_t count;
+    struct iovec data[2]; /* the keys and values of a BPF call */
 };
 
-/* Sends a message with its descriptors, or receives one. */
-static int transfer(int socket, struct message *message, struct descriptors *passed, bool send)
+/* Sends a message with what goes with it, or receives one. */
+static int transfer(int socket, struct message *message, struct attached *passed, bool send)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(passed->fds))] = {0};
-    struct iovec body = {message, sizeof(*message)};
-    struct msghdr header = {.msg_iov = &body, .msg_iovlen = 1, .msg_control = control};
+    struct iovec body[] = {{message, sizeof(*message)}, passed->data[0], passed->data[1]};
+    struct msghdr header = {.msg_iov = body, .msg_iovlen = ARRAY_LEN(body), .msg_control = control};
     struct cmsghdr *rights = (struct cmsghdr *)(void *)control;
     if (!send) {
         header.msg_controllen = sizeof(control);
@@ -56,7 +59,7 @@ static int transfer(int socket, struct message *message, struct descriptors *pas
     }
     ssize_t length = TEMP_FAILURE_RETRY(send ? sendmsg(socket, &header, MSG_NOSIGNAL)
                                              : recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
-    if (length != sizeof(*message))
+    if (length < (ssize_t)sizeof(*message))
         return -EPIPE;
     if (!send) {
         size_t bytes = header.msg_controllen ? rights->cmsg_len - CMSG_LEN(0) : 0;
@@ -66,7 +69,7 @@ static int transfer(int socket, struct message *message, struct descriptors *pas
     return 0;
 }
 
-static void close_all(struct descriptors *passed)
+static void close_all(struct attached *passed)
 {
     while (passed->count)
         close(passed->fds[--passed->count]);
@@ -81,8 +84,18 @@ static bool is_meter_path(const char *path)
             (text_after(path, "cray/pm_counters/") && strstr(name, "energy")));
 }
 
-static void answer(struct host *host, struct message *message, const struct descriptors *in,
-                   struct descriptors *out)
+/* The call's descriptors are those that came with it. Its data go back as the call left them. */
+static int answer_call(struct exact_call *call, const struct attached *in, struct attached *out)
+{
+    size_t size = call->count * ((size_t)call->key_size + call->value_size);
+    call->fd = in->count > 0 ? in->fds[0] : -1;
+    call->counter_fd = in->count > 1 ? in->fds[1] : -1;
+    out->data[0] = (struct iovec){in->data[0].iov_base, MIN(size, in->data[0].iov_len)};
+    return exact_call_checked(call, in->data[0].iov_base);
+}
+
+static void answer(struct host *host, struct message *message, const struct attached *in,
+                   struct attached *out)
 {
     struct message asked = *message;
     int result = -EINVAL;
@@ -100,6 +113,9 @@ static void answer(struct host *host, struct message *message, const struct desc
     case ASK_EXACT:
         message->result = exact_load(&asked.shape, out->fds, &message->error);
         out->count = message->result == 0 ? EXACT_FD_COUNT : 0;
+        return;
+    case ASK_EXACT_CALL:
+        message->result = answer_call(&message->call, in, out);
         return;
     case ASK_PROCESS:
         process_read_private(host->proc_fd, asked.process.pid, asked.process.wanted,
@@ -121,8 +137,10 @@ static void *serve(void *context)
 {
     const struct service *service = context;
     struct message message;
-    struct descriptors in = {0}, out = {0};
+    AUTO_FREE char *data = xcalloc(1, EXACT_CALL_BYTES);
+    struct attached in = {.data = {{data, EXACT_CALL_BYTES}}};
     while (transfer(service->socket, &message, &in, false) == 0) {
+        struct attached out = {0};
         answer(service->host, &message, &in, &out);
         close_all(&in);
         transfer(service->socket, &message, &out, true);
@@ -152,7 +170,7 @@ static _Noreturn void helper_main(struct host *host, int pairs[CHANNEL_COUNT][2]
 
 /* `passed` goes with the question and comes back with the answer's descriptors. */
 static int ask(struct helper *helper, enum channel channel, struct message *message,
-               struct descriptors *passed, size_t expected)
+               struct attached *passed, size_t expected)
 {
     if (transfer(helper->fds[channel], message, passed, true) < 0 ||
         transfer(helper->fds[channel], message, passed, false) < 0)
@@ -166,7 +184,7 @@ static int ask(struct helper *helper, enum channel channel, struct message *mess
 
 static int ask_for_fd(struct host *host, struct message *message, int with)
 {
-    struct descriptors passed = {{with}, with >= 0};
+    struct attached passed = {{with}, with >= 0};
     int result = ask(host->helper, CHANNEL_LOOP, message, &passed, 1);
     return result < 0 ? result : passed.fds[0];
 }
@@ -192,7 +210,7 @@ int helper_load_exact(struct helper *helper, const struct exact_shape *shape,
                       int fds[EXACT_FD_COUNT], struct error *error)
 {
     struct message message = {ASK_EXACT, .shape = *shape};
-    struct descriptors passed = {0};
+    struct attached passed = {0};
     int result = ask(helper, CHANNEL_LOOP, &message, &passed, EXACT_FD_COUNT);
     if (result < 0)
         return FAIL(error, -result, "%s", message.result ? message.error.text : strerror(-result));
@@ -200,11 +218,26 @@ int helper_load_exact(struct helper *helper, const struct exact_shape *shape,
     return 0;
 }
 
+int helper_call_exact(struct helper *helper, struct exact_call *call, void *keys, void *values)
+{
+    struct message message = {ASK_EXACT_CALL, .call = *call};
+    size_t count = call->count;
+    struct attached passed = {
+        .fds = {call->fd, call->counter_fd},
+        .count = call->operation == EXACT_PUT_COUNTER ? 2 : 1,
+        .data = {{keys, count * call->key_size}, {values, count * call->value_size}},
+    };
+    int result = ask(helper, CHANNEL_LOOP, &message, &passed, 0);
+    call->count = message.call.count;
+    call->bucket = message.call.bucket;
+    return result;
+}
+
 void helper_read_process(struct helper *helper, int pid, unsigned wanted,
                          struct process_private *facts)
 {
     struct message message = {ASK_PROCESS, .process = {pid, wanted}};
-    bool answered = ask(helper, CHANNEL_WORKER, &message, &(struct descriptors){0}, 0) == 0;
+    bool answered = ask(helper, CHANNEL_WORKER, &message, &(struct attached){0}, 0) == 0;
     *facts = answered ? message.facts : (struct process_private){0};
 }
 

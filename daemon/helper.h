@@ -1,8 +1,10 @@
 /* The one process that keeps privilege. It opens counters, meters and the BPF program on narrow
  * requests and passes the descriptors back, and it reads a few facts from other users' processes.
+ * Where the kernel asks privilege for the use of BPF descriptors too, it makes those calls.
  * It ends when the daemon does. */
 #pragma once
 
+#include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
 #include "collectors/host.h"
 #include "collectors/tasks.h"
@@ -20,6 +22,9 @@ int helper_pid(const struct helper *helper);
 /* As exact_load(). For the event loop's thread, like the host's calls. */
 int helper_load_exact(struct helper *helper, const struct exact_shape *shape,
                       int fds[EXACT_FD_COUNT], struct error *error);
+
+/* As exact_call(), on the same thread. */
+int helper_call_exact(struct helper *helper, struct exact_call *call, void *keys, void *values);
 
 /* As process_read_private(). May block, on a channel of its own: for one worker thread. */
 void helper_read_process(struct helper *helper, int pid, unsigned wanted,

@@ -1,8 +1,19 @@
-/* In place of load.c, where the BPF program was not built. */
+/* In place of load.c and call.c, where the BPF program was not built. */
+#include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
 
 int exact_load(UNUSED const struct exact_shape *shape, UNUSED int fds[EXACT_FD_COUNT],
                struct error *error)
 {
     return FAIL(error, ENOTSUP, "this coretallyd was built with -Dbpf=false");
+}
+
+int exact_call(UNUSED struct exact_call *call, UNUSED void *keys, UNUSED void *values)
+{
+    return -ENOTSUP;
+}
+
+int exact_call_checked(UNUSED struct exact_call *call, UNUSED char *data)
+{
+    return -ENOTSUP;
 }

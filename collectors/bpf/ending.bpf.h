@@ -9,14 +9,14 @@ static __always_inline int is_root(struct task_struct *task)
     return parent->cgroups != task->cgroups && parent->self_exec_id == task->parent_exec_id;
 }
 
-static __always_inline void note_ending(struct exact_ending *ending, __u32 flag,
-                                        struct task_struct *other, __u64 tag)
+static __always_inline void note_ending(const struct here *here, struct exact_ending *ending,
+                                        __u32 flag, struct task_struct *other, __u64 tag)
 {
     if (!(ending->flags & ENDING_ROOT_TERMINATED)) {
         ending->time_ns = bpf_ktime_get_ns();
-        ending->other_owner = owner_of(other->cgroups, tag);
-        bpf_core_read_str(ending->other_name, sizeof(ending->other_name),
-                          &other->group_leader->comm);
+        ending->other_owner = owner_of(here, READ(here, other, cgroups), tag);
+        struct task_struct *leader = READ(here, other, group_leader);
+        bpf_core_read_str(ending->other_name, sizeof(ending->other_name), &leader->comm);
     }
     ending->flags |= flag;
 }
@@ -27,7 +27,7 @@ int on_exit(__u64 *args)
 {
     struct task_struct *task = (void *)args[0];
     struct here here;
-    if (!find_here(&here) || !here.globals->record_threads || task->flags & PF_KTHREAD)
+    if (!find_here_typed(&here) || !here.globals->record_threads || task->flags & PF_KTHREAD)
         return 0;
     struct exact_thread *thread = charge_thread(&here, task, 0, 0, bpf_ktime_get_ns());
     struct signal_struct *process = task->signal;
@@ -38,7 +38,7 @@ int on_exit(__u64 *args)
     if (is_root(task)) {
         thread->ending.status =
             process->group_exit_code ? process->group_exit_code : task->exit_code;
-        note_ending(&thread->ending, ENDING_ROOT_EXITED, task->real_parent, here.state->tag);
+        note_ending(&here, &thread->ending, ENDING_ROOT_EXITED, task->real_parent, here.state->tag);
     }
     return 0;
 }
@@ -51,16 +51,18 @@ int on_signal(__u64 *args)
     /* The last argument is not 0 where it was ignored, as it is by a process that is exiting. */
     if ((signal != SIGTERM && signal != SIGKILL) || (int)args[4])
         return 0;
-    struct task_struct *task = (void *)args[2], *sender = bpf_get_current_task_btf();
+    struct task_struct *task = (void *)args[2], *sender = current_task();
     struct here here;
-    if (!find_here(&here) || !here.globals->record_threads || sender->cgroups == task->cgroups ||
-        !task->signal->live.counter || !is_root(task))
+    if (!find_here(&here) || !here.globals->record_threads ||
+        READ(&here, sender, cgroups) == task->cgroups || !task->signal->live.counter ||
+        !is_root(task))
         return 0;
-    __u32 tid = tid_of(here.globals, task);
-    __u64 tag = tag_of(pid_of(here.globals, task));
-    struct exact_thread_key key = {owner_of(task->cgroups, tag), tid, here.cpu, task->self_exec_id};
+    __u32 tid = tid_of(&here, task);
+    __u64 tag = tag_of(pid_of(&here, task));
+    struct exact_thread_key key = {owner_of(&here, task->cgroups, tag), tid, here.cpu,
+                                   task->self_exec_id};
     struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (thread || (thread = add_thread(&here, &key, task)))
-        note_ending(&thread->ending, ENDING_ROOT_TERMINATED, sender, tag);
+        note_ending(&here, &thread->ending, ENDING_ROOT_TERMINATED, sender, tag);
     return 0;
 }

@@ -10,6 +10,12 @@
 
 #include "collectors/bpf/abi.h"
 
+/* libbpf has these two only from 0.8. */
+#define FIELD_OFFSET(field) __builtin_preserve_field_info(field, BPF_FIELD_BYTE_OFFSET)
+#ifndef barrier_var
+#define barrier_var(variable) asm volatile("" : "+r"(variable))
+#endif
+
 char licence[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct exact_shape shape = {0};
@@ -45,15 +51,41 @@ struct here {
     struct exact_globals *globals;
     struct exact_cpu *state;
     __u32 cpu;
+    int typed; /* the verifier knows the tasks' type; a constant once all is inlined */
 };
+
+/* A tracepoint's arguments are typed pointers, and cost a plain load to read. Linux 5.10 gives the
+ * current task only as an address, which takes a call of a helper. */
+#define READ(here, pointer, field)                                                                 \
+    ((here)->typed ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline __u32 uid_of(const struct here *here, struct task_struct *task)
+{
+    const struct cred *cred = READ(here, task, real_cred);
+    return READ(here, cred, uid.val);
+}
 
 static __always_inline int find_here(struct here *here)
 {
     __u32 zero = 0, cpu = bpf_get_smp_processor_id();
+    here->typed = 0;
     here->cpu = cpu;
     here->globals = bpf_map_lookup_elem(&globals, &zero);
     here->state = bpf_map_lookup_elem(&states, &cpu);
     return here->globals && here->state;
+}
+
+/* For a program that looks at no task but those among its arguments. */
+static __always_inline int find_here_typed(struct here *here)
+{
+    int found = find_here(here);
+    here->typed = 1;
+    return found;
 }
 
 /* Asks the daemon for a sample soon. */
@@ -145,7 +177,7 @@ static __always_inline __u64 tag_of(__u32 pid)
 
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
-    return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+    return (void *)pid + FIELD_OFFSET(pid->numbers) +
            (__u64)level * bpf_core_type_size(struct upid);
 }
 
@@ -160,28 +192,36 @@ static __always_inline __u32 number_of(const struct exact_globals *all, struct t
     return BPF_CORE_READ(upid, nr);
 }
 
-static __always_inline __u32 tid_of(const struct exact_globals *all, struct task_struct *task)
+static __always_inline __u32 tid_of(const struct here *here, struct task_struct *task)
 {
-    return all->pid_level ? number_of(all, task) : (__u32)task->pid;
+    return here->globals->pid_level ? number_of(here->globals, task) : (__u32)READ(here, task, pid);
 }
 
-static __always_inline __u32 pid_of(const struct exact_globals *all, struct task_struct *task)
+static __always_inline __u32 pid_of(const struct here *here, struct task_struct *task)
 {
-    return all->pid_level ? number_of(all, task->group_leader) : (__u32)task->tgid;
+    return here->globals->pid_level ? number_of(here->globals, READ(here, task, group_leader))
+                                    : (__u32)READ(here, task, tgid);
 }
 
-#define CONTROLLER(set, name)                                                                      \
+static __always_inline struct cgroup *cgroup_of(const struct here *here, struct css_set *set,
+                                                __u64 controller)
+{
+    struct cgroup_subsys_state *state = READ(here, set, subsys[controller]);
+    return READ(here, state, cgroup);
+}
+
+#define CONTROLLER(here, set, name)                                                                \
     (bpf_core_enum_value_exists(enum cgroup_subsys_id, name)                                       \
-         ? (set)->subsys[bpf_core_enum_value(enum cgroup_subsys_id, name)]->cgroup                 \
-         : (set)->dfl_cgrp)
+         ? cgroup_of(here, set, bpf_core_enum_value(enum cgroup_subsys_id, name))                  \
+         : READ(here, set, dfl_cgrp))
 
-#define EACH_HIERARCHY(set, visit)                                                                 \
-    visit(HIERARCHY_UNIFIED, (set)->dfl_cgrp);                                                     \
-    visit(HIERARCHY_CPUSET, CONTROLLER(set, cpuset_cgrp_id));                                      \
-    visit(HIERARCHY_FREEZER, CONTROLLER(set, freezer_cgrp_id));                                    \
-    visit(HIERARCHY_CPUACCT, CONTROLLER(set, cpuacct_cgrp_id));                                    \
-    visit(HIERARCHY_MEMORY, CONTROLLER(set, memory_cgrp_id));                                      \
-    visit(HIERARCHY_CPU, CONTROLLER(set, cpu_cgrp_id))
+#define EACH_HIERARCHY(here, set, visit)                                                           \
+    visit(HIERARCHY_UNIFIED, READ(here, set, dfl_cgrp));                                           \
+    visit(HIERARCHY_CPUSET, CONTROLLER(here, set, cpuset_cgrp_id));                                \
+    visit(HIERARCHY_FREEZER, CONTROLLER(here, set, freezer_cgrp_id));                              \
+    visit(HIERARCHY_CPUACCT, CONTROLLER(here, set, cpuacct_cgrp_id));                              \
+    visit(HIERARCHY_MEMORY, CONTROLLER(here, set, memory_cgrp_id));                                \
+    visit(HIERARCHY_CPU, CONTROLLER(here, set, cpu_cgrp_id))
 
 static __always_inline __u64 mix(__u64 hash, __u64 word)
 {
@@ -189,11 +229,17 @@ static __always_inline __u64 mix(__u64 hash, __u64 word)
     return hash ^ hash >> 32;
 }
 
-static __always_inline __u64 owner_of(struct css_set *set, __u64 tag)
+static __always_inline __u64 id_of(const struct here *here, struct cgroup *cgroup)
+{
+    struct kernfs_node *node = READ(here, cgroup, kn);
+    return READ(here, node, id);
+}
+
+static __always_inline __u64 owner_of(const struct here *here, struct css_set *set, __u64 tag)
 {
     __u64 owner = mix(1, tag);
-#define MIX(hierarchy, cgroup) owner = mix(owner, (cgroup)->kn->id)
-    EACH_HIERARCHY(set, MIX);
+#define MIX(hierarchy, cgroup) owner = mix(owner, id_of(here, cgroup))
+    EACH_HIERARCHY(here, set, MIX);
     return owner;
 }
 
@@ -202,13 +248,12 @@ static __always_inline __u32 ancestor_inode(struct cgroup *cgroup, __u64 level)
     __u64 item = 0;
     if (!bpf_core_field_exists(cgroup->ancestors)) {
         bpf_probe_read_kernel(&item, sizeof(item),
-                              (void *)cgroup + bpf_core_field_offset(struct cgroup, ancestor_ids) +
+                              (void *)cgroup + FIELD_OFFSET(cgroup->ancestor_ids) +
                                   level * sizeof(item));
         return item;
     }
     bpf_probe_read_kernel(&item, sizeof(item),
-                          (void *)cgroup + bpf_core_field_offset(struct cgroup, ancestors) +
-                              level * sizeof(item));
+                          (void *)cgroup + FIELD_OFFSET(cgroup->ancestors) + level * sizeof(item));
     return BPF_CORE_READ((struct cgroup *)item, kn, id);
 }
 
@@ -339,20 +384,15 @@ __noinline int read_counters(enum charge charge, __u64 now_ns)
 static __always_inline void enter_owner(const struct here *here, struct task_struct *task)
 {
     __u64 owner = here->state->owner;
-    __u32 uid = task->real_cred->uid.val;
+    __u32 uid = uid_of(here, task);
     if (!choose_entry(uid) || bpf_map_lookup_elem(&lineages, &owner) ||
         !take_place(POOL_LINEAGES, uid))
         return;
-    struct css_set *set = task->cgroups;
-#define NOTE(hierarchy, cgroup) note_ancestors(hierarchy, address_of(cgroup))
-#define address_of(pointer)                                                                        \
-    ({                                                                                             \
-        __u64 address = 0;                                                                         \
-        void *copy = (pointer);                                                                    \
-        bpf_probe_read_kernel(&address, sizeof(address), &copy);                                   \
-        address;                                                                                   \
-    })
-    EACH_HIERARCHY(set, NOTE);
+    /* A global function takes only numbers, and that is what an untyped read gives. */
+    const struct here untyped = {0};
+    struct css_set *set = READ(&untyped, task, cgroups);
+#define NOTE(hierarchy, cgroup) note_ancestors(hierarchy, (__u64)(cgroup))
+    EACH_HIERARCHY(&untyped, set, NOTE);
     __u32 cpu = here->cpu;
     struct exact_lineage *lineage = bpf_map_lookup_elem(&scratch, &cpu);
     if (!lineage)
@@ -361,22 +401,24 @@ static __always_inline void enter_owner(const struct here *here, struct task_str
     bpf_map_update_elem(&lineages, &owner, lineage, BPF_ANY);
 }
 
-static __always_inline __u64 delay_of(struct task_struct *task)
+static __always_inline __u64 delay_of(const struct here *here, struct task_struct *task)
 {
-    return bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+    return bpf_core_field_exists(task->sched_info.run_delay)
+               ? READ(here, task, sched_info.run_delay)
+               : 0;
 }
 
 static __always_inline struct exact_thread *
 add_thread(const struct here *here, const struct exact_thread_key *key, struct task_struct *task)
 {
-    __u32 zero = 0, uid = task->real_cred->uid.val;
+    __u32 zero = 0, uid = uid_of(here, task);
     struct exact_thread *thread = bpf_map_lookup_elem(&blank_thread, &zero);
     if (!thread || !take_place(POOL_THREADS, uid) ||
         bpf_map_update_elem(&threads, key, thread, BPF_ANY) != 0 ||
         !(thread = bpf_map_lookup_elem(&threads, key)))
         return NULL;
     thread->uid = uid;
-    thread->pid = pid_of(here->globals, task);
+    thread->pid = pid_of(here, task);
     bpf_core_read_str(thread->name, sizeof(thread->name), &task->comm);
     bpf_probe_read_kernel_str(thread->exe, sizeof(thread->exe),
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
@@ -389,18 +431,21 @@ static __always_inline struct exact_thread *charge_thread(const struct here *her
                                                           __u64 now_ns)
 {
     struct exact_thread_key key = {here->state->owner, here->state->tid, here->cpu,
-                                   task->self_exec_id};
+                                   READ(here, task, self_exec_id)};
     struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (!thread && !(thread = add_thread(here, &key, task)))
         return NULL;
     thread->cpu_ns += cpu_ns;
     thread->wait_ns += wait_ns;
     /* A task that has exited may wait long for the CPU before it is quite gone. */
-    if (!task->exit_state) {
+    if (!READ(here, task, exit_state)) {
         thread->first_ns = thread->first_ns ? thread->first_ns : now_ns - (cpu_ns > 0 ? cpu_ns : 0);
         thread->last_ns = now_ns;
     }
-    __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
+    if (here->typed)
+        __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
+    else
+        bpf_core_read(thread->name, sizeof(thread->name), &task->comm);
     return thread;
 }
 
@@ -411,14 +456,15 @@ static __always_inline void charge_task(const struct here *here, struct task_str
                                         __u64 now_ns, int leaving)
 {
     struct exact_cpu *state = here->state;
-    if (!state->task || !task->pid)
+    if (!state->task || !READ(here, task, pid))
         return;
-    long long cpu_ns = leaving ? task->se.sum_exec_runtime - state->runtime_ns - state->charged_ns
-                               : now_ns - state->since_ns;
-    __u64 delay_ns = delay_of(task);
+    long long cpu_ns =
+        leaving ? READ(here, task, se.sum_exec_runtime) - state->runtime_ns - state->charged_ns
+                : now_ns - state->since_ns;
+    __u64 delay_ns = delay_of(here, task);
     state->charged_ns += cpu_ns;
     state->pending_ns += cpu_ns;
-    if (here->globals->record_threads && !(task->flags & PF_KTHREAD))
+    if (here->globals->record_threads && !(READ(here, task, flags) & PF_KTHREAD))
         charge_thread(here, task, cpu_ns, delay_ns - state->delay_ns, now_ns);
     state->delay_ns = delay_ns;
 }
@@ -431,19 +477,19 @@ static __always_inline int follow_task(const struct here *here, struct task_stru
     state->since_ns = now_ns;
     if (state->task != (__u64)task) {
         state->task = (__u64)task;
-        state->runtime_ns = task->se.sum_exec_runtime;
-        state->delay_ns = delay_of(task);
+        state->runtime_ns = READ(here, task, se.sum_exec_runtime);
+        state->delay_ns = delay_of(here, task);
         state->charged_ns = 0;
-        state->tid = tid_of(here->globals, task);
-        state->pid = pid_of(here->globals, task);
+        state->tid = tid_of(here, task);
+        state->pid = pid_of(here, task);
     }
     __u64 tag = here->globals->use_tags ? tag_of(state->pid) : 0;
-    struct css_set *set = task->cgroups;
+    struct css_set *set = READ(here, task, cgroups);
     if (state->css_set == (__u64)set && state->tag == tag)
         return 0;
     state->css_set = (__u64)set;
     state->tag = tag;
-    state->owner = owner_of(set, tag);
+    state->owner = owner_of(here, set, tag);
     return 1;
 }
 
@@ -456,8 +502,9 @@ static __always_inline void catch_up(const struct here *here, struct task_struct
     if (!state->task || state->task == (__u64)task)
         return;
     state->disagreements++;
-    __u64 ran_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
-    if (!task->pid || ran_ns > now_ns - state->since_ns)
+    __u64 ran_ns =
+        READ(here, task, se.sum_exec_runtime) - READ(here, task, se.prev_sum_exec_runtime);
+    if (!READ(here, task, pid) || ran_ns > now_ns - state->since_ns)
         ran_ns = now_ns - state->since_ns;
     if (follow_task(here, task, now_ns - ran_ns)) {
         read_counters(2 * ran_ns < now_ns - state->read_ns ? CHARGE_ALL : CHARGE_TIME, now_ns);
@@ -474,7 +521,8 @@ static __always_inline void pass(const struct here *here, struct task_struct *fr
         return;
     __u64 now_ns = bpf_ktime_get_ns();
     catch_up(here, from, now_ns);
-    if (from != to && from->pid && here->state->css_set != (__u64)from->cgroups)
+    if (from != to && READ(here, from, pid) &&
+        here->state->css_set != (__u64)READ(here, from, cgroups))
         here->state->disagreements++;
     charge_task(here, from, now_ns, 1);
     if (follow_task(here, to, now_ns)) {
@@ -488,10 +536,10 @@ int on_switch(__u64 *args)
 {
     struct task_struct *from = (void *)args[1], *to = (void *)args[2];
     struct here here;
-    if (!find_here(&here))
+    if (!find_here_typed(&here))
         return 0;
     /* A task that has been reaped has no number any more, so the one from before is used. */
-    __u32 pid = here.state->task == (__u64)from ? here.state->pid : pid_of(here.globals, from);
+    __u32 pid = here.state->task == (__u64)from ? here.state->pid : pid_of(&here, from);
     pass(&here, from, to);
     if (here.globals->use_tags && from->exit_state && from->group_leader->exit_state &&
         from->signal->nr_threads <= 1)
@@ -502,7 +550,7 @@ int on_switch(__u64 *args)
 SEC("tp_btf/cgroup_attach_task")
 int on_attach(__u64 *args)
 {
-    struct task_struct *moved = (void *)args[2], *current = bpf_get_current_task_btf();
+    struct task_struct *moved = (void *)args[2], *current = current_task();
     struct here here;
     if (!find_here(&here))
         return 0;
@@ -520,7 +568,7 @@ SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *args)
 {
     struct here here;
-    if (!find_here(&here))
+    if (!find_here_typed(&here))
         return 0;
     if (here.globals->record_threads)
         charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
@@ -532,13 +580,13 @@ int on_fork(__u64 *args)
 {
     struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
     struct here here;
-    if (!find_here(&here) || !here.globals->use_tags || child->pid != child->tgid)
+    if (!find_here_typed(&here) || !here.globals->use_tags || child->pid != child->tgid)
         return 0;
-    __u32 pid = pid_of(here.globals, child);
+    __u32 pid = pid_of(&here, child);
     /* An earlier process of that number may have left its tag. */
     set_tag(pid, 0, 0);
     if (pid)
-        set_tag(pid, child->real_cred->uid.val, tag_of(pid_of(here.globals, parent)));
+        set_tag(pid, uid_of(&here, child), tag_of(pid_of(&here, parent)));
     return 0;
 }
 
@@ -557,7 +605,7 @@ static __always_inline void calibrate(struct exact_globals *all, struct task_str
 SEC("raw_tp")
 int flush(__u64 *args)
 {
-    struct task_struct *current = bpf_get_current_task_btf();
+    struct task_struct *current = current_task();
     const struct exact_request *request = (void *)args;
     __u64 command = request->command;
     struct here here;

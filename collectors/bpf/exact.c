@@ -1,7 +1,5 @@
 #include "collectors/bpf/exact.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <sys/mman.h>
 
 #include "lib/util/alloc.h"
@@ -26,7 +24,11 @@ struct exact {
     size_t sizes[MAPPED];
     struct exact_globals *globals;
     struct exact_cpu *states;
-    struct ring_buffer *wakeups;
+    unsigned long *wakeups_read, *wakeups_written; /* the ring buffer's two positions */
+    struct exact_privilege privilege;
+    bool relayed;
+    int *flushed; /* by CPU: the number of entries of its last flush, or a negative errno */
+    int *chosen, *results; /* room for a call on every CPU */
     uint64_t thread_overflows;
     struct buf *spilled; /* by CPU: the entries of its last flush that were not in its bank */
     struct exact_refusal *refusals;
@@ -52,16 +54,95 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
     };
 }
 
-static int run_on(const struct exact *exact, int cpu, struct exact_request request)
+/* A call that goes through the helper costs two context switches, so it does that only once the
+ * kernel has refused one. */
+static int make_call(struct exact *exact, struct exact_call *call, void *keys, void *values)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &request, .ctx_size_in = sizeof(request),
-                .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU, .cpu = MAX(cpu, 0));
-    return bpf_prog_test_run_opts(exact->fds[EXACT_FD_FLUSH], &options) < 0 ? -errno : 0;
+    int result = exact->relayed ? -EPERM : exact_call(call, keys, values);
+    if (result != -EPERM || !exact->privilege.relay)
+        return result;
+    exact->relayed = true;
+    return exact->privilege.relay(exact->privilege.helper, call, keys, values);
 }
 
-static int ignore_wakeup(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
+static struct exact_call map_call(const struct exact *exact, enum exact_operation operation,
+                                  enum exact_fd map)
 {
-    return 0;
+    const abi_u32 sizes[EXACT_FD_FLUSH][2] = {
+        [EXACT_FD_COUNTERS] = {sizeof(abi_u32), sizeof(int)},
+        [EXACT_FD_SPILL] = {sizeof(struct exact_spill_key), exact_entry_size(&exact->shape)},
+        [EXACT_FD_LINEAGES] = {sizeof(abi_u64), sizeof(struct exact_lineage)},
+        [EXACT_FD_THREADS] = {sizeof(struct exact_thread_key), sizeof(struct exact_thread)},
+        [EXACT_FD_TAGS] = {sizeof(abi_u32), sizeof(struct exact_tag)},
+        [EXACT_FD_USERS] = {sizeof(abi_u32), sizeof(struct exact_user)},
+    };
+    return (struct exact_call){operation, exact->fds[map], sizes[map][0], sizes[map][1], 1};
+}
+
+static bool get_item(struct exact *exact, enum exact_operation operation, enum exact_fd map,
+                     void *key, void *value)
+{
+    struct exact_call call = map_call(exact, operation, map);
+    return make_call(exact, &call, key, value) == 0;
+}
+
+/* Each item of the result, which the caller frees, is a key and then its value. */
+static void *get_all(struct exact *exact, enum exact_operation operation, enum exact_fd map,
+                     size_t *total)
+{
+    enum { BATCH = 128 };
+    struct exact_call call = map_call(exact, operation, map);
+    size_t key_size = call.key_size, value_size = call.value_size;
+    AUTO_FREE char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
+    struct buf items = {0};
+    for (int result = 0; result == 0;) {
+        call.count = BATCH;
+        result = make_call(exact, &call, keys, values);
+        for (size_t i = 0; (result == 0 || result == -ENOENT) && i < call.count; i++) {
+            buf_add(&items, keys + i * key_size, key_size);
+            buf_add(&items, values + i * value_size, value_size);
+        }
+    }
+    *total = items.length / (key_size + value_size);
+    return items.data;
+}
+
+static size_t choose_cpus(struct exact *exact, const struct cpus *cpus)
+{
+    size_t count = 0;
+    for (int cpu = 0; cpu < (int)exact->shape.cpus; cpu++)
+        if (cpus_has(cpus, cpu))
+            exact->chosen[count++] = cpu;
+    return count;
+}
+
+/* Fills in `results`. */
+static void run_on_chosen(struct exact *exact, size_t count, struct exact_request request)
+{
+    struct exact_call call = {EXACT_RUN, exact->fds[EXACT_FD_FLUSH], sizeof(int), sizeof(int),
+                              count,     .request = request};
+    int result = make_call(exact, &call, exact->chosen, exact->results);
+    for (size_t i = 0; result < 0 && i < count; i++)
+        exact->results[i] = result;
+}
+
+static int run_on(struct exact *exact, int cpu, struct exact_request request)
+{
+    exact->chosen[0] = cpu;
+    run_on_chosen(exact, 1, request);
+    return exact->results[0];
+}
+
+static void *map_shared(int fd, off_t offset, size_t size, int writable)
+{
+    void *map = mmap(NULL, size, PROT_READ | writable, MAP_SHARED, fd, offset);
+    return map == MAP_FAILED ? NULL : map;
+}
+
+static void unmap(void *map, size_t size)
+{
+    if (map)
+        munmap(map, size);
 }
 
 static int attach(struct exact *exact)
@@ -70,34 +151,34 @@ static int attach(struct exact *exact)
     exact->sizes[EXACT_FD_GLOBALS] = sizeof(struct exact_globals);
     exact->sizes[EXACT_FD_STATES] = shape->cpus * sizeof(struct exact_cpu);
     exact->sizes[EXACT_FD_BANKS] = exact_entry_size(shape) * shape->cpus * 2 * shape->entries;
-    for (int i = 0; i < MAPPED; i++) {
-        void *map =
-            mmap(NULL, exact->sizes[i], PROT_READ | PROT_WRITE, MAP_SHARED, exact->fds[i], 0);
-        if (map == MAP_FAILED)
+    for (int i = 0; i < MAPPED; i++)
+        if (!(exact->maps[i] = map_shared(exact->fds[i], 0, exact->sizes[i], PROT_WRITE)))
             return -errno;
-        exact->maps[i] = map;
-    }
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
     exact->globals->sample = 1;
     exact->states = exact->maps[EXACT_FD_STATES];
-    exact->wakeups = ring_buffer__new(exact->fds[EXACT_FD_WAKEUPS], ignore_wakeup, NULL, NULL);
-    return exact->wakeups ? run_on(exact, -1, (struct exact_request){EXACT_CALIBRATE}) : -errno;
+    int ring = exact->fds[EXACT_FD_WAKEUPS];
+    if (!(exact->wakeups_read = map_shared(ring, 0, sizeof(long), PROT_WRITE)) ||
+        !(exact->wakeups_written = map_shared(ring, getpagesize(), sizeof(long), 0)))
+        return -errno;
+    return run_on(exact, -1, (struct exact_request){EXACT_CALIBRATE});
 }
 
 int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
-               struct exact **opened, struct error *error)
+               struct exact_privilege privilege, struct exact **opened, struct error *error)
 {
     struct exact *exact = xcalloc(1, sizeof(*exact));
     exact->shape = *shape;
     exact->spilled = xcalloc(shape->cpus, sizeof(*exact->spilled));
+    exact->flushed = xcalloc(shape->cpus, sizeof(int));
+    exact->chosen = xcalloc(shape->cpus, sizeof(int));
+    exact->results = xcalloc(shape->cpus, sizeof(int));
+    exact->privilege = privilege;
     memcpy(exact->fds, fds, sizeof(exact->fds));
-    libbpf_set_print(NULL);
     int result = attach(exact);
     if (result < 0) {
         exact_close(exact);
-        return FAIL(error, -result,
-                    "the kernel does not let a process without privilege use BPF descriptors "
-                    "(Linux 5.19 does): %s",
+        return FAIL(error, -result, "the BPF program was loaded, but cannot be used: %s",
                     strerror(-result));
     }
     *opened = exact;
@@ -108,15 +189,18 @@ void exact_close(struct exact *exact)
 {
     if (!exact)
         return;
-    ring_buffer__free(exact->wakeups);
+    unmap(exact->wakeups_read, sizeof(long));
+    unmap(exact->wakeups_written, sizeof(long));
     for (int i = 0; i < MAPPED; i++)
-        if (exact->maps[i])
-            munmap(exact->maps[i], exact->sizes[i]);
+        unmap(exact->maps[i], exact->sizes[i]);
     for (int i = 0; i < EXACT_FD_COUNT; i++)
         close(exact->fds[i]);
     for (size_t cpu = 0; cpu < exact->shape.cpus; cpu++)
         buf_release(&exact->spilled[cpu]);
     free(exact->spilled);
+    free(exact->flushed);
+    free(exact->chosen);
+    free(exact->results);
     free(exact->refusals);
     free(exact->kept[0].items);
     free(exact->kept[1].items);
@@ -125,11 +209,11 @@ void exact_close(struct exact *exact)
 
 int exact_set_counter(struct exact *exact, int cpu, size_t slot, int fd)
 {
-    int map = exact->fds[EXACT_FD_COUNTERS];
     uint32_t index = cpu * exact->shape.slots + slot;
-    int result =
-        fd < 0 ? bpf_map_delete_elem(map, &index) : bpf_map_update_elem(map, &index, &fd, BPF_ANY);
-    return result < 0 ? -errno : 0;
+    struct exact_call call =
+        map_call(exact, fd < 0 ? EXACT_DELETE : EXACT_PUT_COUNTER, EXACT_FD_COUNTERS);
+    call.counter_fd = fd;
+    return make_call(exact, &call, &index, &fd);
 }
 
 void exact_select(struct exact *exact, int cpu, const uint32_t *slots, size_t count)
@@ -146,6 +230,11 @@ void exact_update(struct exact *exact, int cpu)
     run_on(exact, cpu, (struct exact_request){EXACT_UPDATE});
 }
 
+void exact_update_all(struct exact *exact, const struct cpus *cpus)
+{
+    run_on_chosen(exact, choose_cpus(exact, cpus), (struct exact_request){EXACT_UPDATE});
+}
+
 static struct exact_entry *idle_bank(const struct exact *exact, int cpu, int index)
 {
     size_t first = ((size_t)cpu * 2 + !exact->states[cpu].bank) * exact->shape.entries;
@@ -160,14 +249,12 @@ static int take_spilled(struct exact *exact, int cpu)
     struct exact_spill_key key = {state->last_spilled[!state->bank], cpu, !state->bank};
     struct buf *spilled = &exact->spilled[cpu];
     size_t size = exact_entry_size(&exact->shape);
-    int map = exact->fds[EXACT_FD_SPILL];
     state->last_spilled[key.bank] = 0;
     buf_release(spilled);
     while (key.owner) {
         struct exact_entry *entry = (void *)buf_reserve(spilled, size);
-        if (bpf_map_lookup_elem(map, &key, entry) < 0)
+        if (!get_item(exact, EXACT_TAKE, EXACT_FD_SPILL, &key, entry))
             break;
-        bpf_map_delete_elem(map, &key);
         uint64_t earlier = entry->owner;
         entry->owner = key.owner;
         key.owner = earlier;
@@ -176,14 +263,27 @@ static int take_spilled(struct exact *exact, int cpu)
     return (int)(spilled->length / size);
 }
 
-int exact_flush(struct exact *exact, int cpu)
+void exact_flush(struct exact *exact, const struct cpus *cpus)
 {
-    struct exact_cpu *state = &exact->states[cpu];
-    uint32_t *used = &state->used[!state->bank];
-    memset(idle_bank(exact, cpu, 0), 0, *used * exact_entry_size(&exact->shape));
-    *used = 0;
-    int result = run_on(exact, cpu, (struct exact_request){EXACT_FLIP});
-    return result < 0 ? result : (int)state->used[!state->bank] + take_spilled(exact, cpu);
+    size_t count = choose_cpus(exact, cpus);
+    for (size_t i = 0; i < count; i++) {
+        int cpu = exact->chosen[i];
+        uint32_t *used = &exact->states[cpu].used[!exact->states[cpu].bank];
+        memset(idle_bank(exact, cpu, 0), 0, *used * exact_entry_size(&exact->shape));
+        *used = 0;
+    }
+    run_on_chosen(exact, count, (struct exact_request){EXACT_FLIP});
+    for (size_t i = 0; i < count; i++) {
+        int cpu = exact->chosen[i], result = exact->results[i];
+        const struct exact_cpu *state = &exact->states[cpu];
+        exact->flushed[cpu] =
+            result < 0 ? result : (int)state->used[!state->bank] + take_spilled(exact, cpu);
+    }
+}
+
+int exact_entries(const struct exact *exact, int cpu)
+{
+    return exact->flushed[cpu];
 }
 
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index)
@@ -211,17 +311,18 @@ void exact_end_sample(struct exact *exact)
     uint32_t sample = __atomic_fetch_add(&exact->globals->sample, 1, __ATOMIC_SEQ_CST);
     if (!__atomic_exchange_n(&exact->globals->refused, 0, __ATOMIC_SEQ_CST))
         return;
-    int map = exact->fds[EXACT_FD_USERS];
-    struct exact_user user;
-    uint32_t uid;
-    for (uint32_t *last = NULL; bpf_map_get_next_key(map, last, &uid) == 0; last = &uid) {
-        if (bpf_map_lookup_elem(map, &uid, &user) < 0)
-            continue;
+    size_t count;
+    AUTO_FREE struct {
+        uint32_t uid;
+        struct exact_user user;
+    } *users = get_all(exact, EXACT_LOOKUP_BATCH, EXACT_FD_USERS, &count);
+    for (size_t i = 0; i < count; i++) {
         unsigned pools = 0;
         for (int pool = 0; pool < POOL_COUNT; pool++)
-            pools |= user.pools[pool].refused_in >= sample ? 1U << pool : 0;
+            pools |= users[i].user.pools[pool].refused_in >= sample ? 1U << pool : 0;
         if (pools)
-            *APPEND(exact->refusals, exact->n_refusals) = (struct exact_refusal){uid, pools};
+            *APPEND(exact->refusals, exact->n_refusals) =
+                (struct exact_refusal){users[i].uid, pools};
         exact->thread_overflows += pools >> POOL_THREADS & 1;
     }
 }
@@ -238,9 +339,9 @@ static int compare_owners(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_lineage *lineage)
+bool exact_lineage(struct exact *exact, uint64_t owner, struct exact_lineage *lineage)
 {
-    if (bpf_map_lookup_elem(exact->fds[EXACT_FD_LINEAGES], &owner, lineage) == 0)
+    if (get_item(exact, EXACT_LOOKUP, EXACT_FD_LINEAGES, &owner, lineage))
         return true;
     for (const struct kept_lineages *kept = exact->kept; kept < exact->kept + 2; kept++) {
         const struct kept_lineage *found =
@@ -254,25 +355,12 @@ bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_linea
     return false;
 }
 
-/* Empties a pool's map. Each item of the result is a key and then its value. */
-static void *take_all(struct exact *exact, enum exact_pool pool, int map, size_t key_size,
-                      size_t value_size, size_t *total)
+/* Empties a pool's map, as get_all(). */
+static void *take_all(struct exact *exact, enum exact_pool pool, enum exact_fd map, size_t *total)
 {
-    enum { BATCH = 128 };
-    AUTO_FREE char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
-    struct buf items = {0};
-    uint32_t place = 0;
-    for (int result = 0; result == 0;) {
-        uint32_t count = BATCH;
-        result = bpf_map_lookup_and_delete_batch(map, &place, &place, keys, values, &count, NULL);
-        for (uint32_t i = 0; (result == 0 || errno == ENOENT) && i < count; i++) {
-            buf_add(&items, keys + i * key_size, key_size);
-            buf_add(&items, values + i * value_size, value_size);
-        }
-    }
+    void *items = get_all(exact, EXACT_TAKE_BATCH, map, total);
     note_emptied(exact, pool);
-    *total = items.length / (key_size + value_size);
-    return items.data;
+    return items;
 }
 
 /* The program writes a lineage again when its owner next runs, so only those in use come back. */
@@ -288,16 +376,15 @@ static void age_lineages(struct exact *exact)
     kept[0] = (struct kept_lineages){0};
     if (!crowded)
         return;
-    kept->items = take_all(exact, POOL_LINEAGES, exact->fds[EXACT_FD_LINEAGES], sizeof(uint64_t),
-                           sizeof(struct exact_lineage), &kept->count);
+    kept->items = take_all(exact, POOL_LINEAGES, EXACT_FD_LINEAGES, &kept->count);
     if (kept->count)
         qsort(kept->items, kept->count, sizeof(*kept->items), compare_owners);
 }
 
-uint64_t exact_get_tag(const struct exact *exact, int pid)
+uint64_t exact_get_tag(struct exact *exact, int pid)
 {
     struct exact_tag found = {0};
-    bpf_map_lookup_elem(exact->fds[EXACT_FD_TAGS], &pid, &found);
+    get_item(exact, EXACT_LOOKUP, EXACT_FD_TAGS, &pid, &found);
     return found.tag;
 }
 
@@ -314,15 +401,12 @@ void exact_set_job(struct exact *exact, uint64_t owner, uint64_t job_key)
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags)
 {
     /* Tags are only kept right while they are in use. */
-    int pid, map = exact->fds[EXACT_FD_TAGS];
     bool stale = exact->globals->use_tags && !use_tags;
     exact->globals->record_threads = record_threads;
     exact->globals->use_tags = use_tags;
-    if (!stale)
-        return;
-    while (bpf_map_get_next_key(map, NULL, &pid) == 0)
-        bpf_map_delete_elem(map, &pid);
-    note_emptied(exact, POOL_TAGS);
+    size_t count;
+    if (stale)
+        free(take_all(exact, POOL_TAGS, EXACT_FD_TAGS, &count));
 }
 
 static int compare_records(const void *left, const void *right)
@@ -338,9 +422,7 @@ static int compare_records(const void *left, const void *right)
 size_t exact_take_threads(struct exact *exact, struct exact_thread_record **taken)
 {
     size_t total;
-    struct exact_thread_record *records =
-        take_all(exact, POOL_THREADS, exact->fds[EXACT_FD_THREADS], sizeof(records->key),
-                 sizeof(records->thread), &total);
+    struct exact_thread_record *records = take_all(exact, POOL_THREADS, EXACT_FD_THREADS, &total);
     age_lineages(exact);
 
     if (total)
@@ -370,7 +452,9 @@ int exact_wakeup_fd(const struct exact *exact)
 
 void exact_clear_wakeups(struct exact *exact)
 {
-    ring_buffer__consume(exact->wakeups);
+    /* The records say nothing, so they are passed over unread. */
+    __atomic_store_n(exact->wakeups_read, __atomic_load_n(exact->wakeups_written, __ATOMIC_ACQUIRE),
+                     __ATOMIC_RELEASE);
 }
 
 struct exact_losses exact_losses(const struct exact *exact)

@@ -2,17 +2,25 @@
  * One flush for each CPU takes the place of the group read. For the event loop's thread. */
 #pragma once
 
+#include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
 #include "lib/util/buf.h"
+#include "lib/util/cpus.h"
 
 struct exact;
 
 /* The sizes that suit so many CPUs, with `counters` in use at once out of `slots` open ones. */
 struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots);
 
+/* For the calls that the kernel refuses to this process. `relay` may be NULL. */
+struct exact_privilege {
+    exact_relay *relay;
+    struct helper *helper;
+};
+
 /* Takes the descriptors from exact_load(), even on failure. */
-int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT], struct exact **exact,
-               struct error *error);
+int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
+               struct exact_privilege privilege, struct exact **exact, struct error *error);
 void exact_close(struct exact *exact);
 
 /* Shows the program a counter, or with -1 lets go of it: the kernel's array would keep it open. */
@@ -23,9 +31,12 @@ void exact_select(struct exact *exact, int cpu, const uint32_t *slots, size_t co
 
 /* Makes the CPU notice a new selection or a new tag now. */
 void exact_update(struct exact *exact, int cpu);
+void exact_update_all(struct exact *exact, const struct cpus *cpus);
 
-/* Ends the CPU's interval. Returns the number of entries, which stay until its next flush. */
-int exact_flush(struct exact *exact, int cpu);
+/* Ends those CPUs' intervals. A CPU's entries stay until its next flush; their number is a negative
+ * errno if it was offline. */
+void exact_flush(struct exact *exact, const struct cpus *cpus);
+int exact_entries(const struct exact *exact, int cpu);
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index);
 
 /* A user whose tasks found no room in some pools, and so were not all followed. */
@@ -34,16 +45,16 @@ struct exact_refusal {
     unsigned pools; /* 1 << enum exact_pool */
 };
 
-/* After every CPU's flush. */
+/* After the flush. */
 void exact_end_sample(struct exact *exact);
 
 /* Those of the sample that was last ended. */
 size_t exact_refusals(const struct exact *exact, const struct exact_refusal **refusals);
 
-bool exact_lineage(const struct exact *exact, uint64_t owner, struct exact_lineage *lineage);
+bool exact_lineage(struct exact *exact, uint64_t owner, struct exact_lineage *lineage);
 
 /* A process's tag passes to all that it starts. 0 is none. It takes one of the places of `uid`. */
-uint64_t exact_get_tag(const struct exact *exact, int pid);
+uint64_t exact_get_tag(struct exact *exact, int pid);
 void exact_set_tag(struct exact *exact, int pid, uint32_t uid, uint64_t tag);
 
 /* From now on the owner's memory is added to that of the job's other owners. */

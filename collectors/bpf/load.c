@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "lib/util/cpus.h"
 #include "lib/util/embedded.h"
@@ -47,7 +48,7 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
     for (size_t i = 0; i < ARRAY_LEN(of_entries); i++)
         bpf_map__set_value_size(bpf_object__find_map_by_name(object, of_entries[i]),
                                 exact_entry_size(shape));
-    return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), shape,
+    return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, "exact.rodata"), shape,
                                       sizeof(*shape));
 }
 
@@ -72,9 +73,15 @@ int exact_load(const struct exact_shape *shape, int fds[EXACT_FD_COUNT], struct 
     if (access("/sys/kernel/btf/vmlinux", F_OK) < 0)
         return FAIL(error, ENOENT, "the kernel has no BTF (/sys/kernel/btf/vmlinux)");
     libbpf_set_print(NULL);
+    /* Linux 5.10 counts maps as locked memory. The service's unit lifts this limit too. */
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    DECLARE_LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "exact");
     AUTO(bpf_object__close)
-    struct bpf_object *object = bpf_object__open_mem(exact_object->data, exact_object->size, NULL);
-    int result = object ? set_shape(object, shape) : -errno;
+    struct bpf_object *object =
+        bpf_object__open_mem(exact_object->data, exact_object->size, &options);
+    int result = (int)libbpf_get_error(object);
+    if (result == 0)
+        result = set_shape(object, shape);
     if (result == 0)
         result = bpf_object__load(object);
     for (int i = 0; result == 0 && i < EXACT_FD_COUNT; i++) {

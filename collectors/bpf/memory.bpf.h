@@ -30,9 +30,10 @@ MAP(spaces, HASH, __u64, sizeof(struct address_space), 1, 0);
 MAP(memory_totals, LRU_HASH, __u64, sizeof(struct memory_total), 1, 0);
 MAP(last_changes, ARRAY, __u32, sizeof(struct last_change), 1, 0);
 
+/* The verifier of Linux 5.10 refuses a typed read from an array of atomic_long_t. */
 #define RESIDENT_PAGES(mm, member)                                                                 \
     (bpf_core_type_exists(struct mm_rss_stat)                                                      \
-         ? ((struct mm_struct___atomic *)(mm))->rss_stat.count[member].counter                     \
+         ? BPF_CORE_READ((struct mm_struct___atomic *)(mm), rss_stat.count[member].counter)        \
          : (mm)->rss_stat[member].count)
 
 static __always_inline struct memory_total *find_total(__u64 key)
@@ -101,8 +102,8 @@ static __always_inline void forget_space(const struct here *here, __u64 address,
 static __always_inline void note_peak(const struct here *here, struct task_struct *task,
                                       __u64 owner, const struct memory_sums *sums, __s64 shmem)
 {
-    struct exact_thread_key key = {owner, tid_of(here->globals, task), here->cpu,
-                                   task->self_exec_id};
+    struct exact_thread_key key = {owner, tid_of(here, task), here->cpu,
+                                   READ(here, task, self_exec_id)};
     struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (!thread && !(thread = add_thread(here, &key, task)))
         return;
@@ -135,20 +136,20 @@ int on_rss(__u64 *args)
     struct here here;
     if (!find_here(&here))
         return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct address_space *space = bpf_map_lookup_elem(&spaces, &address);
     /* Other tasks change it too: by a fork, by reclaim, or by truncating a file that it maps. */
-    int own = !ended && (__u64)task->mm == address && here.globals->record_threads;
+    int own = !ended && (__u64)READ(&here, task, mm) == address && here.globals->record_threads;
     __u64 owner = 0;
     if (own)
-        owner = owner_of(task->cgroups,
-                         here.globals->use_tags ? tag_of(pid_of(here.globals, task)) : 0);
+        owner = owner_of(&here, READ(&here, task, cgroups),
+                         here.globals->use_tags ? tag_of(pid_of(&here, task)) : 0);
     if (space && (ended || (own && owner != space->owner))) {
         forget_space(&here, address, space);
         space = NULL;
     }
     if (!space) {
-        struct address_space fresh = {owner, anon, shmem, 0, task->real_cred->uid.val};
+        struct address_space fresh = {owner, anon, shmem, 0, uid_of(&here, task)};
         if (own && take_place(POOL_SPACES, fresh.uid) &&
             bpf_map_update_elem(&spaces, &address, &fresh, BPF_NOEXIST) != 0)
             free_place(&here, POOL_SPACES, fresh.uid);

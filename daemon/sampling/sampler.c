@@ -22,8 +22,9 @@ int sampler_plan(const struct config *config, const struct host *host, struct ev
 static void open_sources(struct sampler *sampler, const struct config *config)
 {
     bool bpf = config->attribution == METHOD_EXACT && sampler->host->real;
-    sampler->sources = sources_open(&(struct source_setup){
-        sampler->host, sampler->topology, sampler->plan, bpf ? helper_load_exact : NULL});
+    sampler->sources =
+        sources_open(&(struct source_setup){sampler->host, sampler->topology, sampler->plan,
+                                            bpf ? helper_load_exact : NULL, helper_call_exact});
     const struct source_outputs *outputs = &sampler->sources->outputs;
     sampler->exact = outputs->exact;
     sampler->exact_status = *outputs->exact_status;
@@ -106,6 +107,7 @@ int sampler_open(const struct config *config, struct host *host, struct idle_pow
         return result;
     }
     sampler->entries = xcalloc(host->cpu_limit, sizeof(*sampler->entries));
+    sampler->readings = xcalloc(host->cpu_limit, sizeof(*sampler->readings));
     sampler->counts = xcalloc(sampler->plan->n_columns, sizeof(*sampler->counts));
     host->read_online(host, &sampler->topology->online);
     open_sources(sampler, config);
@@ -130,14 +132,24 @@ void sampler_close(struct sampler *sampler)
     event_plan_free(sampler->plan);
     free(sampler->missing);
     free(sampler->entries);
+    free(sampler->readings);
     free(sampler->counts);
     free(sampler);
 }
 
-/* Flushes the CPU, and sums its owners. False if it is offline. */
+/* Changes each CPU's turn, and then flushes them all in one call, which may go to the helper. */
+static void flush_exact(struct sampler *sampler, bool rotate)
+{
+    CPUS_FOREACH (cpu, &sampler->topology->online)
+        if (cpu < sampler->host->cpu_limit)
+            sampler->readings[cpu] = perf_read(sampler->perf, cpu, rotate, NULL);
+    exact_flush(sampler->exact, &sampler->topology->online);
+}
+
+/* Sums the CPU's owners. False if it is offline. */
 static bool read_exact(struct sampler *sampler, int cpu, size_t count, struct exact_reading *sums)
 {
-    int entries = exact_flush(sampler->exact, cpu);
+    int entries = exact_entries(sampler->exact, cpu);
     double busy_ns = 0;
     memset(sums, 0, count * sizeof(*sums));
     for (int e = 0; e < entries; e++) {
@@ -158,7 +170,8 @@ static bool read_exact(struct sampler *sampler, int cpu, size_t count, struct ex
 static bool read_cpu(struct sampler *sampler, int cpu, bool rotate)
 {
     struct exact_reading deltas[GROUP_LIMIT];
-    size_t count = perf_read(sampler->perf, cpu, rotate, deltas);
+    size_t count =
+        sampler->exact ? sampler->readings[cpu] : perf_read(sampler->perf, cpu, rotate, deltas);
     bool online =
         sampler->exact ? read_exact(sampler, cpu, count, deltas) : !isnan(sampler->busy_ns[cpu]);
     bool starved = false, frozen = count > 0;
@@ -188,6 +201,8 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
     ledger_begin(sampler->ledger, (double)(now_ns - sampler->now_ns));
     sampler->now_ns = now_ns;
     sources_read(sampler->sources, PACE_SAMPLE, now_ns);
+    if (sampler->exact)
+        flush_exact(sampler, kind == SAMPLE_TICK);
     bool starved = true;
     CPUS_FOREACH (cpu, &sampler->topology->online)
         if (cpu < host->cpu_limit)

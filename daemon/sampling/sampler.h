@@ -37,6 +37,7 @@ struct sampler {
     struct cpus frozen;
     struct cpus timed; /* those that have ever given their busy time */
     int *entries;      /* by CPU: how many owners the BPF program saw in this sample */
+    size_t *readings;  /* by CPU: how many each of its entries holds */
     double *busy_ns;
     struct count *counts; /* for one CPU */
 

@@ -224,8 +224,7 @@ void owners_tag(struct job_table *table, struct job *job)
     if (outer != (uint64_t)job->run->key)
         job->outer_tag = job_table_by_key(table, (int64_t)outer) ? outer : 0;
     retag(table, job, job->outer_tag, job->run->key);
-    CPUS_FOREACH (cpu, &table->sampler->topology->online)
-        exact_update(exact, cpu);
+    exact_update_all(exact, &table->sampler->topology->online);
 }
 
 void owners_untag(struct job_table *table, const struct job *job)

@@ -15,7 +15,8 @@ static void a_user_cannot_take_all_places_for_tags(UNUSED void **state)
     int fds[EXACT_FD_COUNT];
     struct exact *exact;
     struct error error;
-    if (exact_load(&shape, fds, &error) < 0 || exact_open(&shape, fds, &exact, &error) < 0)
+    if (exact_load(&shape, fds, &error) < 0 ||
+        exact_open(&shape, fds, (struct exact_privilege){0}, &exact, &error) < 0)
         fail_msg("%s", error.text);
 
     for (int i = 0; i < 200; i++)
