@@ -151,6 +151,22 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
+static enum MHD_Result add_header_size(void *total, UNUSED enum MHD_ValueKind kind,
+                                       UNUSED const char *name, size_t name_size,
+                                       UNUSED const char *value, size_t value_size)
+{
+    *(size_t *)total += name_size + value_size + strlen(": \r\n");
+    return MHD_YES;
+}
+
+/* In libmicrohttpd 0.9.72, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE is huge for every request. */
+static size_t headers_size(struct MHD_Connection *connection)
+{
+    size_t total = 0;
+    MHD_get_connection_values_n(connection, MHD_HEADER_KIND, add_header_size, &total);
+    return total;
+}
+
 static int64_t declared_size(struct MHD_Connection *connection)
 {
     const char *declared = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
@@ -203,9 +219,7 @@ static bool begin_request(struct client *client, struct MHD_Connection *connecti
                        .access = client->access,
                    });
 
-    const union MHD_ConnectionInfo *head =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
-    if (exchange->route && head && head->header_size > HEADER_LIMIT)
+    if (exchange->route && headers_size(connection) > HEADER_LIMIT)
         exchange_refuse(exchange, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
                         "the headers are larger than %d KiB", HEADER_LIMIT >> 10);
 

@@ -1,9 +1,11 @@
 unit_tests += {
   'basics': {'sources': files('test_basics.c'), 'dependencies': [lib]},
   'ledger': {'sources': files('test_ledger.c'), 'dependencies': [lib]},
-  'exact': {'sources': files('test_exact.c'), 'dependencies': [collectors]},
   'job_parts': {'sources': files('test_job_parts.c'), 'dependencies': [collectors]},
 }
+if get_option('bpf')
+  unit_tests += {'exact': {'sources': files('test_exact.c'), 'dependencies': [collectors]}}
+endif
 fuzz_targets += {
   'config': {'sources': files('fuzz_config.c'), 'dependencies': [daemon]},
   'job_event': {'sources': files('fuzz_job_event.c'), 'dependencies': [daemon]},
