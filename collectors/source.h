@@ -50,7 +50,7 @@ struct source_outputs {
 /* In the order in which a sample has them. */
 enum source_column_kind {
     SOURCE_CPU_EVENT,  /* counted on each CPU */
-    SOURCE_NODE_EVENT, /* counted for the node, and shared out by cache misses */
+    SOURCE_NODE_EVENT, /* counted for the node, and shared out by last-level misses */
     SOURCE_TOTAL,      /* counted for the node, and a job's only while it holds the node */
     SOURCE_METER,      /* one energy meter's own reading */
     SOURCE_COLUMN_KINDS,

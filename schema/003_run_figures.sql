@@ -6,6 +6,7 @@ ALTER TABLE runs ADD COLUMN limits TEXT;
 ALTER TABLE runs ADD COLUMN processes INTEGER;
 ALTER TABLE runs ADD COLUMN energy_total_j REAL;
 ALTER TABLE runs ADD COLUMN node_totals TEXT;  -- JSON: {NAME: {value, covered_s}}
+ALTER TABLE runs ADD COLUMN cpu_family TEXT;
 ALTER TABLE runs ADD COLUMN held_node_s REAL;
 ALTER TABLE runs ADD COLUMN metered_total_s REAL;
 ALTER TABLE runs ADD COLUMN usual_unknown_outcomes INTEGER;

@@ -87,6 +87,8 @@ static void print_value(const json_t *report)
     const json_t *missing;
     json_array_foreach (json_object_get(report, "missing"), index, missing)
         print_line(stdout, "No count was given for %s.", json_string_value(missing));
+    if (json_get_text(report, "reason"))
+        print_line(stdout, "%s.", json_get_text(report, "reason"));
 }
 
 static int run_action(struct catalog *catalog, const struct args *args, bool all)

@@ -245,8 +245,9 @@ static json_t *eval_metric(struct catalog *catalog, const struct metrics *metric
     for (size_t i = 0; isnan(value) && i < formula->n_operands; i++)
         if (isnan(metrics_operand(formula->operands[i], inputs)))
             json_array_append_new(missing, json_text(formula->operands[i]));
-    return json_pack("{ss so so so}", "name", metrics_name(metrics, index), "formula",
-                     formula_json(formula), "value", json_figure(value), "missing", missing);
+    return json_pack("{ss so so so ss*}", "name", metrics_name(metrics, index), "formula",
+                     formula_json(formula), "value", json_figure(value), "missing", missing,
+                     "reason", metrics_objection(metrics, index, inputs));
 }
 
 static json_t *eval_event(const char *name, const struct formula *formula,
@@ -296,7 +297,10 @@ int events_eval(struct catalog *catalog, const char *name, char **counts, json_t
             return -EINVAL;
         counter->name = catalog->given.items[catalog->given.count - 1];
     }
-    struct metric_inputs inputs = {counters, n_counters};
+    /* Counts may come from any machine, unless --pmu says which. */
+    struct metric_inputs inputs = {counters, n_counters,
+                                   .family = catalog->machine.named ? catalog->machine.family
+                                                                    : FAMILY_UNKNOWN};
     AUTO(metrics_unref) struct metrics *metrics = all_metrics(catalog);
     long metric = find_metric(catalog, metrics, name);
     if (metric >= 0) {

@@ -66,15 +66,14 @@ void bundles_assign(struct event_plan *plan)
 {
     for (size_t i = 0; i < plan->n_natives; i++)
         plan->natives[i].bundle = (int)i;
-    struct run_counter counters[EVENT_LIMIT];
     for (size_t i = 0; i < plan->n_columns; i++) {
-        counters[i] = (struct run_counter){plan->columns[i].name};
         struct members members = {0};
         add_column(plan, i, &members);
         gather(plan, &members);
     }
     /* What the user defined comes before the built-in metrics, which are listed by importance. */
-    struct metric_inputs inputs = {counters, plan->n_columns};
+    struct run_counter counters[EVENT_LIMIT];
+    struct metric_inputs inputs = event_plan_inputs(plan, counters);
     AUTO(metrics_unref) struct metrics *builtin = metrics_builtin();
     size_t count = metrics_count(plan->metrics), first = metrics_count(builtin);
     for (size_t i = 0; i < count; i++)

@@ -4,6 +4,7 @@
 
 #include "collectors/file.h"
 #include "lib/events/names.h"
+#include "lib/runs/run.h"
 #include "lib/util/cpus.h"
 
 #define PMU_FOLDER "bus/event_source/devices"
@@ -12,8 +13,9 @@ struct machine {
     bool named; /* then sysfs is not read */
     bool live;  /* it is the machine that we run on, so libpfm4 may ask the CPU what it is */
     int sys_fd;
+    enum cpu_family family;
     char pmu[64];    /* libpfm4's name for the core PMU; "" if it is not one that we know */
-    char cpu_id[64]; /* as mapfile.csv has it: GenuineIntel-6-55-4, or an Arm MIDR; or "" */
+    char cpu_id[64]; /* as mapfile.csv has it: GenuineIntel-6-55-4, a MIDR or a PVR; or "" */
     double max_hz;
     struct listing pmus; /* those in sysfs */
     struct texts cores;  /* those of them that are core PMUs; several on a hybrid CPU */

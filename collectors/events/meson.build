@@ -4,7 +4,9 @@ collectors_sources += files(
 )
 
 event_data = {
-  'event_tables': ['events/any.csv', 'events/amd.csv', 'events/arm.csv', 'events/intel.csv'],
+  'event_tables': [
+    'events/any.csv', 'events/amd.csv', 'events/arm.csv', 'events/intel.csv', 'events/power.csv',
+  ],
   'groups': [
     'groups/default.conf', 'groups/branch.conf', 'groups/cache.conf', 'groups/flops.conf',
     'groups/locality.conf', 'groups/memory.conf', 'groups/papi.conf', 'groups/tlb.conf',

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "lib/events/generic.h"
+#include "lib/events/meaning.h"
 #include "lib/util/alloc.h"
 
 static void drop_codes(struct native_event *native)
@@ -111,9 +112,7 @@ int encode_generic(const struct machine *machine, const char *name, struct encod
         else
             code->config |= (uint64_t)pmu_type << 32;
     }
-    const char *backing = generic.type == PERF_TYPE_HARDWARE
-                              ? generic_backing(generic.config, machine->cpu_id)
-                              : NULL;
+    const char *backing = meaning_of_generic(machine->family, generic.type, generic.config);
     encoding->description = backing ? xasprintf("%s; on this CPU, %s", generic.description, backing)
                                     : xstrdup(generic.description);
     encoding->scale = 1;

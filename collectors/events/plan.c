@@ -32,23 +32,44 @@ json_t *event_plan_describe(const struct event_plan *plan, size_t index)
                      "events", events);
 }
 
+struct metric_inputs event_plan_inputs(const struct event_plan *plan,
+                                       struct run_counter counters[EVENT_LIMIT])
+{
+    for (size_t i = 0; i < plan->n_columns; i++)
+        counters[i] = (struct run_counter){plan->columns[i].name};
+    return (struct metric_inputs){counters, plan->n_columns, .family = plan->family};
+}
+
 json_t *event_plan_describe_metrics(const struct event_plan *plan)
 {
     struct run_counter counters[EVENT_LIMIT];
-    for (size_t i = 0; i < plan->n_columns; i++)
-        counters[i] = (struct run_counter){plan->columns[i].name};
-    struct metric_inputs inputs = {counters, plan->n_columns};
+    struct metric_inputs inputs = event_plan_inputs(plan, counters);
     json_t *list = json_array();
     for (size_t i = 0; i < metrics_count(plan->metrics); i++) {
         int columns[FORMULA_OPERAND_LIMIT];
         const struct formula *formula = metrics_bind(plan->metrics, i, &inputs, columns);
+        const char *reason = metrics_objection(plan->metrics, i, &inputs);
+        if (reason)
+            formula = metrics_formula(plan->metrics, i, 0);
         if (!formula)
             continue;
         AUTO_FREE char *text = formula_format(formula);
         const char *kind = metrics_kind(plan->metrics, i) == METRIC_COUNTER ? "event" : "metric";
-        json_array_append_new(list, json_pack("{so so ss}", "name",
+        json_array_append_new(list, json_pack("{so so ss ss*}", "name",
                                               json_text(metrics_name(plan->metrics, i)), "formula",
-                                              json_text(text), "kind", kind));
+                                              json_text(text), "kind", kind, "reason", reason));
     }
     return list;
+}
+
+void event_plan_explain_metrics(const struct event_plan *plan, struct buf *text)
+{
+    struct run_counter counters[EVENT_LIMIT];
+    struct metric_inputs inputs = event_plan_inputs(plan, counters);
+    for (size_t i = 0; i < metrics_count(plan->metrics); i++) {
+        const char *reason = metrics_objection(plan->metrics, i, &inputs);
+        if (reason)
+            buf_printf(text, "%s%s: %s", text->length ? "; " : "", metrics_name(plan->metrics, i),
+                       reason);
+    }
 }

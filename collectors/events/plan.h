@@ -4,6 +4,7 @@
 #include "collectors/events/native.h"
 #include "lib/events/metrics.h"
 #include "lib/events/names.h"
+#include "lib/util/buf.h"
 #include "lib/util/json.h"
 
 #define DEFAULT_EVENTS                                                                             \
@@ -27,6 +28,7 @@ struct event_column {
 };
 
 struct event_plan {
+    enum cpu_family family;
     struct native_event *natives; /* each distinct encoding once */
     size_t n_natives;
     struct event_column *columns; /* those counted per CPU first, then the node-wide ones */
@@ -40,9 +42,17 @@ struct event_plan {
 void event_plan_free(struct event_plan *plan);
 DEFINE_AUTO(struct event_plan *, event_plan_free)
 
-/* [{name, formula, kind}] for the metrics that apply to these columns. The kind is "metric", or
- * "event" for a requested event that is computed from columns. */
+/* Inputs that list the columns, in `counters`, without any figure. */
+struct metric_inputs event_plan_inputs(const struct event_plan *plan,
+                                       struct run_counter counters[EVENT_LIMIT]);
+
+/* [{name, formula, kind, reason}] for the metrics that apply to these columns. The kind is
+ * "metric", or "event" for a requested event that is computed from columns. There is a reason where
+ * the columns mean something else on this CPU. */
 json_t *event_plan_describe_metrics(const struct event_plan *plan);
+
+/* Adds a clause, after "; " where there is text, for each metric that has such a reason. */
+void event_plan_explain_metrics(const struct event_plan *plan, struct buf *text);
 
 /* {name, formula, description, events: [{name, type, config, config1}]}; the description says
  * which of this CPU's events backs a generic name. */

@@ -128,7 +128,7 @@ static void put_node_columns_last(struct event_plan *plan)
 }
 
 static int select_events(const char *list, const struct event_options *options,
-                         struct selection *selection, struct texts *warnings, struct error *error)
+                         struct selection *selection, struct event_plan *plan, struct error *error)
 {
     AUTO_TEXTS struct texts names = {0};
     AUTO(catalog_free) struct catalog *catalog = NULL;
@@ -137,10 +137,11 @@ static int select_events(const char *list, const struct event_options *options,
         return result;
     if (!names.count)
         return FAIL(error, EINVAL, "the event list is empty");
+    plan->family = catalog->machine.family;
     for (size_t i = 0; result == 0 && i < names.count; i++)
         result = selection_add(selection, catalog, names.items[i], error);
     for (size_t i = 0; i < catalog->definitions.problems.count; i++)
-        texts_add(warnings, catalog->definitions.problems.items[i]);
+        texts_add(&plan->warnings, catalog->definitions.problems.items[i]);
     return result;
 }
 
@@ -149,7 +150,7 @@ static int fill_plan(struct event_plan *plan, const char *list, const struct eve
 {
     AUTO_SELECTION struct selection selection = {0};
     struct builder builder = {plan, error};
-    int result = select_events(list, options, &selection, &plan->warnings, error);
+    int result = select_events(list, options, &selection, plan, error);
     for (size_t i = 0; result == 0 && i < selection.n_events; i++)
         result = add_resolved(&builder, selection.events[i].name, &selection.events[i].resolved);
     if (result < 0)
@@ -157,7 +158,7 @@ static int fill_plan(struct event_plan *plan, const char *list, const struct eve
     for (size_t i = 0; i < selection.n_metrics; i++)
         metrics_define(plan->metrics, selection.metrics[i].name, METRIC_FIGURE,
                        &selection.metrics[i].formula);
-    metrics_link(plan->metrics);
+    metrics_link(plan->metrics, plan->family);
     put_node_columns_last(plan);
     bundles_assign(plan);
     return 0;

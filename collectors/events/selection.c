@@ -96,7 +96,8 @@ const struct formula *selection_formula(struct catalog *catalog, const struct me
 {
     const struct formula *formula;
     for (size_t form = 0; (formula = metrics_formula(metrics, index, form)); form++)
-        if (is_defined(catalog, formula))
+        if (!metrics_form_objection(metrics, index, form, catalog->machine.family) &&
+            is_defined(catalog, formula))
             break;
     return formula;
 }

@@ -62,8 +62,11 @@ static int read_entry(const struct target *target, const char *folder, const cha
 
 static const char *core_format(const struct machine *machine, const char *term)
 {
-    if (text_after(machine->cpu_id, "0x") || name_after(machine->pmu, "arm"))
-        return streq(term, "event") ? "config:0-15" : NULL;
+    /* On Arm and POWER a code is one number. Of the latter, POWER10 has the widest. */
+    if (machine->family == FAMILY_ARM || machine->family == FAMILY_POWER)
+        return !streq(term, "event")           ? NULL
+               : machine->family == FAMILY_ARM ? "config:0-15"
+                                               : "config:0-59";
     for (size_t i = 0; i < ARRAY_LEN(core_formats); i++)
         if (streq(term, core_formats[i][0]))
             return core_formats[i][1];

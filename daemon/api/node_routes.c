@@ -69,7 +69,8 @@ static void add_figures(json_t *object, const struct node_view *view,
                                    .n_counters = figures->n_counters,
                                    .runtime_s = view->interval_s,
                                    .cpu_s = figures->busy_s,
-                                   .cpu_count = whole ? (double)view->n_cpus : 1};
+                                   .cpu_count = whole ? (double)view->n_cpus : 1,
+                                   .family = view->family};
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         inputs.energy_j[domain] = whole ? view->power_w[domain] * view->interval_s : NAN;
     json_put(object, "busy_s", json_figure(figures->busy_s));

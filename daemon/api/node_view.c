@@ -149,6 +149,7 @@ struct node_view *node_view_new(struct sampler *sampler)
     *view = (struct node_view){.time_us = sampler->latest.time_us,
                                .interval_s = sampler->latest.span_s,
                                .metrics = metrics_ref(sampler->plan->metrics),
+                               .family = sampler->plan->family,
                                .node = figures_new(ledger->layout.n_events)};
     add_events(&view->node, sampler);
     for (size_t i = 0; i < topology->n_cpus; i++)

@@ -49,6 +49,7 @@ struct node_view {
     int64_t time_us;
     double interval_s;
     struct metrics *metrics; /* those that go with these counters */
+    enum cpu_family family;
     struct node_figures node;
     struct node_cpu *cpus; /* the online ones */
     size_t n_cpus;

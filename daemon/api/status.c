@@ -1,5 +1,6 @@
 #include "daemon/api/status.h"
 
+#include "lib/events/meaning.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
@@ -83,7 +84,12 @@ json_t *status_events_to_json(struct sampler *sampler)
                              "coverage", json_figure(ledger_coverage(sampler->ledger, i))));
         json_array_append_new(events, event);
     }
-    return json_pack("{s:o, s:o, s:b}", "events", events, "metrics",
-                     event_plan_describe_metrics(sampler->plan), "rotating",
+    const struct event_plan *plan = sampler->plan;
+    int misses = sampler->ledger->layout.misses;
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "cpu_family",
+                     json_text(cpu_family_names[plan->family]), "cache_misses_level",
+                     json_text(meaning_cache_misses_level(plan->family)), "last_level_event",
+                     json_text(misses < 0 ? NULL : plan->columns[misses].name), "events", events,
+                     "metrics", event_plan_describe_metrics(sampler->plan), "rotating",
                      perf_rotates(sampler->perf));
 }

@@ -35,6 +35,7 @@ static const struct {
 void job_open_account(struct job *job, struct sampler *sampler)
 {
     run_add_counters(job->run, &sampler->ledger->layout);
+    job->run->cpu_family = sampler->plan->family;
     job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
     job->opened_ns = sampler->now_ns;
 }
@@ -115,6 +116,11 @@ static void explain(struct run *run, const struct job *job, const struct sampler
                    job->limits & LIMIT_MISSED_CGROUP ? job->limits & ~NOT_CHARGED : job->limits);
     if (sampler->missing)
         run_add_reason(run, sampler->missing);
+    const struct layout *layout = &sampler->ledger->layout;
+    if (layout->n_events > layout->n_cpu_events && layout->misses < 0 &&
+        !(run->held_node_s >= 0.99 * run->measured_s))
+        run_add_reason(run, "node-wide events: a job that shares the node gets none, since "
+                            "last-level-misses is not counted");
     if (!sampler->energy.meters->count)
         run_add_reason(run, "energy: no meter can be read here (see coretally doctor)");
     else if (!run->energy_method && charged)

@@ -3,6 +3,7 @@
 #include "collectors/events/planner.h"
 #include "collectors/topology.h"
 #include "daemon/helper.h"
+#include "lib/events/meaning.h"
 #include "lib/util/alloc.h"
 
 /* Groups that ran once may never run again, as when the NMI watchdog takes a counter. */
@@ -42,12 +43,26 @@ static int find_event(const struct sampler *sampler, enum counter_role role)
     return -1;
 }
 
+/* The event that divides DRAM energy and memory traffic among jobs; or -1. */
+static int find_last_level_misses(const struct sampler *sampler)
+{
+    int best = -1;
+    for (int i = 0, best_rank = 0; i < (int)sampler->plan->n_cpu_columns; i++) {
+        int rank = meaning_last_level_rank(sampler->plan->family, sampler->plan->columns[i].name);
+        if (rank > best_rank && !perf_refusal(sampler->perf, i).reason) {
+            best = i;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
 static void open_ledger(struct sampler *sampler)
 {
     static const char *const own_columns[COLUMN_EVENTS] = FIRST_COLUMNS;
     static uint64_t layouts;
     struct layout layout = {.cycles = find_event(sampler, ROLE_CPU_CYCLES),
-                            .misses = find_event(sampler, ROLE_CACHE_MISSES),
+                            .misses = find_last_level_misses(sampler),
                             .serial = ++layouts};
     size_t counts[SOURCE_COLUMN_KINDS];
     for (size_t i = 0; i < COLUMN_EVENTS; i++)
@@ -91,6 +106,7 @@ static void explain_missing(struct sampler *sampler)
             }
         buf_printf(&text, ": %s", reason);
     }
+    event_plan_explain_metrics(plan, &text);
     replace_string(&sampler->missing, text.data);
 }
 

@@ -272,7 +272,7 @@ static double average_node(struct ledger *ledger)
     return ledger->node_misses = misses;
 }
 
-/* Memory traffic cannot be counted for a job, so it goes by cache misses, as DRAM energy does. */
+/* Memory traffic cannot be counted for a job. It goes by last-level misses, as DRAM energy does. */
 static void share_node_events(struct ledger *ledger, struct account *account, bool whole)
 {
     const struct layout *layout = &ledger->layout;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/analysis/placement.h"
+#include "lib/events/meaning.h"
 #include "lib/runs/figures.h"
 
 /* Comparisons with NAN are false, so each rule asks whether its fault is present, and an
@@ -236,21 +237,40 @@ static bool remote_memory(const struct facts *facts, struct finding *finding)
     return true;
 }
 
-/* NAN if the event was not counted, or was counted for under a tenth of the run. */
+static bool is_well_counted(const struct run_counter *counter)
+{
+    return !isnan(counter->value) && !(counter->coverage < 0.1);
+}
+
 static double count_role(const struct run *run, enum counter_role role)
 {
     for (size_t i = 0; i < run->n_counters; i++)
-        if (counter_role(run->counters[i].name) == role && !isnan(run->counters[i].value) &&
-            !(run->counters[i].coverage < 0.1))
+        if (counter_role(run->counters[i].name) == role && is_well_counted(&run->counters[i]))
             return run->counters[i].value;
     return NAN;
+}
+
+/* NAN where no counter is of that level: misses of an inner cache may never reach memory. */
+static double count_last_level_misses(const struct run *run, int *rank)
+{
+    double misses = NAN;
+    *rank = 0;
+    for (size_t i = 0; i < run->n_counters; i++) {
+        int own = meaning_last_level_rank(run->cpu_family, run->counters[i].name);
+        if (own > *rank && is_well_counted(&run->counters[i])) {
+            *rank = own;
+            misses = run->counters[i].value;
+        }
+    }
+    return misses;
 }
 
 static bool memory_bound(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
+    int rank;
     double misses =
-        1000 * ratio(count_role(run, ROLE_CACHE_MISSES), count_role(run, ROLE_INSTRUCTIONS));
+        1000 * ratio(count_last_level_misses(run, &rank), count_role(run, ROLE_INSTRUCTIONS));
     /* A job that mostly sleeps misses often because it wakes to cold caches, which is no fault. */
     if (!(misses >= 10) || facts->active < 0.25)
         return false;
@@ -258,9 +278,13 @@ static bool memory_bound(const struct facts *facts, struct finding *finding)
     if (!(ipc < 1))
         return false;
     buf_printf(&finding->message,
-               "It mostly waited for memory: %.0f cache misses in every 1,000 instructions, and "
-               "%.2f instructions a cycle.",
+               "It mostly waited for memory: %.0f last-level cache misses in every 1,000 "
+               "instructions, and %.2f instructions a cycle.",
                misses, ipc);
+    if (rank == MEANING_ASSUMED)
+        buf_puts(&finding->message,
+                 " This holds only if it ran on an Intel CPU, which the run does not say: "
+                 "elsewhere cache-misses counts an inner cache.");
     buf_puts(&finding->advice,
              "Block loops to fit the cache and walk arrays in storage order. More cores on one "
              "socket will add little: spread fewer threads over all sockets "

@@ -73,7 +73,8 @@ static bool find_cache(const char *name, struct generic_event *event)
         const char *rest = after_word(name, caches[cache].names);
         for (size_t op = 0; rest && *rest && op < ARRAY_LEN(operations); op++) {
             const char *result = after_word(rest, operations[op]);
-            if (!result && op == 0 && name_equal(rest, "misses"))
+            /* LLC-misses is perf's short form, but LLC_MISSES is another event, of Intel's. */
+            if (!result && op == 0 && name_equal(rest, "misses") && rest[-1] == '-')
                 result = rest;
             if (!result || !strchr(caches[cache].operations, *operations[op][0]))
                 continue;
@@ -119,28 +120,4 @@ void generic_list(struct texts *names)
             *APPEND(names->items, names->count) =
                 xasprintf("%s-%s-misses", prefix, operations[op][1]);
         }
-}
-
-const char *generic_backing(uint64_t config, const char *cpu_id)
-{
-    static const struct {
-        const char *cpu_id;
-        const char *events[PERF_COUNT_HW_BRANCH_MISSES + 1];
-    } vendors[] = {
-        {"GenuineIntel-",
-         {"CPU_CLK_UNHALTED.THREAD", "INST_RETIRED.ANY",
-          "LONGEST_LAT_CACHE.REFERENCE, requests to the last-level cache",
-          "LONGEST_LAT_CACHE.MISS, misses of the last-level cache", "BR_INST_RETIRED.ALL_BRANCHES",
-          "BR_MISP_RETIRED.ALL_BRANCHES"}},
-        {"AuthenticAMD-",
-         {"event 0x76", "event 0xc0", "requests to the level 2 cache",
-          "misses of the level 2 cache, not of the last level", "event 0xc2", "event 0xc3"}},
-        {"0x",
-         {"CPU_CYCLES", "INST_RETIRED", "L1D_CACHE, accesses to the level 1 data cache",
-          "L1D_CACHE_REFILL, misses of the level 1 data cache, not of the last level"}},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(vendors); i++)
-        if (text_after(cpu_id, vendors[i].cpu_id) && config < ARRAY_LEN(vendors[i].events))
-            return vendors[i].events[config];
-    return NULL;
 }

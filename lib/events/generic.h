@@ -14,6 +14,3 @@ bool generic_find(const char *name, struct generic_event *event);
 
 /* Adds the usual name of each. */
 void generic_list(struct texts *names);
-
-/* What the kernel counts for a hardware event on that vendor's CPUs (a CPU id's start), or NULL. */
-const char *generic_backing(uint64_t config, const char *cpu_id);

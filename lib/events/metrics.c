@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "lib/events/builtin.h"
+#include "lib/events/meaning.h"
 #include "lib/events/names.h"
 #include "lib/util/alloc.h"
 
@@ -21,6 +22,7 @@ struct form {
     struct formula formula;
     struct operand *operands;
     bool counters_only;
+    bool builtin; /* a site's formula means the counters that it names, whatever they count */
 };
 
 struct metric {
@@ -69,10 +71,11 @@ static double figure_value(int figure, const struct metric_inputs *inputs)
     }
 }
 
-static void add_form(struct metric *metric, struct formula *formula)
+static void add_form(struct metric *metric, struct formula *formula, bool builtin)
 {
     struct form *form = APPEND(metric->forms, metric->n_forms);
-    *form = (struct form){*formula, xcalloc(formula->n_operands, sizeof(struct operand)), true};
+    *form = (struct form){*formula, xcalloc(formula->n_operands, sizeof(struct operand)), true,
+                          builtin};
     for (size_t i = 0; i < formula->n_operands; i++) {
         const char *name = formula->operands[i];
         form->operands[i] = (struct operand){find_figure(name), builtin_spellings(name)};
@@ -102,7 +105,7 @@ struct metrics *metrics_builtin(void)
             struct formula formula = {0};
             UNUSED int result = formula_parse_infix(builtin->formulas[i], &formula, NULL);
             assert(result == 0);
-            add_form(metric, &formula);
+            add_form(metric, &formula, true);
         }
     }
     return metrics;
@@ -120,7 +123,7 @@ void metrics_define(struct metrics *metrics, const char *name, enum metric_kind 
                     struct formula *formula)
 {
     struct metric metric = {xstrdup(name), kind};
-    add_form(&metric, formula);
+    add_form(&metric, formula, false);
     size_t index = 0;
     while (index < metrics->count &&
            (metrics->items[index].kind != kind || !streq(metrics->items[index].name, name)))
@@ -161,15 +164,16 @@ static bool inline_derived(const struct metrics *metrics, const struct formula *
     return replaced && formula_check(out, NULL) == 0;
 }
 
-void metrics_link(struct metrics *metrics)
+void metrics_link(struct metrics *metrics, enum cpu_family family)
 {
     for (size_t i = 0; i < metrics->count; i++) {
         struct metric *metric = &metrics->items[i];
         for (size_t k = 0, count = metric->n_forms; metric->kind == METRIC_FIGURE && k < count;
              k++) {
             AUTO_FORMULA struct formula inlined = {0};
-            if (inline_derived(metrics, &metric->forms[k].formula, &inlined))
-                add_form(metric, &inlined);
+            if (!metrics_form_objection(metrics, i, k, family) &&
+                inline_derived(metrics, &metric->forms[k].formula, &inlined))
+                add_form(metric, &inlined, metric->forms[k].builtin);
         }
     }
 }
@@ -212,15 +216,16 @@ const struct formula *metrics_formula(const struct metrics *metrics, size_t inde
     return form < metric->n_forms ? &metric->forms[form].formula : NULL;
 }
 
-/* The counter of that name or another of its spellings; a measured one if there is a choice. */
+/* The counter of that name or another of its spellings; a measured one if there is a choice. Those
+ * that mean something else on `family` are passed over. */
 static int find_counter(const struct metric_inputs *inputs, const char *name,
-                        const char *const *spellings, const char *suffix)
+                        const char *const *spellings, const char *suffix, enum cpu_family family)
 {
     int found = -1;
     for (; name; name = spellings ? *spellings++ : NULL)
         for (size_t i = 0; i < inputs->n_counters; i++) {
             const char *rest = name_after(inputs->counters[i].name, name);
-            if (!rest || !streq(rest, suffix))
+            if (!rest || !streq(rest, suffix) || meaning_objection(family, name))
                 continue;
             if (!isnan(inputs->counters[i].value))
                 return (int)i;
@@ -234,7 +239,7 @@ double metrics_operand(const char *name, const struct metric_inputs *inputs)
     int figure = find_figure(name);
     if (figure >= 0)
         return figure_value(figure, inputs);
-    int counter = find_counter(inputs, name, builtin_spellings(name), "");
+    int counter = find_counter(inputs, name, builtin_spellings(name), "", FAMILY_UNKNOWN);
     return counter < 0 ? NAN : inputs->counters[counter].value;
 }
 
@@ -246,7 +251,8 @@ static bool bind_suffixed(const struct form *form, const struct metric_inputs *i
         counters[i] = -1;
         if (operand->figure >= 0)
             continue;
-        counters[i] = find_counter(inputs, form->formula.operands[i], operand->spellings, suffix);
+        counters[i] = find_counter(inputs, form->formula.operands[i], operand->spellings, suffix,
+                                   form->builtin ? inputs->family : FAMILY_UNKNOWN);
         if (counters[i] < 0)
             return false;
     }
@@ -276,10 +282,42 @@ const struct formula *metrics_bind(const struct metrics *metrics, size_t index,
     return NULL;
 }
 
+static const struct formula *bind_by_name(const struct metrics *metrics, size_t index,
+                                          const struct metric_inputs *inputs, int *counters)
+{
+    struct metric_inputs anywhere = *inputs;
+    anywhere.family = FAMILY_UNKNOWN;
+    return metrics_bind(metrics, index, &anywhere, counters);
+}
+
 bool metrics_apply(const struct metrics *metrics, size_t index, const struct metric_inputs *inputs)
 {
     int counters[FORMULA_OPERAND_LIMIT];
-    return index < METRICS_ALWAYS_SHOWN || metrics_bind(metrics, index, inputs, counters);
+    return index < METRICS_ALWAYS_SHOWN || bind_by_name(metrics, index, inputs, counters);
+}
+
+const char *metrics_objection(const struct metrics *metrics, size_t index,
+                              const struct metric_inputs *inputs)
+{
+    int counters[FORMULA_OPERAND_LIMIT];
+    if (metrics_bind(metrics, index, inputs, counters))
+        return NULL;
+    const struct formula *formula = bind_by_name(metrics, index, inputs, counters);
+    const char *objection = NULL;
+    for (size_t i = 0; formula && !objection && i < formula->n_operands; i++)
+        if (counters[i] >= 0)
+            objection = meaning_objection(inputs->family, inputs->counters[counters[i]].name);
+    return objection;
+}
+
+const char *metrics_form_objection(const struct metrics *metrics, size_t index, size_t form,
+                                   enum cpu_family family)
+{
+    const struct form *written = &metrics->items[index].forms[form];
+    const char *objection = NULL;
+    for (size_t i = 0; written->builtin && !objection && i < written->formula.n_operands; i++)
+        objection = meaning_objection(family, written->formula.operands[i]);
+    return objection;
 }
 
 double metrics_eval(const struct metrics *metrics, size_t index, const struct metric_inputs *inputs)
@@ -315,6 +353,7 @@ enum counter_role counter_role(const char *name)
         return ROLE_CPU_CYCLES;
     if (streq(usual, "instructions"))
         return ROLE_INSTRUCTIONS;
-    return streq(usual, "cache-misses") || streq(usual, "PAPI_L3_TCM") ? ROLE_CACHE_MISSES
-                                                                       : ROLE_NONE;
+    if (streq(usual, "cache-misses"))
+        return ROLE_CACHE_MISSES;
+    return streq(usual, "last-level-misses") ? ROLE_LAST_LEVEL_MISSES : ROLE_NONE;
 }

@@ -13,6 +13,7 @@ struct metric_inputs {
     double runtime_s, cpu_s;
     double cpu_count; /* the CPUs that were given */
     double energy_j[DOMAIN_COUNT];
+    enum cpu_family family; /* a built-in metric uses no counter that means something else there */
 };
 
 enum metric_kind {
@@ -31,7 +32,7 @@ void metrics_define(struct metrics *metrics, const char *name, enum metric_kind 
                     struct formula *formula);
 
 /* After the last definition: lets figures use the METRIC_COUNTER events, which no input holds. */
-void metrics_link(struct metrics *metrics);
+void metrics_link(struct metrics *metrics, enum cpu_family family);
 
 /* Whether a formula's operand of this name is a figure of the run ("runtime_s"), not a counter. */
 bool metrics_is_figure(const char *name);
@@ -55,10 +56,18 @@ double metrics_eval(const struct metrics *metrics, size_t index,
                     const struct metric_inputs *inputs);
 
 /* The formula that it would use for these inputs, and for each operand the index of its counter,
- * or -1 for a figure. NULL where the counters are not all listed. */
+ * or -1 for a figure. NULL where the counters are not all listed, or cannot serve. */
 const struct formula *metrics_bind(const struct metrics *metrics, size_t index,
                                    const struct metric_inputs *inputs,
                                    int counters[FORMULA_OPERAND_LIMIT]);
+
+/* Why the listed counters cannot serve it on this family of CPUs, or NULL. */
+const char *metrics_objection(const struct metrics *metrics, size_t index,
+                              const struct metric_inputs *inputs);
+
+/* The same for the operands of one of its formulas, as they are written. */
+const char *metrics_form_objection(const struct metrics *metrics, size_t index, size_t form,
+                                   enum cpu_family family);
 
 /* The value that a formula's operand of this name has: a figure's or a counter's; or NAN. */
 double metrics_operand(const char *name, const struct metric_inputs *inputs);
@@ -68,5 +77,11 @@ double metrics_value(const struct metrics *metrics, const char *name,
                      const struct metric_inputs *inputs);
 
 /* What a counter stands for, under any of its usual names ("cycles", "PAPI_TOT_CYC", ...). */
-enum counter_role { ROLE_NONE, ROLE_CPU_CYCLES, ROLE_INSTRUCTIONS, ROLE_CACHE_MISSES };
+enum counter_role {
+    ROLE_NONE,
+    ROLE_CPU_CYCLES,
+    ROLE_INSTRUCTIONS,
+    ROLE_CACHE_MISSES, /* of a level that depends on the CPU */
+    ROLE_LAST_LEVEL_MISSES,
+};
 enum counter_role counter_role(const char *name);

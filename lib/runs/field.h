@@ -38,6 +38,7 @@ enum merge_rule {
     /* For one member each. */
     MERGE_STATE,      /* running while any node is, and otherwise the worst */
     MERGE_OUTCOME,    /* the worst; completed only once every node has finished */
+    MERGE_FAMILY,     /* that of the nodes which know theirs, or mixed */
     MERGE_FAILURE,    /* the first exit code other than 0 */
     MERGE_END,        /* the latest, once no node is running */
     MERGE_RANKS,      /* as the launcher said, or else the sum of the nodes' processes */

@@ -22,6 +22,7 @@ struct metric_inputs run_inputs(const struct run *run)
         .runtime_s = covered_time(run->measured_s, run->runtime_s),
         .cpu_s = run->cpu_s,
         .cpu_count = run->cpu_count > 0 ? (double)run->cpu_count : NAN,
+        .family = run->cpu_family,
     };
     memcpy(inputs.energy_j, run->energy_j, sizeof(inputs.energy_j));
     return inputs;

@@ -141,6 +141,8 @@ static double merge_number(const struct run_field *field, const struct run *a, c
         return running ? RUN_RUNNING : fmax(x, y);
     case MERGE_OUTCOME:
         return merge_outcome(a, b);
+    case MERGE_FAMILY:
+        return fmin(x, y) < fmax(x, y) ? FAMILY_MIXED : fmax(x, y);
     case MERGE_FAILURE:
         return fabs(x) > 0 || isnan(y) ? x : y;
     case MERGE_END:

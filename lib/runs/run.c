@@ -9,6 +9,8 @@ const char *const run_outcome_names[] = {
     NULL, "completed", "failed", "out_of_memory", "timeout", "cancelled", "requeued", "killed", ""};
 const char *const attribution_names[] = {NULL, "exact", "cpus", "apportioned", ""};
 const char *const energy_method_names[] = {NULL, "measured", "apportioned", ""};
+const char *const cpu_family_names[] = {NULL,    "intel", "xeon-phi", "amd", "arm",
+                                        "power", "other", "mixed",    ""};
 
 struct run *run_new(void)
 {

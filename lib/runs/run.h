@@ -24,12 +24,26 @@ enum run_outcome {
 enum attribution { ATTRIBUTION_NONE, ATTRIBUTION_EXACT, ATTRIBUTION_CPUS, ATTRIBUTION_APPORTIONED };
 enum energy_method { ENERGY_NONE, ENERGY_MEASURED, ENERGY_APPORTIONED };
 
+/* CPUs on which the generic events mean the same: see lib/events/meaning.h. Snapshots store these
+ * numbers. UNKNOWN, shown as null, is for a run that does not say; MIXED is for a merged one. */
+enum cpu_family {
+    FAMILY_UNKNOWN,
+    FAMILY_INTEL,
+    FAMILY_XEON_PHI,
+    FAMILY_AMD,
+    FAMILY_ARM,
+    FAMILY_POWER,
+    FAMILY_OTHER,
+    FAMILY_MIXED,
+};
+
 /* Indexed by the enumerations above, and ended by "". The name of NONE is NULL. */
 extern const char *const domain_names[];
 extern const char *const run_state_names[];
 extern const char *const run_outcome_names[];
 extern const char *const attribution_names[];
 extern const char *const energy_method_names[];
+extern const char *const cpu_family_names[];
 
 /* The `scope` of ids that admins and schedulers give. Any other scope is an ordinary user's uid. */
 #define SCOPE_SYSTEM (-1)

@@ -9,7 +9,7 @@
 
 #define FORMAT 2
 
-enum { GROUP_NESTED = 1, GROUP_CLAIMED = 2 };
+enum { GROUP_NESTED = 1, GROUP_CLAIMED = 2, GROUP_FAMILY = 4 /* times its number */ };
 
 static void group_release(struct snapshot_group *group)
 {
@@ -42,7 +42,8 @@ void snapshot_release(struct snapshot *snapshot)
 
 static bool groups_alike(const struct snapshot_group *a, const struct snapshot_group *b)
 {
-    if (a->nested != b->nested || a->claimed != b->claimed || a->n_counters != b->n_counters)
+    if (a->nested != b->nested || a->claimed != b->claimed || a->family != b->family ||
+        a->n_counters != b->n_counters)
         return false;
     for (int i = 0; i < TOTAL_COUNT; i++)
         if (!isnan(a->totals[i]) != !isnan(b->totals[i]))
@@ -169,6 +170,7 @@ void snapshot_add_run(struct snapshot *snapshot, const struct run *run)
     struct snapshot_group group = {
         .nested = run->within,
         .claimed = run_is_claimed(run),
+        .family = run->cpu_family,
         .totals = {1, run->runtime_s, run->cpu_s, inputs.runtime_s,
                    inputs.cpu_count * inputs.runtime_s, waste.core_s, waste.energy_j},
         .counters = counters,
@@ -213,7 +215,8 @@ void snapshot_encode(const struct snapshot *snapshot, struct buf *out)
     put_number(out, (double)snapshot->n_groups);
     for (size_t i = 0; i < snapshot->n_groups; i++) {
         const struct snapshot_group *group = &snapshot->groups[i];
-        put_number(out, group->nested * GROUP_NESTED + group->claimed * GROUP_CLAIMED);
+        put_number(out, group->nested * GROUP_NESTED + group->claimed * GROUP_CLAIMED +
+                            group->family * GROUP_FAMILY);
         for (int k = 0; k < TOTAL_COUNT; k++)
             put_number(out, group->totals[k]);
         put_number(out, (double)group->n_counters);
@@ -284,8 +287,9 @@ static char *take_name(struct reader *in)
 
 static void take_group(struct reader *in, bool first_format, struct snapshot *snapshot)
 {
-    int64_t flags = take_integer(in, GROUP_NESTED | GROUP_CLAIMED);
-    struct snapshot_group group = {flags & GROUP_NESTED, flags & GROUP_CLAIMED};
+    int64_t flags = take_integer(in, GROUP_NESTED | GROUP_CLAIMED | FAMILY_MIXED * GROUP_FAMILY);
+    struct snapshot_group group = {flags & GROUP_NESTED, flags & GROUP_CLAIMED,
+                                   flags / GROUP_FAMILY};
     for (int i = 0; i < (first_format ? TOTAL_WIDEST_J : TOTAL_COUNT); i++)
         group.totals[i] = take_number(in);
     if (first_format) {

@@ -28,6 +28,7 @@ enum total {
 struct snapshot_group {
     bool nested;  /* they ran within other jobs, which have their figures too */
     bool claimed; /* as run_is_claimed() */
+    enum cpu_family family;
     double totals[TOTAL_COUNT];
     struct run_counter *counters; /* each coverage is a time: the sum of coverage x runtime */
     size_t n_counters;

@@ -24,6 +24,7 @@ static struct metric_inputs group_inputs(const struct snapshot_group *group)
         .runtime_s = group->totals[TOTAL_MEASURED_S],
         .cpu_s = group->totals[TOTAL_CPU_S],
         .cpu_count = ratio(group->totals[TOTAL_GIVEN_CORE_S], group->totals[TOTAL_MEASURED_S]),
+        .family = group->family,
     };
     memcpy(inputs.energy_j, &group->totals[TOTAL_ENERGY_J], sizeof(inputs.energy_j));
     return inputs;

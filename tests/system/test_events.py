@@ -345,8 +345,10 @@ def test_builtin_codes_are_amds(pmu):
 def test_zen_5_differs_where_the_kernels_tables_do():
     """libpfm4 4.13 lacks Zen 5. The figures are those of Linux's pmu-events/arch/x86/amdzen5."""
     zen4, zen5 = (builtin_natives(pmu, "amd") for pmu in (ZENS[-1], "amd64_fam1ah_zen5"))
-    assert {name: native["config"] for name, native in zen5.items() if native != zen4[name]} == {
-        "l2_request_g1.all_dc": "0xe060", "fp_ret_sse_avx_ops.all": "0xf03"}
+    assert {name: native["config"] for name, native in zen5.items()
+            if native != zen4.get(name)} == {
+        "l2_request_g1.all_dc": "0xe060", "fp_ret_sse_avx_ops.all": "0xf03",
+        "l2_fill_rsp_src.all": "0x10000de65", "l2_fill_rsp_src.beyond_ccx": "0x10000dc65"}
 
 
 def test_zens_conditional_branches_add_up():
@@ -364,15 +366,16 @@ def test_builtin_codes_are_arms():
             0x40: "L1D_CACHE_RD L1D_CACHE_WR L1D_CACHE_REFILL_RD L1D_CACHE_REFILL_WR",
             0x44: "L1D_CACHE_REFILL_INNER L1D_CACHE_REFILL_OUTER",
             0x70: "LD_SPEC ST_SPEC", 0x74: "ASE_SPEC VFP_SPEC",
-            0x80c0: "FP_SCALE_OPS_SPEC FP_FIXED_OPS_SPEC"}
+            0x8006: "SVE_INST_SPEC", 0x80c0: "FP_SCALE_OPS_SPEC FP_FIXED_OPS_SPEC"}
     assert {name: code(native)[0] for name, native in builtin_natives("arm_v2", "arm").items()} == {
         name: number for first, names in runs.items()
         for number, name in enumerate(names.split(), first)}
 
 
 @pytest.mark.parametrize("pmu", [
-    "knl", "skx", "clx", "icx", "spr", "emr", "amd64_fam17h_zen2", "amd64_fam19h_zen3",
-    "amd64_fam19h_zen4", "amd64_fam1ah_zen5", "arm_n1", "arm_v1", "arm_n2", "arm_v2"])
+    "knl", "hsw_ep", "bdw_ep", "skx", "clx", "icx", "spr", "emr", "gnr", "srf",
+    "amd64_fam17h_zen1", *ZENS, "amd64_fam1ah_zen5", "arm_n1", "arm_v1", "arm_n2", "arm_v2",
+    "arm_a64fx", "power9", "power10"])
 def test_builtin_tables_are_whole(pmu):
     """Read as a user's files, they come before PAPI's and have their faults reported."""
     report = events("list", "--pmu", pmu, "--definitions", ROOT / "config/events")
@@ -381,9 +384,11 @@ def test_builtin_tables_are_whole(pmu):
             if "config/events" in (event["source"] or "")}
     assert [name for name, event in ours.items()
             if event["reason"] and not name.startswith("memory-")
-            and "Neoverse" not in event["reason"]] == []
-    assert {"PAPI_TOT_CYC", "PAPI_TOT_INS", "PAPI_L1_DCA", "PAPI_L1_DCM", "PAPI_L2_TCM",
-            "PAPI_TLB_DM", "PAPI_BR_MSP", "PAPI_LD_INS"} <= ours.keys()
+            and not re.search("Neoverse|Haswell|Zen 1|POWER", event["reason"])] == []
+    assert {"PAPI_TOT_CYC", "PAPI_TOT_INS", "PAPI_TLB_DM", "PAPI_BR_MSP", "l2-misses",
+            "last-level-misses", "dtlb-accesses", "dtlb-walks", "itlb-walks"} <= ours.keys()
+    assert pmu.startswith("power") or {
+        "PAPI_L1_DCA", "PAPI_L1_DCM", "PAPI_L2_TCM", "PAPI_LD_INS"} <= ours.keys()
 
 
 @pytest.mark.parametrize("pmu, wanted", [
@@ -395,7 +400,7 @@ def test_a_metric_stands_for_its_events(folder, pmu, wanted):
     assert [member["name"] for member in members] == ["instructions", "cycles", *wanted]
 
 
-@pytest.mark.parametrize("pmu", ["knl", "skx", "spr", "amd64_fam17h_zen2", "amd64_fam1ah_zen5"])
+@pytest.mark.parametrize("pmu", ["knl", "bdw_ep", "skx", "gnr", ZENS[0], "amd64_fam1ah_zen5"])
 def test_locality_shares_add_up(pmu):
     names = [member["name"] for member in events("show", "locality", "--pmu", pmu)["members"]]
     lines = {name: i + 1 for i, name in enumerate(names) if name.endswith(("cache", "dram"))}

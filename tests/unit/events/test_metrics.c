@@ -36,7 +36,7 @@ static void any_usual_spelling_serves(UNUSED void **state)
     assert_near(value("ipc", COUNTERS({"cycles:u", 2}, {"instructions:u", 3})), 1.5, 0);
     assert_int_equal(counter_role("CPU_CLK_UNHALTED.THREAD"), ROLE_CPU_CYCLES);
     assert_int_equal(counter_role("PAPI_TOT_INS"), ROLE_INSTRUCTIONS);
-    assert_int_equal(counter_role("PAPI_L3_TCM"), ROLE_CACHE_MISSES);
+    assert_int_equal(counter_role("PAPI_L3_TCM"), ROLE_LAST_LEVEL_MISSES);
     assert_int_equal(counter_role("ref-cycles"), ROLE_NONE);
 }
 

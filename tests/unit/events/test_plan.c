@@ -127,7 +127,7 @@ static void hybrid_cpus_get_a_code_for_each_kind_of_core(UNUSED void **state)
 
 static void memory_traffic_sums_the_controllers_in_bytes(UNUSED void **state)
 {
-    put("cpuinfo", SAPPHIRE_RAPIDS);
+    put("cpuinfo", ALDER_LAKE);
     add_pmu("uncore_imc_free_running_0", "19\n", "cpumask", "0\n");
     add_pmu("uncore_imc_0", "20\n", "cpumask", "0,56\n");
     add_pmu("uncore_imc_1", "21\n", "cpumask", "0,56\n");
@@ -189,7 +189,7 @@ static void neoverse_counts_at_the_mesh_or_in_graces_fabric(UNUSED void **state)
     put(PMUS "nvidia_scf_pmu_0/events/cmem_rd_data", "event=1\n");
     put(PMUS "nvidia_scf_pmu_0/events/cmem_wr_total_bytes", "event=2\n");
     AUTO_PLAN struct event_plan *grace = build("memory", NULL);
-    assert_int_equal(grace->n_natives, 2);
+    assert_int_equal(grace->n_natives, 3);
     assert_near(bandwidth_of_a_million_each(grace), 32 + 1, 0);
 
     static const char *const homes[][2] = {{"hns_mc_reqs_local_all", "hns_mc_retries_local"},
@@ -222,7 +222,7 @@ static void presets_share_their_natives(UNUSED void **state)
 
 static void every_group_fits_four_counters_at_a_time(UNUSED void **state)
 {
-    static const char *const cpus[] = {SAPPHIRE_RAPIDS, KNIGHTS_LANDING, ZEN_5, NEOVERSE_V1};
+    static const char *const cpus[] = {SAPPHIRE_RAPIDS, KNIGHTS_LANDING, ZEN_3, ZEN_5, NEOVERSE_V1};
     for (size_t cpu = 0; cpu < ARRAY_LEN(cpus); cpu++) {
         put("cpuinfo", cpus[cpu]);
         AUTO_PLAN struct event_plan *plan =
@@ -234,13 +234,16 @@ static void every_group_fits_four_counters_at_a_time(UNUSED void **state)
             offcore[each->bundle] += each->n_codes && each->codes->config1;
             assert_true(offcore[each->bundle] <= BUNDLE_OFFCORE_LIMIT);
         }
-        for (size_t i = 0; i < plan->n_columns; i++)
+        for (size_t i = 0; i < plan->n_cpu_columns; i++)
             assert_true(plan->columns[i].n_terms <= BUNDLE_LIMIT);
-        static const char *const ratios[][2] = {{"cycles", "instructions"},
-                                                {"cache-misses", "cache-references"},
-                                                {"branch-misses", "branches"},
-                                                {"l2-misses", "l2-accesses"},
-                                                {"dTLB-load-misses", "dTLB-loads"}};
+        bool arm = plan->family == FAMILY_ARM;
+        const char *const ratios[][2] = {
+            {"cycles", "instructions"},
+            {"cache-misses", "cache-references"},
+            {arm ? "BR_MIS_PRED_RETIRED" : "branch-misses", arm ? "BR_RETIRED" : "branches"},
+            {"l2-misses", "l2-accesses"},
+            {"last-level-misses", "last-level-accesses"},
+            {"dtlb-walks", "dtlb-accesses"}};
         for (size_t i = 0; i < ARRAY_LEN(ratios); i++)
             assert_int_equal(native(plan, ratios[i][0])->bundle,
                              native(plan, ratios[i][1])->bundle);
