@@ -26,6 +26,40 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* In the kernel's tree, Arm's architectural events lie beside the map, which is at most two
+ * folders above a CPU's file. NULL if there is no map. */
+static char *find_map_folder(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    const char *folder = dirname(copy);
+    static const char *const above[] = {"", "/..", "/../.."};
+    for (size_t i = 0; i < ARRAY_LEN(above); i++) {
+        AUTO_FREE char *map = xasprintf("%s%s/" MAPFILE, folder, above[i]);
+        if (access(map, F_OK) == 0)
+            return xasprintf("%s%s", folder, above[i]);
+    }
+    return NULL;
+}
+
+static int read_standard_events(struct definitions *definitions, const char *user,
+                                struct error *error)
+{
+    AUTO_FREE char *folder = find_map_folder(user);
+    AUTO_LISTING struct listing files = {0};
+    if (folder)
+        file_list(AT_FDCWD, &files, "%s", folder);
+    int result = 0;
+    for (size_t i = 0; result >= 0 && i < files.count; i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, files.names[i]);
+        AUTO_BUF struct buf text = {0};
+        if (has_suffix(path, ".json") &&
+            (result = file_load(AT_FDCWD, path, DEFINITION_FILE_LIMIT, &text, error)) >= 0)
+            result = definitions_read_architecture(definitions, path, buf_text(&text), text.length,
+                                                   error);
+    }
+    return result;
+}
+
 static int read_file(struct definitions *definitions, const char *path, const char *core,
                      struct error *error)
 {
@@ -34,6 +68,9 @@ static int read_file(struct definitions *definitions, const char *path, const ch
     if (result < 0)
         return result;
     const char *data = buf_text(&text);
+    if (!definitions->standard && strstr(data, "\"ArchStdEvent\"") &&
+        (result = read_standard_events(definitions, path, error)) < 0)
+        return result;
     char first = data[strspn(data, " \t\r\n\xef\xbb\xbf")];
     if (first == '{' || first == '[' || has_suffix(path, ".json"))
         return definitions_read_vendor(definitions, path, data, text.length, core, error);

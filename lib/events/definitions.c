@@ -22,6 +22,7 @@ void definitions_release(struct definitions *definitions)
     free(definitions->items);
     json_decref(definitions->latest);
     json_decref(definitions->elsewhere);
+    json_decref(definitions->standard);
     texts_release(&definitions->pmus);
     texts_release(&definitions->files);
     texts_release(&definitions->problems);
@@ -36,13 +37,13 @@ static char *folded(const char *name)
     return key;
 }
 
-static json_t *index_get(const json_t *index, const char *name)
+json_t *name_index_get(const json_t *index, const char *name)
 {
     AUTO_FREE char *key = folded(name);
     return json_object_get(index, key);
 }
 
-static void index_set(json_t **index, const char *name, json_t *value)
+void name_index_set(json_t **index, const char *name, json_t *value)
 {
     AUTO_FREE char *key = folded(name);
     if (!*index)
@@ -52,7 +53,7 @@ static void index_set(json_t **index, const char *name, json_t *value)
 
 long definitions_find(const struct definitions *definitions, const char *name, size_t before)
 {
-    const json_t *latest = index_get(definitions->latest, name);
+    const json_t *latest = name_index_get(definitions->latest, name);
     long index = latest ? (long)json_integer_value(latest) : -1;
     while (index >= (long)before)
         index = definitions->items[index].previous;
@@ -61,7 +62,7 @@ long definitions_find(const struct definitions *definitions, const char *name, s
 
 const char *definitions_find_elsewhere(const struct definitions *definitions, const char *name)
 {
-    return json_string_value(json_array_get(index_get(definitions->elsewhere, name), 1));
+    return json_string_value(json_array_get(name_index_get(definitions->elsewhere, name), 1));
 }
 
 const char *definitions_add_file(struct definitions *definitions, const char *file)
@@ -98,14 +99,15 @@ int definitions_add(struct definitions *definitions, struct definition *definiti
                     definition->line, DEFINITION_LIMIT);
     }
     if (other) {
-        index_set(&definitions->elsewhere, definition->name,
-                  json_pack("[oo]", json_text(definition->name), json_text(other)));
+        name_index_set(&definitions->elsewhere, definition->name,
+                       json_pack("[oo]", json_text(definition->name), json_text(other)));
         definition_release(definition);
         return 0;
     }
     definition->origin = definitions->origin;
     definition->previous = definitions_find(definitions, definition->name, definitions->count);
-    index_set(&definitions->latest, definition->name, json_integer((json_int_t)definitions->count));
+    name_index_set(&definitions->latest, definition->name,
+                   json_integer((json_int_t)definitions->count));
     *APPEND(definitions->items, definitions->count) = *definition;
     return 0;
 }

@@ -38,6 +38,7 @@ struct definitions {
     size_t count;
     json_t *latest;    /* folded name: index */
     json_t *elsewhere; /* folded name: [name, PMU], for those of other CPUs */
+    json_t *standard;  /* folded name: Arm's architectural event or metric of that name */
     bool has_pmu;      /* whether any file named `pmu` */
     struct texts pmus; /* all that the files named */
     struct texts files;
@@ -61,6 +62,15 @@ int definitions_read_papi(struct definitions *definitions, const char *file, con
  * -ENODATA for good JSON without a usable event, such as a file of metrics. */
 int definitions_read_vendor(struct definitions *definitions, const char *file, const char *data,
                             size_t size, const char *core, struct error *error);
+
+/* Keeps the entries of such a file for others to name as their ArchStdEvent. They are no events of
+ * this CPU until one does. */
+int definitions_read_architecture(struct definitions *definitions, const char *file,
+                                  const char *data, size_t size, struct error *error);
+
+/* For the readers: an index by folded name. Setting takes the value. */
+json_t *name_index_get(const json_t *index, const char *name);
+void name_index_set(json_t **index, const char *name, json_t *value);
 
 /* For the readers. Adding takes what `definition` owns, and notes its problem. It is for the CPU
  * `other` if that is not NULL. */

@@ -1,5 +1,6 @@
 #include "lib/events/mapfile.h"
 
+#include <ctype.h>
 #include <regex.h>
 
 #include "lib/events/names.h"
@@ -13,19 +14,38 @@
 
 enum { PATTERN, VERSION, PATH, TYPE, LEAST_FIELDS };
 
+/* POWER's ids, and its patterns, start in the same way, but have eight digits. */
+static bool is_midr(const char *text)
+{
+    const char *digits = name_after(text, "0x");
+    return digits && strspn(digits, "0123456789abcdefABCDEF") > 8;
+}
+
+/* Counted and stacked repeats and back references cost regcomp() time without bound. A count of one
+ * digit after a bracket, as in [[:xdigit:]]{4}, does not. */
+static bool is_cheap(const char *pattern)
+{
+    if (strlen(pattern) > PATTERN_LIMIT || strchr(pattern, '\\'))
+        return false;
+    for (const char *repeat = pattern; (repeat = strpbrk(repeat, "*+?{")); repeat++) {
+        if (repeat == pattern || strchr("*+?}", repeat[-1]) ||
+            (repeat[-1] == ')' && *repeat != '?'))
+            return false;
+        if (*repeat == '{' &&
+            (repeat[-1] != ']' || !isdigit((unsigned char)repeat[1]) || repeat[2] != '}'))
+            return false;
+    }
+    return true;
+}
+
 /* 1 if it matches the id with or without its stepping, 0 if not, -EINVAL if it is no pattern. */
 static int pattern_matches(const char *pattern, const char *cpu_id)
 {
-    if (name_after(pattern, "0x"))
-        return text_after(cpu_id, "0x") &&
-               !((strtoull(pattern, NULL, 16) ^ strtoull(cpu_id, NULL, 16)) &
-                 ~MIDR_VARIANT_AND_REVISION);
-    /* Counted and stacked repeats and back references cost regcomp() time without bound. */
-    if (strlen(pattern) > PATTERN_LIMIT || strpbrk(pattern, "{\\"))
+    if (is_midr(pattern))
+        return is_midr(cpu_id) && !((strtoull(pattern, NULL, 16) ^ strtoull(cpu_id, NULL, 16)) &
+                                    ~MIDR_VARIANT_AND_REVISION);
+    if (!is_cheap(pattern))
         return -EINVAL;
-    for (const char *repeat = pattern; (repeat = strpbrk(repeat, "*+?")); repeat++)
-        if (repeat == pattern || strchr("*+?", repeat[-1]) || (repeat[-1] == ')' && *repeat != '?'))
-            return -EINVAL;
     AUTO_FREE char *whole = xasprintf("^(%s)$", pattern);
     regex_t compiled;
     if (regcomp(&compiled, whole, REG_EXTENDED | REG_ICASE | REG_NOSUB))

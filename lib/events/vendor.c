@@ -163,10 +163,11 @@ static void encode_uncore(struct entry *entry, struct buf *terms)
 
 static void add_uncore_pmu(struct buf *out, const char *unit)
 {
-    static const char *const pmus[][2] = {
-        {"L3PMC", "amd_l3"},     {"DFPMC", "amd_df"},      {"UMCPMC", "amd_umc"},
-        {"CBO", "uncore_cbox"},  {"SBO", "uncore_sbox"},   {"QPI LL", "uncore_qpi"},
-        {"NCU", "uncore_clock"}, {"UPI LL", "uncore_upi"}, {"iMC_DCLK", "uncore_imc"}};
+    static const char *const pmus[][2] = {{"L3PMC", "amd_l3"},        {"DFPMC", "amd_df"},
+                                          {"UMCPMC", "amd_umc"},      {"CBO", "uncore_cbox"},
+                                          {"SBO", "uncore_sbox"},     {"QPI LL", "uncore_qpi"},
+                                          {"NCU", "uncore_clock"},    {"UPI LL", "uncore_upi"},
+                                          {"iMC_DCLK", "uncore_imc"}, {"MCHBM", "uncore_hbm"}};
     for (size_t i = 0; i < ARRAY_LEN(pmus); i++)
         if (name_equal(unit, pmus[i][0])) {
             buf_puts(out, pmus[i][1]);
@@ -217,19 +218,24 @@ static int find_line(struct reader *reader, const char *name)
 
 static int read_event(struct reader *reader, json_t *json, size_t index, struct error *error)
 {
-    const char *name = member_text(json, "EventName");
     const char *standard = member_text(json, "ArchStdEvent");
+    json_t *base = standard ? name_index_get(reader->definitions->standard, standard) : NULL;
+    if (base)
+        json_object_update_missing(json, base);
+    const char *name = member_text(json, "EventName");
+    if (!name && (member(json, "MetricName") || member(json, "MetricExpr")))
+        return 0;
     if (!name && !standard) {
-        if (!member(json, "MetricName"))
-            definitions_complain(reader->definitions, reader->file, reader->line,
-                                 "entry %zu, after this line, has no EventName", index + 1);
+        definitions_complain(reader->definitions, reader->file, reader->line,
+                             "entry %zu, after this line, has no EventName", index + 1);
         return 0;
     }
     const char *written = name ? name : standard;
     const char *brief = member_text(json, "BriefDescription");
     AUTO_FREE char *trimmed = xstrndup(written, strnlen(written, NAME_LIMIT));
     struct definition definition = {
-        xstrdup(text_trim(trimmed)), .file = reader->file, .line = find_line(reader, written),
+        xstrdup(text_trim(trimmed)), .file = reader->file,
+        .line = find_line(reader, standard ? standard : name),
         .description = xstrdup(brief ? brief : member_text(json, "PublicDescription"))};
     if (standard && !member(json, "EventCode"))
         formula_push_operand(&definition.formula, standard);
@@ -247,16 +253,41 @@ static bool is_knights(const struct reader *reader, json_t *root)
     return strcasestr(reader->file, "knights") || name_equal(pmu, "knl") || name_equal(pmu, "knm");
 }
 
+/* NULL after a failure. The text stays in `lines`. */
+static json_t *parse(struct lines *lines, const char *file, const char *data, size_t size,
+                     struct error *error)
+{
+    if (lines_open(lines, file, data, size, error) < 0)
+        return NULL;
+    json_error_t cause;
+    json_t *root = json_loads(text_repair_utf8(lines->rest), 0, &cause);
+    if (!root)
+        error_format(error, "%s:%d: %s", file, cause.line, cause.text);
+    return root;
+}
+
+int definitions_read_architecture(struct definitions *definitions, const char *file,
+                                  const char *data, size_t size, struct error *error)
+{
+    AUTO_LINES struct lines lines = {0};
+    AUTO_JSON json_t *root = parse(&lines, file, data, size, error);
+    size_t index;
+    json_t *entry;
+    json_array_foreach (root, index, entry) {
+        const char *name = member_text(entry, "EventName");
+        if (name || (name = member_text(entry, "MetricName")))
+            name_index_set(&definitions->standard, name, json_incref(entry));
+    }
+    return root ? 0 : -EINVAL;
+}
+
 int definitions_read_vendor(struct definitions *definitions, const char *file, const char *data,
                             size_t size, const char *core, struct error *error)
 {
     AUTO_LINES struct lines lines = {0};
-    if (lines_open(&lines, file, data, size, error) < 0)
-        return -EINVAL;
-    json_error_t cause;
-    AUTO_JSON json_t *root = json_loads(text_repair_utf8(lines.rest), 0, &cause);
+    AUTO_JSON json_t *root = parse(&lines, file, data, size, error);
     if (!root)
-        return FAIL(error, EINVAL, "%s:%d: %s", file, cause.line, cause.text);
+        return -EINVAL;
     json_t *events = json_is_array(root) ? root : member(root, "Events"), *event;
     if (!json_is_array(events))
         return FAIL(error, ENODATA, "%s:1: it is neither a list of events nor has \"Events\"",

@@ -17,6 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     catalog.pfm = pfm;
     definitions_read_papi(&catalog.definitions, "a.csv", text, size, NULL);
+    definitions_read_architecture(&catalog.definitions, "a.json", text, size, NULL);
     definitions_read_vendor(&catalog.definitions, "a.json", text, size, "cpu", NULL);
     if (catalog.definitions.count) {
         AUTO_RESOLVED struct resolved resolved = {0};
