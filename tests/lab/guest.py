@@ -47,8 +47,8 @@ def make_initramfs(debian, sysroot, folder, files):
     (stage / "overlay/lab").mkdir()
     for source in [*HERE.glob("programs/*.c"), *files]:
         if source.suffix == ".c":
-            run(CC, *compiler_flags(sysroot), "-O2", "-pthread", source, "-o",
-                stage / "overlay/lab" / source.stem)
+            run(CC, *compiler_flags(sysroot), "-O2", "-pthread", "-D_GNU_SOURCE=", f"-I{ROOT}",
+                source, "-o", stage / "overlay/lab" / source.stem)
         else:
             shutil.copy(source, stage / "overlay/lab")
     run("sh", "-c", "chmod -R go=rX . && find . | cpio -o -H newc -R 0:0 >../init.cpio", cwd=stage)
