@@ -21,7 +21,7 @@ sqlite = dependency('sqlite3', version: '>= 3.34') # as the loadable extension c
 hwloc = dependency('hwloc', version: '>= 2.4') # kinds of CPU
 inih = dependency('inih')
 pfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h')
-libbpf = dependency('libbpf', version: '>= 0.8')
+libbpf = get_option('bpf') ? dependency('libbpf', version: '>= 0.3') : [] # runs on a chosen CPU
 systemd = dependency('libsystemd', version: '>= 247') # relative timers
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71') # enum MHD_Result
 curl = dependency('libcurl', version: '>= 7.66') # curl_multi_poll()

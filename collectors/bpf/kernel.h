@@ -1,6 +1,8 @@
 /* The few kernel types that the BPF program reads. libbpf finds the real offsets when loading. */
 #pragma once
 
+#include <stddef.h> /* libbpf 0.3 has no NULL of its own */
+
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 typedef unsigned char __u8;
 typedef unsigned short __u16, __be16;

@@ -55,6 +55,15 @@ def test_the_packages_have_the_projects_version():
     assert re.search(rf"(?m)^Version: +{version}$", (ROOT / "config/coretally.spec").read_text())
 
 
+@pytest.mark.parametrize("library, rhel_8, minimum", [("hwloc", "2.2.0", "2.4"),
+                                                      ("libmicrohttpd", "0.9.59", "0.9.71")])
+def test_meson_names_the_minimum_of_a_library_that_is_too_old(folder, library, rhel_8, minimum):
+    (folder / f"{library}.pc").write_text(f"Name: {library}\nDescription:\nVersion: {rhel_8}\n")
+    done = subprocess.run(["meson", "setup", folder / "build", ROOT], capture_output=True,
+                          text=True, env={**os.environ, "PKG_CONFIG_PATH": str(folder)})
+    assert done.returncode and re.search(f"ERROR: .*{library}.*>= {minimum}", done.stdout)
+
+
 # Debian's rpm lacks the macros of meson and systemd, so these stand in for them.
 RPM_MACROS = {
     "meson": "CFLAGS='-O2 -flto=auto -D_FORTIFY_SOURCE=2' meson setup build --buildtype=plain "
