@@ -1,11 +1,11 @@
 #include "collectors/sources.h"
 
-#include "collectors/meters/meter.h"
+#include "collectors/meters/meter_set.h"
 #include "lib/util/alloc.h"
 
 /* Sources open in this order and close in the reverse. Each energy domain goes to the first that
- * has meters for it: RAPL's psys is a poor stand-in for a real meter of the node, so hwmon comes
- * before it. */
+ * has a whole set of working meters for it: RAPL's psys is a poor stand-in for a real meter of the
+ * node, so hwmon comes before it. */
 #define EACH_SOURCE(ROW)                                                                           \
     ROW(bpf_source)                                                                                \
     ROW(perf_source)                                                                               \

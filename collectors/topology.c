@@ -20,14 +20,28 @@ static int nearest_numa(hwloc_obj_t object)
     return object ? (int)object->os_index : 0;
 }
 
-static struct cpu_place place_of(hwloc_topology_t machine, hwloc_obj_t pu)
+/* Whether each package has a number of its own. POWER's physical_package_id may be -1 for all. */
+static bool packages_are_numbered(hwloc_topology_t machine)
+{
+    for (hwloc_obj_t each = NULL;
+         (each = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PACKAGE, each));) {
+        if (each->os_index > INT32_MAX)
+            return false;
+        for (hwloc_obj_t other = each->prev_cousin; other; other = other->prev_cousin)
+            if (other->os_index == each->os_index)
+                return false;
+    }
+    return true;
+}
+
+static struct cpu_place place_of(hwloc_topology_t machine, hwloc_obj_t pu, bool numbered)
 {
     hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(machine, HWLOC_OBJ_CORE, pu);
     hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(machine, HWLOC_OBJ_PACKAGE, pu);
     return (struct cpu_place){
         .cpu = (int)pu->os_index,
         .core = (int)(core ? core : pu)->logical_index,
-        .package = package ? MAX((int)package->os_index, 0) : 0,
+        .package = package ? (int)(numbered ? package->os_index : package->logical_index) : 0,
         .numa = nearest_numa(pu),
         .kind = MAX(hwloc_cpukinds_get_by_cpuset(machine, pu->cpuset, 0), 0),
     };
@@ -51,8 +65,9 @@ int topology_load(const struct topology *earlier, struct topology **loaded, stru
         return FAIL(error, errno, "hwloc cannot read the topology: %m");
 
     struct topology *topology = xcalloc(1, sizeof(*topology));
+    bool numbered = packages_are_numbered(machine);
     for (hwloc_obj_t pu = NULL; (pu = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PU, pu));) {
-        *APPEND(topology->cpus, topology->n_cpus) = place_of(machine, pu);
+        *APPEND(topology->cpus, topology->n_cpus) = place_of(machine, pu, numbered);
         cpus_add(&topology->online, (int)pu->os_index);
     }
     for (size_t i = 0; earlier && i < earlier->n_cpus; i++)

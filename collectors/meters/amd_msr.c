@@ -1,5 +1,5 @@
 /* AMD's energy counter of each core, on kernels that lack the power_core PMU. */
-#include "collectors/meters/meter.h"
+#include "collectors/meters/meter_set.h"
 
 #define MSR_POWER_UNIT 0xC0010299
 #define MSR_CORE_ENERGY 0xC001029A
@@ -9,11 +9,10 @@ static int read_msr(int fd, off_t address, uint64_t *value)
     return pread(fd, value, sizeof(*value), address) == sizeof(*value) ? 0 : -EIO;
 }
 
-static int read_core(UNUSED struct host *host, int fd, uint64_t *raw)
+static int read_core(UNUSED struct host *host, int fd, struct meter_value *value)
 {
-    *raw = 0;
-    int result = read_msr(fd, MSR_CORE_ENERGY, raw);
-    *raw &= UINT32_MAX;
+    int result = read_msr(fd, MSR_CORE_ENERGY, &value->raw);
+    value->raw &= UINT32_MAX;
     return result;
 }
 
@@ -41,12 +40,13 @@ static void open_msr(struct source *source)
                        "Use Linux 6.13 or later, or load the msr module and give the service "
                        "CAP_SYS_RAWIO and /dev/cpu. Until then each core's power is apportioned.",
                        "cannot read the energy register through /dev/cpu/%d/msr", cpu);
-            return;
+            break;
         }
         double joules_per_unit = 1.0 / (double)(UINT64_C(1) << (unit >> 8 & 0x1f));
         meters_add(source, &access, DOMAIN_CORE, core, take_fd(&fd), joules_per_unit)
             ->counter.range = UINT64_C(1) << 32;
     }
+    meters_commit(source, 0);
 }
 
 const struct source_driver amd_msr_source = ENERGY_COUNTER_DRIVER("amd-msr", open_msr);

@@ -1,39 +1,50 @@
-/* HPE Cray's pm_counters: whole joules, such as "1360621494 J 1734094386309238 us". */
-#include "collectors/meters/meter.h"
+/* HPE Cray's pm_counters, in whole joules. */
+#include "collectors/file.h"
+#include "collectors/meters/meter_set.h"
+#include "lib/util/text.h"
+
+#define COUNTERS "cray/pm_counters"
+#define ACCELERATOR_LIMIT 64
 
 static bool open_file(struct source *source, const char *name, int domain, int index)
 {
     char path[64];
-    snprintf(path, sizeof(path), "cray/pm_counters/%s", name);
+    snprintf(path, sizeof(path), COUNTERS "/%s", name);
     return meters_add_file(source, domain, index, path, 1) == 0;
+}
+
+/* Each has files for its power and its cap too, which show it even if that of its energy is gone.
+ */
+static int count_accelerators(const struct host *host)
+{
+    AUTO_LISTING struct listing files = {0};
+    unsigned long count = 0;
+    file_list(host->meter_fd, &files, COUNTERS);
+    for (size_t i = 0; i < files.count; i++) {
+        const char *number = text_after(files.names[i], "accel");
+        if (number && *number >= '0' && *number <= '9')
+            count = MAX(count, strtoul(number, NULL, 10) + 1);
+    }
+    return (int)MIN(count, ACCELERATOR_LIMIT);
 }
 
 /* Cray's meter of the node is better than any other, but this source comes last for the sake of
  * RAPL's finer package figures. */
-static void drop_other_node_meters(struct source *source)
-{
-    struct meters *meters = source->outputs->meters;
-    for (size_t i = meters->count; i-- > 0;)
-        if (meters->all[i].domain == DOMAIN_NODE && meters->all[i].source != source)
-            meters_remove(meters, &meters->all[i]);
-}
-
 static void open_cray(struct source *source)
 {
-    if (open_file(source, "energy", DOMAIN_NODE, -1))
-        drop_other_node_meters(source);
-    else
-        source_off(&source->status, NULL, "there is no cray/pm_counters under sysfs");
+    if (!open_file(source, "energy", DOMAIN_NODE, -1))
+        source_off(&source->status, NULL, "there is no " COUNTERS " under sysfs");
     if (meters_lack(source, DOMAIN_PACKAGE))
         open_file(source, "cpu_energy", DOMAIN_PACKAGE, -1);
     if (meters_lack(source, DOMAIN_DRAM))
         open_file(source, "memory_energy", DOMAIN_DRAM, -1);
-    for (int i = 0;; i++) {
+    int accelerators = count_accelerators(source->setup->host);
+    for (int i = 0; i < accelerators; i++) {
         char name[32];
         snprintf(name, sizeof(name), "accel%d_energy", i);
-        if (!open_file(source, name, DOMAIN_GPU, i))
-            break;
+        open_file(source, name, DOMAIN_GPU, i);
     }
+    meters_commit(source, accelerators);
 }
 
 const struct source_driver cray_source = ENERGY_COUNTER_DRIVER("cray", open_cray);

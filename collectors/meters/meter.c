@@ -3,190 +3,185 @@
 #include <sys/stat.h>
 
 #include "collectors/file.h"
-#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
-struct meters *meters_new(void)
-{
-    return xcalloc(1, sizeof(struct meters));
-}
+#define REOPEN_GAP_NS (10 * NS_PER_S)
+/* A device's own time for an interval is believed if it is this close to ours. */
+#define STAMP_SLACK_NS (250 * NS_PER_MS)
 
-void meters_free(struct meters *meters)
-{
-    free(meters->all);
-    free(meters);
-}
-
-bool meters_lack(const struct source *source, int domain)
-{
-    METERS_FOREACH (meter, source->outputs->meters)
-        if (meter->domain == domain && meter->source != source)
-            return false;
-    return true;
-}
-
-bool meters_have(const struct source *source, int domain)
-{
-    METERS_FOREACH (meter, source->outputs->meters)
-        if (meter->domain == domain)
-            return true;
-    return false;
-}
-
-static char *column_of(const struct meter *meter)
-{
-    return xasprintf("meter:%s_uj", meter->name);
-}
-
-struct meter *meters_add(struct source *source, const struct meter_access *access, int domain,
-                         int index, int fd, double joules_per_unit)
-{
-    struct meters *meters = source->outputs->meters;
-    struct meter *meter = APPEND(meters->all, meters->count);
-    *meter = (struct meter){.domain = domain,
-                            .package = domain <= DOMAIN_DRAM ? index : -1,
-                            .core = domain == DOMAIN_CORE ? index : -1,
-                            .fd = fd,
-                            .counter.joules_per_unit = joules_per_unit,
-                            .source = source,
-                            .access = access,
-                            .power_w = NAN,
-                            .joules = NAN};
-    int twins = 0;
-    for (const struct meter *other = meters->all; other < meter; other++)
-        twins += other->domain == domain && other->package == meter->package && index >= 0 &&
-                 domain <= DOMAIN_DRAM;
-    const char *name = domain == DOMAIN_CORE ? "core" : domain_names[domain];
-    if (twins)
-        snprintf(meter->name, sizeof(meter->name), "%s-%d-die-%d", name, index, twins);
-    else if (index >= 0)
-        snprintf(meter->name, sizeof(meter->name), "%s-%d", name, index);
-    else
-        snprintf(meter->name, sizeof(meter->name), "%s", name);
-    AUTO_FREE char *column = column_of(meter);
-    source_add_column(source, SOURCE_METER, column);
-    return meter;
-}
-
-static int read_file(UNUSED struct host *host, int fd, uint64_t *raw)
+/* Cray's files go on with a unit and a time, as in "1360621494 J 1734094386309238 us". */
+static int read_file(UNUSED struct host *host, int fd, struct meter_value *value)
 {
     char text[96], *end;
-    file_reread(fd, text, sizeof(text));
-    *raw = strtoull(text, &end, 10);
-    return end == text ? -ENODATA : 0;
+    int result = file_reread(fd, text, sizeof(text));
+    value->raw = strtoull(text, &end, 10);
+    const char *stamp = text_after(end, " J ");
+    value->stamp_us = stamp ? MAX(strtoll(stamp, NULL, 10), 0) : 0;
+    return result < 0 ? result : end == text ? -ENODATA : *text == '-' ? -ERANGE : 0;
 }
 
-int meters_add_file(struct source *source, int domain, int index, const char *path,
-                    double joules_per_unit)
+static int open_file(const struct meter *meter)
 {
-    static const struct meter_access access = {read_file};
-    struct host *host = source->setup->host;
-    int fd = host->meter_open(host, path);
-    if (fd >= 0)
-        meters_add(source, &access, domain, index, fd, joules_per_unit)->path = xstrdup(path);
-    return MIN(fd, 0);
+    struct host *host = meter->source->setup->host;
+    return host->meter_open(host, meter->path);
 }
 
-static void meter_close(struct meter *meter)
+const struct meter_access meter_file_access = {read_file, .open = open_file};
+
+int meter_read(const struct meter *meter, struct meter_value *value)
+{
+    *value = (struct meter_value){0};
+    return meter->access->read(meter->source->setup->host, meter->fd, value);
+}
+
+static void close_descriptor(const struct meter *meter)
 {
     if (meter->access->close)
         meter->access->close(meter->source->setup->host, meter->fd);
     else
         close(meter->fd);
+}
+
+void meter_close(struct meter *meter)
+{
+    close_descriptor(meter);
     free(meter->path);
 }
 
-void meters_remove(struct meters *meters, struct meter *meter)
+static bool reopen(struct meter *meter)
 {
-    AUTO_FREE char *column = column_of(meter);
-    source_remove_column(meter->source, column);
-    meter_close(meter);
-    memmove(meter, meter + 1, (meters->all + --meters->count - meter) * sizeof(*meter));
-}
-
-void meters_close(struct source *source)
-{
-    METERS_FOREACH (meter, source->outputs->meters)
-        if (meter->source == source)
-            meter_close(meter);
-}
-
-bool meters_on_amd(const struct source *source)
-{
-    const char *model = source->setup->topology->model;
-    return strstr(model, "AMD") || strstr(model, "Hygon");
-}
-
-void meters_report(const struct source *source, struct source_statuses *statuses)
-{
-    AUTO_BUF struct buf names = {0};
-    struct source_status status = source->status;
-    int cores = 0;
-    METERS_FOREACH (meter, source->outputs->meters)
-        if (meter->source == source && meter->domain == DOMAIN_CORE)
-            cores++;
-        else if (meter->source == source)
-            buf_printf(&names, ", %s", meter->name);
-    if (cores)
-        buf_printf(&names, ", %d cores", cores);
-    if (names.length)
-        source_on(&status, "%s", names.data + 2);
-    else if (!status.text[0])
-        source_off(&status, NULL, "not needed: another source has the same meters");
-    source_statuses_add(statuses, &status);
-}
-
-int meter_read(const struct meter *meter, uint64_t *raw)
-{
-    return meter->access->read(meter->source->setup->host, meter->fd, raw);
-}
-
-/* A file stays open after its driver was reloaded, or after it was replaced, and is then dead. */
-bool meter_reopen(struct meter *meter, bool failed)
-{
-    struct host *host = meter->source->setup->host;
-    struct stat status;
-    if (!meter->path || !(failed || (fstat(meter->fd, &status) == 0 && status.st_nlink == 0)))
-        return false;
-    int fd = host->meter_open(host, meter->path);
+    int fd = meter->access->open ? meter->access->open(meter) : -1;
     if (fd < 0)
         return false;
-    close(meter->fd);
+    close_descriptor(meter);
     meter->fd = fd;
     return true;
 }
 
-static double read_counter(struct meter *meter, int64_t now_ns)
+/* A file stays open after its driver was reloaded, or after it was replaced, and is then dead. */
+static bool is_replaced(const struct meter *meter)
 {
-    uint64_t raw;
-    int result = meter_read(meter, &raw);
-    if ((result < 0 || raw == meter->counter.last) && meter_reopen(meter, result < 0))
-        result = meter_read(meter, &raw);
+    struct stat status;
+    return meter->path && fstat(meter->fd, &status) == 0 && status.st_nlink == 0;
+}
+
+/* A perf event stops for good, with no error, once all of its package's CPUs have been offline. A
+ * new one starts at 0, and stays suspect until it moves. */
+static void renew_event(struct meter *meter, int64_t now_ns)
+{
+    if (!meter->access->starts_at_zero || now_ns - meter->reopened_ns < REOPEN_GAP_NS)
+        return;
+    meter->reopened_ns = now_ns;
+    if (reopen(meter))
+        meter->counter.last = 0;
+}
+
+static void note_failure(struct meter *meter, int result)
+{
+    meter->fault = METER_UNREADABLE;
+    meter->error = -result;
+}
+
+static bool is_zero(const struct meter *meter, const struct meter_value *value)
+{
+    return !value->raw && !meter->access->starts_at_zero && meter->domain != DOMAIN_CORE;
+}
+
+/* Cray's counters move in steps of 0.1 s, which would beat against our ticks. */
+static int64_t span_of(const struct meter *meter, const struct meter_value *value, int64_t now_ns)
+{
+    const struct energy_counter *counter = &meter->counter;
+    int64_t span_ns = now_ns - counter->last_ns;
+    if (!value->stamp_us)
+        return span_ns;
+    if (value->raw == counter->last)
+        return 0;
+    double stamped_ns = (double)(value->stamp_us - meter->stamp_us) * NS_PER_US;
+    double own_ns = (double)(now_ns - counter->moved_ns);
+    return stamped_ns > 0 && fabs(stamped_ns - own_ns) < STAMP_SLACK_NS ? (int64_t)stamped_ns
+                                                                        : span_ns;
+}
+
+void meter_read_counter(struct meter *meter, int64_t now_ns)
+{
+    struct energy_counter *counter = &meter->counter;
+    struct meter_value value;
+    int result = meter_read(meter, &value);
+    if (meter->path && (result < 0 || (value.raw == counter->last && is_replaced(meter))) &&
+        reopen(meter))
+        result = meter_read(meter, &value);
     if (result < 0) {
-        meter->counter.known &= now_ns - meter->counter.last_ns < METER_STALE_NS;
-        meter->late = meter->counter.known;
-        return meter->late ? 0 : NAN;
+        note_failure(meter, result);
+        counter->known &= now_ns - counter->last_ns < METER_STALE_NS;
+        meter->late = counter->known;
+        meter->joules = meter->late ? 0 : NAN;
+        if (!meter->late)
+            renew_event(meter, now_ns);
+        return;
     }
     meter->late = false;
-    meter->alive |= raw != 0;
-    return energy_counter_advance(&meter->counter, raw, now_ns);
+    meter->span_ns = span_of(meter, &value, now_ns);
+    if (!counter->known || value.raw != counter->last)
+        meter->stamp_us = value.stamp_us;
+    meter->joules = energy_counter_advance(counter, value.raw, now_ns);
+    /* A core that sleeps may draw nothing. */
+    if (meter->domain == DOMAIN_CORE && counter->fault == METER_FROZEN)
+        counter->fault = METER_SOUND;
+    if (is_zero(meter, &value))
+        counter->fault = METER_FROZEN;
+    meter->fault =
+        counter->fault == METER_FROZEN && is_zero(meter, &value) ? METER_ZERO : counter->fault;
+    if (meter->fault == METER_FROZEN)
+        renew_event(meter, now_ns);
 }
 
-void meters_read_counters(struct source *source, int64_t now_ns)
+void meter_take_power(struct meter *meter, int result, uint64_t microwatts, int64_t read_ns)
 {
-    if (!source->n_columns)
-        return;
-    METERS_FOREACH (meter, source->outputs->meters)
-        if (meter->source == source)
-            meter->joules = read_counter(meter, now_ns);
+    meter->power_w = (double)microwatts / 1e6;
+    meter->power_ns = read_ns;
+    meter->fault = power_check(meter->power_w, meter->counter.highest_w);
+    if (result < 0)
+        note_failure(meter, result);
+    if (result < 0 || is_replaced(meter))
+        reopen(meter);
 }
 
-void meters_integrate_power(struct meters *meters, int64_t now_ns, int64_t span_ns)
+void meter_integrate_power(struct meter *meter, int64_t now_ns, int64_t span_ns)
 {
-    METERS_FOREACH (meter, meters) {
-        if (!source_may_block(meter->source))
-            continue;
-        bool fresh = now_ns - meter->power_ns < METER_STALE_NS;
-        meter->alive |= meter->power_w > 0;
-        meter->joules = fresh ? meter->power_w * (double)span_ns / NS_PER_S : NAN;
-    }
+    if (!meter->fault && now_ns - meter->power_ns >= METER_STALE_NS)
+        meter->fault = METER_UNREAD;
+    meter->span_ns = span_ns;
+    meter->joules = meter->fault ? NAN : meter->power_w * (double)span_ns / NS_PER_S;
+}
+
+void meter_probe(struct meter *meter)
+{
+    struct meter_value value;
+    int result = meter_read(meter, &value);
+    if (source_may_block(meter->source))
+        meter_take_power(meter, result, value.raw, 0);
+    else if (result < 0)
+        note_failure(meter, result);
+    else if (is_zero(meter, &value))
+        meter->fault = METER_ZERO;
+}
+
+void meter_explain(const struct meter *meter, struct buf *text)
+{
+    static const char *const words[] = {
+        [METER_UNREADABLE] = "cannot be read",
+        [METER_ZERO] = "reads 0",
+        [METER_FROZEN] = "is frozen at one value",
+        [METER_RESET] = "was reset",
+        [METER_IMPOSSIBLE] = "gives an impossible reading",
+        [METER_UNREAD] = "gave no reading for too long",
+        [METER_BELOW_PARTS] = "reads less than half of what the packages draw",
+        [METER_LACKS_GPUS] = "covers the CPUs' sockets and leaves out the GPUs",
+    };
+    enum meter_fault fault = meter_fault(meter);
+    buf_printf(text, "the meter %s %s", meter->name, words[fault]);
+    if (fault == METER_UNREADABLE)
+        buf_printf(text, " (%s)", strerror(meter->error));
+    if (fault == METER_IMPOSSIBLE && source_may_block(meter->source))
+        buf_printf(text, " (%.0f W)", meter->power_w);
 }

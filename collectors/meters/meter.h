@@ -1,10 +1,9 @@
-/* The node's energy meters, and what the sources that find them have in common. */
+/* One energy meter: how it is read, and what is wrong with it. */
 #pragma once
 
 #include "collectors/source.h"
-#include "lib/accounting/delta.h"
+#include "lib/accounting/meter_check.h"
 #include "lib/runs/run.h"
-#include "lib/util/topology.h"
 
 /* One core's own energy. It lies inside its package's, so it is never added to a job's. */
 #define DOMAIN_CORE DOMAIN_COUNT
@@ -12,84 +11,73 @@
 /* For so long a power meter's last reading stands, and a counter that fails is waited for. */
 #define METER_STALE_NS (25 * NS_PER_S)
 
+struct meter;
+
+struct meter_value {
+    uint64_t raw;     /* cumulative; from a power meter, microwatts */
+    int64_t stamp_us; /* when the device took it, by its own clock; 0 if it does not say */
+};
+
 /* How to use a meter's descriptor. */
 struct meter_access {
-    /* A raw cumulative value; from a power meter, microwatts. */
-    int (*read)(struct host *host, int fd, uint64_t *raw);
+    int (*read)(struct host *host, int fd, struct meter_value *value);
     void (*close)(struct host *host, int fd); /* NULL for close(2) */
+    int (*open)(const struct meter *meter);   /* a new descriptor; NULL if that never helps */
+    bool starts_at_zero;                      /* each descriptor has a count of its own */
 };
+
+/* For a file that starts with a decimal number. */
+extern const struct meter_access meter_file_access;
 
 struct meter {
     char name[40];
     int domain;  /* enum domain, or DOMAIN_CORE */
-    int package; /* -1 for the whole node */
+    int index;   /* the number in its name, or -1 */
+    int package; /* the kernel's number; -1 for the whole node */
     int core;    /* of a DOMAIN_CORE meter */
     int fd;
-    char *path; /* of a file, under sysfs */
+    char *path;                  /* of a file, under sysfs */
+    struct perf_request request; /* of a perf event */
     struct energy_counter counter;
     struct source *source;
     const struct meter_access *access;
 
-    bool alive;    /* it has been seen to hold a value; one that is stuck at 0 measures nothing */
-    bool late;     /* its last read failed, and the next will tell the amount */
-    double joules; /* in the last interval, or NAN */
+    enum meter_fault fault; /* as of its last read */
+    enum meter_fault doubt; /* what a comparison with other figures shows; its user sets this */
+    int error;              /* with METER_UNREADABLE, the errno */
+    bool late;              /* its last read failed, and the next will tell the amount */
+    double joules;          /* in the last interval, or NAN */
+    int64_t span_ns;        /* the time that `joules` is of, by the best clock that there is */
+    int64_t stamp_us, reopened_ns;
 
     /* A meter whose source may block gives power, not energy. */
     double power_w;
     int64_t power_ns; /* when that was read */
+    double average_s; /* the time that a reading averages, where that is too long to ignore */
+    bool lacks_gpus;  /* it is a meter of the node only if that has no GPU */
 };
 
-/* In the order of their columns. The array does not change once the sources are open. */
-struct meters {
-    struct meter *all;
-    size_t count;
-};
+static inline enum meter_fault meter_fault(const struct meter *meter)
+{
+    return meter->fault ? meter->fault : meter->doubt;
+}
 
-#define METERS_FOREACH(meter, meters)                                                              \
-    for (struct meter * (meter) = (meters)->all; (meter) != (meters)->all + (meters)->count;       \
-         (meter)++)
+/* Appends a clause that names a meter which has a fault, and says what that is. */
+void meter_explain(const struct meter *meter, struct buf *text);
 
-struct meters *meters_new(void);
-void meters_free(struct meters *meters);
+/* Any thread. */
+int meter_read(const struct meter *meter, struct meter_value *value);
 
-/* Sets the `joules` of each power meter, for the `span_ns` up to now. */
-void meters_integrate_power(struct meters *meters, int64_t now_ns, int64_t span_ns);
+/* Sets the `joules` and the `fault` of an energy counter. */
+void meter_read_counter(struct meter *meter, int64_t now_ns);
 
-/* The rest is for sources. */
+/* Gives a power meter what meter_read() returned and read at that time. */
+void meter_take_power(struct meter *meter, int result, uint64_t microwatts, int64_t read_ns);
 
-/* Whether no other source has meters of that domain. */
-bool meters_lack(const struct source *source, int domain);
+/* Sets the `joules` of a power meter, for the `span_ns` up to now. */
+void meter_integrate_power(struct meter *meter, int64_t now_ns, int64_t span_ns);
 
-/* Whether any source has. */
-bool meters_have(const struct source *source, int domain);
+/* Reads it once, and sets the `fault` if one reading can show any. It may block. */
+void meter_probe(struct meter *meter);
 
-/* Takes `fd`, and adds the meter's column. The name is the domain's, with `index` unless that is
- * -1. */
-struct meter *meters_add(struct source *source, const struct meter_access *access, int domain,
-                         int index, int fd, double joules_per_unit);
-
-/* The same for a file that starts with a decimal number, which it opens. */
-int meters_add_file(struct source *source, int domain, int index, const char *path,
-                    double joules_per_unit);
-
-/* Only while the sources open. Later meters move up. */
-void meters_remove(struct meters *meters, struct meter *meter);
-
-int meter_read(const struct meter *meter, uint64_t *raw);
-
-/* Opens a meter's file again if it has `failed` or was replaced. Returns whether it did. */
-bool meter_reopen(struct meter *meter, bool failed);
-
-/* AMD and Hygon have one counter for each package, whichever die is asked. */
-bool meters_on_amd(const struct source *source);
-
-/* Parts of a driver. The read sets the `joules` of each of the source's energy counters. */
-void meters_read_counters(struct source *source, int64_t now_ns);
-void meters_close(struct source *source);
-void meters_report(const struct source *source, struct source_statuses *statuses);
-
-/* The driver of a source of energy counters, which differ only in how they are found. */
-#define ENERGY_COUNTER_DRIVER(name, open)                                                          \
-    {                                                                                              \
-        name, open, meters_read_counters, meters_close, PACE_ENERGY, .report = meters_report       \
-    }
+void meter_close(struct meter *meter);

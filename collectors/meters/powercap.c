@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "collectors/file.h"
-#include "collectors/meters/meter.h"
+#include "collectors/meters/meter_set.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -20,10 +20,11 @@ static int package_of(const struct host *host, const char *zone, char *name, siz
 static bool mirrors_another(const struct meters *meters, const struct meter *meter)
 {
     for (const struct meter *other = meters->all; other < meter; other++) {
-        uint64_t before, own, after;
-        if (other->domain == meter->domain && other->package == meter->package &&
-            meter_read(other, &before) == 0 && meter_read(meter, &own) == 0 &&
-            meter_read(other, &after) == 0 && before <= own && own <= after)
+        struct meter_value before, own, after;
+        if (other->source == meter->source && other->domain == meter->domain &&
+            other->package == meter->package && meter_read(other, &before) == 0 &&
+            meter_read(meter, &own) == 0 && meter_read(other, &after) == 0 &&
+            before.raw <= own.raw && own.raw <= after.raw)
             return true;
     }
     return false;
@@ -90,6 +91,7 @@ static void open_powercap(struct source *source)
 {
     AUTO_LISTING struct listing zones = {0};
     int worst = -ENOENT;
+    bool psys = false;
     list_zones(source->setup->host, &zones);
     for (size_t i = 0; i < zones.count; i++) {
         /* This leaves out intel-rapl-mmio, which repeats a package. */
@@ -101,8 +103,8 @@ static void open_powercap(struct source *source)
         if (package >= 0) {
             worst = open_zone(source, zone, DOMAIN_PACKAGE, package);
             open_dram(source, &zones, zone, package);
-        } else if (streq(name, "psys") && !meters_have(source, DOMAIN_NODE)) {
-            open_zone(source, zone, DOMAIN_NODE, -1);
+        } else if (streq(name, "psys") && !psys) {
+            psys = open_zone(source, zone, DOMAIN_NODE, -1) == 0;
         }
     }
     if (worst == -EACCES || worst == -EPERM)
@@ -112,6 +114,7 @@ static void open_powercap(struct source *source)
                    "On Intel and AMD hardware, load the module: modprobe intel_rapl_msr. In a "
                    "container, mount the host's /sys and give it as --sysfs.",
                    "there is no RAPL zone in " ZONES " under sysfs");
+    meters_commit(source, 0);
 }
 
 const struct source_driver powercap_source = ENERGY_COUNTER_DRIVER("powercap", open_powercap);

@@ -1,6 +1,6 @@
 /* RAPL through the perf PMUs `power` and `power_core`, whose counters never wrap. */
 #include "collectors/file.h"
-#include "collectors/meters/meter.h"
+#include "collectors/meters/meter_set.h"
 #include "collectors/perf/perf_group.h"
 #include "lib/util/text.h"
 
@@ -16,11 +16,11 @@ static const struct rapl_event {
     {"power_core", "energy-core", DOMAIN_CORE},
 };
 
-static int read_rapl(struct host *host, int fd, uint64_t *raw)
+static int read_rapl(struct host *host, int fd, struct meter_value *value)
 {
     struct group_values values = {0};
     int result = host->perf_read(host, fd, &values);
-    *raw = values.values[0];
+    value->raw = values.values[0];
     return result;
 }
 
@@ -29,18 +29,31 @@ static void close_rapl(struct host *host, int fd)
     host->perf_close(host, fd);
 }
 
+static int open_request(struct host *host, const struct perf_request *request)
+{
+    int fd = host->perf_open(host, request, -1);
+    if (fd >= 0)
+        host->perf_enable(host, fd, true);
+    return fd;
+}
+
+static int reopen_rapl(const struct meter *meter)
+{
+    return open_request(meter->source->setup->host, &meter->request);
+}
+
 static bool is_repeat(const struct source *source, int domain, int index)
 {
     bool per_die = domain <= DOMAIN_DRAM && !meters_on_amd(source);
     METERS_FOREACH (meter, source->outputs->meters)
-        if (!per_die && meter->domain == domain && MAX(meter->package, meter->core) == index)
+        if (!per_die && meter->source == source && meter->domain == domain && meter->index == index)
             return true;
     return false;
 }
 
 static int open_event(struct source *source, const struct rapl_event *event)
 {
-    static const struct meter_access access = {read_rapl, close_rapl};
+    static const struct meter_access access = {read_rapl, close_rapl, reopen_rapl, true};
     struct meters *meters = source->outputs->meters;
     struct host *host = source->setup->host;
     char text[5 * CPU_LIMIT];
@@ -65,15 +78,14 @@ static int open_event(struct source *source, const struct rapl_event *event)
         if (is_repeat(source, event->domain, index))
             continue;
         struct perf_request request = {(uint32_t)type, strtoull(config, NULL, 0), .cpu = cpu};
-        int fd = host->perf_open(host, &request, -1);
+        int fd = open_request(host, &request);
         if (fd < 0) {
             /* Some of the packages would pass for all. */
             while (meters->count > first)
                 meters_remove(meters, &meters->all[meters->count - 1]);
             return fd;
         }
-        host->perf_enable(host, fd, true);
-        meters_add(source, &access, event->domain, index, fd, scale);
+        meters_add(source, &access, event->domain, index, fd, scale)->request = request;
     }
     return 0;
 }
@@ -95,6 +107,7 @@ static void open_rapl(struct source *source)
         if (result < 0 && result != -ENOENT)
             source_off(status, group_refusal(result).remedy, "%s", group_refusal(result).reason);
     }
+    meters_commit(source, 0);
 }
 
 const struct source_driver rapl_perf_source = ENERGY_COUNTER_DRIVER("rapl-perf", open_rapl);

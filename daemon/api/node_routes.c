@@ -92,9 +92,10 @@ static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *
 
 static json_t *meter_to_json(const struct node_meter *meter)
 {
-    return json_pack("{s:s, s:s, s:o, s:s, s:o}", "name", meter->name, "domain",
+    return json_pack("{s:s, s:s, s:o, s:s, s:o, s:o}", "name", meter->name, "domain",
                      domain_names[meter->domain], "package", json_known(meter->package), "source",
-                     meter->source, "power_w", json_figure(meter->power_w));
+                     meter->source, "power_w", json_figure(meter->power_w), "reason",
+                     json_text(meter->fault));
 }
 
 static json_t *gpu_to_json(const struct node_gpu *gpu, size_t index)

@@ -86,7 +86,7 @@ static void add_cpu_power(struct node_view *view, const struct sampler *sampler)
                 core ? energy->sums[i].power_w : energy_power_w(energy, domain, meter->package);
             if (core ? watts > 0 : !isnan(watts))
                 split_power(view, &sampler->ledger->layout, meter, watts,
-                            core ? 0 : idle_power_of(energy->idle, meter->package));
+                            core ? 0 : idle_power_of(energy->idle, meter->index));
         }
 }
 
@@ -94,14 +94,17 @@ static void add_meters(struct node_view *view, const struct energy *energy)
 {
     for (size_t i = 0; i < energy->meters->count; i++) {
         const struct meter *meter = &energy->meters->all[i];
-        if (meter->domain != DOMAIN_CORE)
-            *APPEND(view->meters, view->n_meters) =
-                (struct node_meter){xstrdup(meter->name), meter->source->driver->name,
-                                    meter->domain, meter->package, energy->sums[i].power_w};
+        if (meter->domain == DOMAIN_CORE)
+            continue;
+        AUTO_BUF struct buf fault = {0};
+        if (meter_fault(meter))
+            meter_explain(meter, &fault);
+        *APPEND(view->meters, view->n_meters) = (struct node_meter){
+            xstrdup(meter->name), meter->source->driver->name, meter->domain,
+            meter->package,       energy->sums[i].power_w,     xstrdup(fault.data)};
     }
 }
 
-/* Their own readings take the place of any meter's. */
 static void add_gpus(struct node_view *view, const struct gpus *gpus)
 {
     if (gpus->count)
@@ -165,7 +168,11 @@ struct node_view *node_view_new(struct sampler *sampler)
     }
     add_meters(view, &sampler->energy);
     add_totals(view, sampler);
+    /* As in the ledger, the GPUs' driver gives their power only where no meter does. */
+    double metered_w = view->power_w[DOMAIN_GPU];
     add_gpus(view, sampler->sources->outputs.gpus);
+    if (!isnan(metered_w))
+        view->power_w[DOMAIN_GPU] = metered_w;
     return view;
 }
 
@@ -185,8 +192,10 @@ void node_view_free(struct node_view *view)
     }
     for (size_t i = 0; i < view->node.n_counters; i++)
         free(view->node.counters[i].name);
-    for (size_t i = 0; i < view->n_meters; i++)
+    for (size_t i = 0; i < view->n_meters; i++) {
         free(view->meters[i].name);
+        free(view->meters[i].fault);
+    }
     for (size_t i = 0; i < view->n_gpus; i++)
         free(view->gpus[i].name);
     for (size_t i = 0; i < view->n_totals; i++)

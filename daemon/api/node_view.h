@@ -30,6 +30,7 @@ struct node_meter {
     enum domain domain;
     int package; /* or -1 */
     double power_w;
+    char *fault; /* or NULL */
 };
 
 struct node_gpu {

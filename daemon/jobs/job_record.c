@@ -106,10 +106,47 @@ void job_amend_limit(struct job *job, enum job_limit limit)
     explain_limits(job->run, limit);
 }
 
+/* Why the run last went without that domain's energy, or NULL. A restart leaves only the run's
+ * `earlier` reason to tell. The caller frees it. */
+static char *cause_of_gap(const struct job *job, int domain, const char *earlier)
+{
+    AUTO_FREE char *lead = xasprintf("%s energy is missing", domain_names[domain]);
+    const char *clause = earlier ? strstr(earlier, lead) : NULL;
+    const char *cause = clause ? strstr(clause, ": ") : NULL;
+    if (job->account->unmetered[domain] || !cause)
+        return xstrdup(job->account->unmetered[domain]);
+    return xstrndup(cause + 2, strcspn(cause + 2, ";"));
+}
+
+/* Returns whether it had anything to say. */
+static bool explain_energy_gaps(struct run *run, const struct job *job, const char *earlier)
+{
+    bool any = false;
+    double settled_s = run->runtime_s - job->account->window_ns / NS_PER_S;
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+        AUTO_FREE char *cause = cause_of_gap(job, domain, earlier);
+        double share = run->metered_s[domain] / settled_s;
+        if (!cause || share >= 0.99)
+            continue;
+        const char *name = domain_names[domain];
+        AUTO_FREE char *clause = isnan(share)
+                                     ? xasprintf("%s energy is missing: %s", name, cause)
+                                     : xasprintf("%s energy is missing for %.0f%% of the run: %s",
+                                                 name, MIN(100 * (1 - share), 99), cause);
+        run_add_reason(run, clause);
+        /* Without the packages, what is left would pass for the total, with nothing to show it. */
+        if (domain == DOMAIN_PACKAGE && isnan(share) && isnan(run->energy_j[DOMAIN_NODE]) &&
+            !isnan(run_energy_total(run)))
+            add_clause(&run->limits, clause);
+        any = true;
+    }
+    return any;
+}
+
 static void explain(struct run *run, const struct job *job, const struct sampler *sampler)
 {
     bool charged = !(job->limits & NOT_CHARGED);
-    free(TAKE(run->reason));
+    AUTO_FREE char *earlier = TAKE(run->reason);
     free(TAKE(run->limits));
     /* A job whose cgroup was missed did have one. */
     explain_limits(run,
@@ -121,13 +158,11 @@ static void explain(struct run *run, const struct job *job, const struct sampler
         !(run->held_node_s >= 0.99 * run->measured_s))
         run_add_reason(run, "node-wide events: a job that shares the node gets none, since "
                             "last-level-misses is not counted");
+    bool gaps = explain_energy_gaps(run, job, earlier);
     if (!sampler->energy.meters->count)
         run_add_reason(run, "energy: no meter can be read here (see coretally doctor)");
-    else if (!run->energy_method && charged)
+    else if (!gaps && !run->energy_method && charged)
         run_add_reason(run, "energy: the meters gave no reading in this time");
-    else if (run->energy_method && fmax(run->metered_s[DOMAIN_PACKAGE],
-                                        run->metered_s[DOMAIN_NODE]) < 0.9 * run->measured_s - 2)
-        run_add_reason(run, "energy: the meters gave no reading for some of the run");
     if (charged && !(job->limits & LIMIT_OFFLINE) && !(run->measured_s >= 0.99 * run->runtime_s))
         run_add_reason(run, "the daemon did not watch the whole run");
     if (job_is_located(job) && run->attribution > ATTRIBUTION_EXACT) {

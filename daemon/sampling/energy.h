@@ -1,7 +1,7 @@
 /* From the meters' readings to the ledger's pools, and what the node last drew. */
 #pragma once
 
-#include "collectors/meters/meter.h"
+#include "collectors/meters/meter_set.h"
 #include "collectors/sources.h"
 #include "lib/accounting/ledger.h"
 #include "lib/util/json.h"
@@ -11,11 +11,11 @@
 /* Each package's lowest power while idle; it outlives a reload and, as a document, a restart. */
 struct idle_power {
     double configured_w;               /* or NAN */
-    double marks_w[PACKAGE_LIMIT + 1]; /* by package + 1; 0 until one is seen */
+    double marks_w[PACKAGE_LIMIT + 1]; /* by its meter's index + 1; 0 until one is seen */
     bool changed;
 };
 
-double idle_power_of(const struct idle_power *idle, int package);
+double idle_power_of(const struct idle_power *idle, int index);
 void idle_power_parse(struct idle_power *idle, const char *document);
 char *idle_power_format(const struct idle_power *idle);
 
@@ -23,13 +23,18 @@ struct energy {
     struct sources *sources;
     struct meters *meters;
     struct idle_power *idle;
-    bool gpus_metered; /* by NVML, which knows the jobs, so GPU meters are only recorded */
+    bool gpus_metered; /* by their driver */
     bool late;         /* some meter's last read failed, so splitting should wait for its next */
     int64_t read_ns, settled_ns;
+    double below_parts_s; /* for so long the node's meters have read far less than the packages' */
     struct meter_sums {
         double window_j, tick_j;
+        int64_t window_ns, tick_ns;
         bool was_late;
-        double power_w; /* in the last whole tick */
+        double power_w;   /* in the last whole tick */
+        double idle_w;    /* a new idle power, until the next read bears it out; or 0 */
+        struct buf fault; /* the last that the meter had, in words */
+        struct power_watch watch;
     } * sums;
     struct pool *pools;
 };
@@ -37,12 +42,16 @@ struct energy {
 void energy_open(struct energy *energy, struct sources *sources, struct idle_power *idle);
 void energy_close(struct energy *energy);
 
-/* Reads the meters, and records each in the ledger's last columns. NULL only takes a baseline. */
-void energy_read(struct energy *energy, struct ledger *ledger, int64_t now_ns);
+/* Reads the meters. Call it right after the clock gave `now_ns`, since any delay shows as power. */
+void energy_read(struct energy *energy, int64_t now_ns);
+
+/* After that: reads the cores' own meters, and records every meter in the ledger's last columns.
+ * NULL only takes a baseline. */
+void energy_book(struct energy *energy, struct ledger *ledger);
 
 /* Has the ledger split all that was read since the last call. */
 void energy_settle(struct energy *energy, struct ledger *ledger);
-void energy_end_tick(struct energy *energy, double span_s);
+void energy_end_tick(struct energy *energy);
 
 /* The last tick's watts in a domain, of one package or with -1 of all; NAN if not measured. */
 double energy_power_w(const struct energy *energy, int domain, int package);

@@ -214,6 +214,8 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
 {
     struct host *host = sampler->host;
     int64_t now_ns = host->monotonic_ns(host);
+    if (kind != SAMPLE_COUNTERS)
+        energy_read(&sampler->energy, now_ns);
     ledger_begin(sampler->ledger, (double)(now_ns - sampler->now_ns));
     sampler->now_ns = now_ns;
     sources_read(sampler->sources, PACE_SAMPLE, now_ns);
@@ -232,8 +234,8 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
 
 void sampler_baseline(struct sampler *sampler)
 {
-    sampler_read(sampler, SAMPLE_COUNTERS);
-    energy_read(&sampler->energy, NULL, sampler->now_ns);
+    sampler_read(sampler, SAMPLE_METERED);
+    energy_book(&sampler->energy, NULL);
     sampler->ledger->window_ns = 0;
     sampler->tick_ns = sampler->settled_tick_ns = sampler->now_ns;
     sampler->frozen = (struct cpus){0};
@@ -299,7 +301,7 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
     ledger_end(sampler->ledger);
     ledger_book_totals(sampler->ledger);
     if (kind != SAMPLE_COUNTERS)
-        energy_read(energy, sampler->ledger, sampler->now_ns);
+        energy_book(energy, sampler->ledger);
     if (sampler->after_sample)
         sampler->after_sample(sampler->after_sample_context, kind);
 
@@ -309,6 +311,7 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
         return;
     if (due && guarded && sampler->split_between_ticks)
         due = sampler->now_ns - energy->settled_ns >= NS_PER_S;
+    due = due && !ledger_awaits_gpus(sampler->ledger);
     if (due)
         sampler->settled_tick_ns = due_ns;
     if (due || kind == SAMPLE_METERED || !metered) {
@@ -325,7 +328,7 @@ void sampler_store(struct sampler *sampler, struct writer *writer)
     sample.span_us = span_ns / NS_PER_US;
     writer_add_sample(writer, &sample);
     latest_take(&sampler->latest, &sample);
-    energy_end_tick(&sampler->energy, (double)span_ns / NS_PER_S);
+    energy_end_tick(&sampler->energy);
     ledger_next_tick(sampler->ledger);
     sampler->tick_ns = sampler->now_ns;
     mend_counters(sampler);

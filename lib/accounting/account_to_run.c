@@ -140,8 +140,8 @@ void run_add_account(struct run *run, const struct ledger *ledger, const struct 
     run->foreign_cpu_s = add_measured(run->foreign_cpu_s, account->foreign_ns / 1e9);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         if (account->metered_s[domain] > 0) {
-            run->metered_s[domain] =
-                add_measured(run->metered_s[domain], account->metered_s[domain]);
+            run->metered_s[domain] = add_measured(
+                run->metered_s[domain], account->metered_s[domain] + account->still_s[domain]);
             run->energy_j[domain] = add_measured(run->energy_j[domain], 0);
         }
     run->energy_method = MAX(run->energy_method, account->energy_method);

@@ -1,4 +1,4 @@
-/* From raw cumulative values to amounts: multiplexing, wraps and resets. */
+/* From raw counts to amounts, where events are multiplexed. */
 #pragma once
 
 #include "lib/util/base.h"
@@ -36,16 +36,3 @@ static inline void count_add(struct count *sum, struct count term, double weight
     sum->coverage =
         sum->coverage == 0 || term.coverage == 0 ? 0 : MIN(sum->coverage, term.coverage);
 }
-
-/* An energy counter. A zeroed one has no baseline and never wraps. */
-struct energy_counter {
-    double joules_per_unit;
-    uint64_t range; /* where it wraps; 0 if it does not */
-    uint64_t last;
-    int64_t last_ns;
-    bool known;
-};
-
-/* The joules since the last value. NAN for the first, after a reset, and after a gap so long that
- * the counter may have wrapped twice. */
-double energy_counter_advance(struct energy_counter *counter, uint64_t raw, int64_t now_ns);

@@ -37,7 +37,7 @@ struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_
     account->cpu_usages = xcalloc(ledger->cpu_limit + 1, sizeof(struct cpu_usage *));
     account->events = xcalloc(ledger->layout.n_events, sizeof(*account->events));
     account->totals_covered_s = xcalloc(ledger->layout.n_totals, sizeof(double));
-    account->idle_power_w = account->gpu_j = account->foreign_ns = NAN;
+    account->idle_power_w = account->gpu_j = account->gpu_w = account->foreign_ns = NAN;
     account->next = ledger->accounts;
     ledger->accounts = account;
     return account;
@@ -55,6 +55,8 @@ static void account_free(struct ledger *ledger, struct account *account)
         free(account->cpu_usages[i]);
         ledger->n_cpu_usages--;
     }
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        free(account->unmetered[domain]);
     free(account->cpu_usages);
     free(account->events);
     free(account->totals_covered_s);
@@ -79,6 +81,7 @@ struct ledger *ledger_new(const struct layout *layout, int cpu_limit)
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         ledger->total_j[domain] = ledger->unattributed_j[domain] = ledger->unattributed_w[domain] =
             NAN;
+    ledger->gpu_w = NAN;
     ledger->totals = xcalloc(layout->n_totals, sizeof(*ledger->totals));
     for (size_t i = 0; i < layout->n_totals; i++)
         ledger->totals[i].since_start = ledger->totals[i].per_s = NAN;
@@ -133,6 +136,7 @@ void ledger_revoke(struct ledger *ledger, struct account *account)
         clear_tick(cpu_usage);
     }
     account->window_ns = account->whole_ns = 0;
+    account->gpu_w = NAN;
     ledger_retire(account);
 }
 

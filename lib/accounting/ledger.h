@@ -57,6 +57,11 @@ struct account {
     double sample_weight, sample_misses;
     double window_ns, whole_ns; /* since energy was last settled */
     double window_j, gpu_j, gpu_s;
+    double gpu_w; /* its part of the GPUs' power, as their driver last gave it; or NAN */
+
+    /* By domain. Time in which the meters stood still counts once they move again. */
+    double still_s[DOMAIN_COUNT];
+    char *unmetered[DOMAIN_COUNT]; /* why it last went without energy; or NULL */
 
     double held_node_s;
     int64_t held_from_ns, held_until_ns; /* the latest unbroken time that it held the whole node */
@@ -74,6 +79,8 @@ struct pool {
     enum domain domain;
     int package; /* -1 for the whole node */
     double joules, idle_w;
+    double average_s;  /* it is of so long a time before, where that matters; or 0 */
+    const char *fault; /* why `joules` is NAN, as a clause; or NULL */
 };
 
 /* When a read on another thread began and ended: its values are of some moment between. */
@@ -112,6 +119,8 @@ struct ledger {
 
     double window_ns;
     double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT], unattributed_w[DOMAIN_COUNT];
+    double gpu_w;        /* the sum of the accounts', or NAN */
+    int64_t gpu_read_ns; /* when that was set */
     bool metered[DOMAIN_COUNT];
     bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
     struct node_total *totals;
@@ -170,8 +179,13 @@ void ledger_note(struct ledger *ledger, size_t column, double value);
 void ledger_charge_gpu(struct ledger *ledger, struct account *account, double joules,
                        double span_s);
 
+/* Whether the next split goes by the GPUs' power, and their driver is about to give it. Without it,
+ * a job that has just started would get none of that part. */
+bool ledger_awaits_gpus(const struct ledger *ledger);
+
 /* Splits the pools by the weights gathered since the last call. A domain with any pool of NAN is
- * missing for that time. */
+ * missing for that time. A pool of the GPUs takes the place of their driver's energy, which then
+ * only says whose it is. */
 void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count);
 
 /* The tick's tracks, which last until ledger_next_tick(). The caller sets the times. */

@@ -1,5 +1,18 @@
 /* The ledger's energy side. */
 #include "lib/accounting/ledger.h"
+#include "lib/util/alloc.h"
+
+/* For so long the GPUs' last power stands, and a split waits for their next. */
+#define GPU_STALE_NS (25 * NS_PER_S)
+#define GPU_WAIT_NS (2500.0 * NS_PER_MS)
+
+/* One domain's energy of this window, on its way to the accounts. */
+struct payout {
+    struct ledger *ledger;
+    enum domain domain;
+    struct account *sole; /* takes what would otherwise be unattributed; or NULL */
+    double average_s;     /* as in struct pool */
+};
 
 /* The CPU's usages, if it is under the pool's meter. */
 static struct cpu_usage *first_in(const struct ledger *ledger, const struct pool *pool, int cpu)
@@ -26,32 +39,48 @@ static void balance_cpu(struct ledger *ledger, int cpu)
     rest->weights.held_ns = MAX(online_ns - held_ns, 0);
 }
 
-/* `sole` takes what would otherwise be unattributed. */
-static void pay(struct ledger *ledger, struct account *sole, struct account *account, int cpu,
-                enum domain domain, double joules)
+/* Whether the meter's average reaches back to before the job, and so is of other work. */
+static bool is_too_young(const struct payout *payout, const struct account *account)
 {
-    if (account == ledger->rest && sole)
-        account = sole;
+    return payout->average_s > 0 &&
+           account->measured_s - account->window_ns / NS_PER_S < payout->average_s;
+}
+
+static void pay(const struct payout *payout, struct account *account, int cpu, double joules)
+{
+    struct ledger *ledger = payout->ledger;
+    if (account == ledger->rest && payout->sole) {
+        account = payout->sole;
+        /* A CPU that is reserved for the system must not appear among the job's own. */
+        cpu = account->cpu_usages[cpu + 1] ? cpu : TRACK_NODE;
+    }
+    if (is_too_young(payout, account)) {
+        if (account->nested)
+            return;
+        account = ledger->rest;
+    }
     struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
     if (cpu == TRACK_NODE)
         cpu_usage->nested = account->nested;
-    cpu_usage_add(cpu_usage, COLUMN_ENERGY + domain, joules * 1e6);
-    account->window_j += joules;
+    cpu_usage_add(cpu_usage, COLUMN_ENERGY + payout->domain, joules * 1e6);
+    if (payout->domain <= DOMAIN_DRAM)
+        account->window_j += joules;
     if (account == ledger->rest) {
-        ledger->unattributed_j[domain] += joules;
-        ledger->unattributed_w[domain] += joules * NS_PER_S / ledger->window_ns;
+        ledger->unattributed_j[payout->domain] += joules;
+        ledger->unattributed_w[payout->domain] += joules * NS_PER_S / ledger->window_ns;
     }
 }
 
-static void split_pool(struct ledger *ledger, struct account *sole, const struct pool *pool)
+static void split_pool(const struct payout *payout, const struct pool *pool)
 {
+    struct ledger *ledger = payout->ledger;
     struct energy_weights total = {0};
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
         for (struct cpu_usage *each = first_in(ledger, pool, cpu); each; each = each->next)
             if (each->has_weights && !each->nested)
                 energy_weights_add(&total, &each->weights);
     if (!(total.held_ns > 0)) {
-        pay(ledger, sole, ledger->rest, TRACK_NODE, pool->domain, pool->joules);
+        pay(payout, ledger->rest, TRACK_NODE, pool->joules);
         return;
     }
     double idle_j = pool->idle_w * ledger->window_ns / NS_PER_S;
@@ -60,22 +89,46 @@ static void split_pool(struct ledger *ledger, struct account *sole, const struct
         for (struct cpu_usage *each = first_in(ledger, pool, cpu); each; each = each->next) {
             double joules = energy_split_share(&rates, &each->weights);
             if (each->has_weights && (each->touched || joules > 0))
-                pay(ledger, sole, each->account, cpu, pool->domain, joules);
+                pay(payout, each->account, cpu, joules);
         }
 }
 
-/* Fans, disks and supplies have no meter of their own, so they follow the parts that have. */
-static bool split_like_parts(struct ledger *ledger, struct account *sole, double joules)
+/* Divides `joules` as the GPUs' driver last divided their power. What goes to no job that is still
+ * here is unattributed. */
+static void split_like_gpus(const struct payout *payout, double joules)
 {
-    double parts_j = 0;
+    struct ledger *ledger = payout->ledger;
+    double left_j = joules;
+    for (struct account *each = ledger->accounts; ledger->gpu_w > 0 && each; each = each->next) {
+        if (each == ledger->rest || !(each->gpu_w > 0) || each->window_ns == 0)
+            continue;
+        double part_j = joules * each->gpu_w / ledger->gpu_w * each->window_ns / ledger->window_ns;
+        pay(payout, each, TRACK_NODE, part_j);
+        left_j -= each->nested ? 0 : part_j;
+    }
+    pay(payout, ledger->rest, TRACK_NODE, MAX(left_j, 0));
+}
+
+/* Fans, disks and supplies have no meter of their own, so they follow the parts that have. Where
+ * the packages have none either, all but the GPUs' part goes as theirs would. `gpu_j` is what the
+ * GPUs drew in this window, or 0. Returns whether it all went by parts. */
+static bool split_node(const struct payout *payout, double joules, double gpu_j)
+{
+    struct ledger *ledger = payout->ledger;
+    double cpus_j = 0;
     for (struct account *each = ledger->accounts; each; each = each->next)
-        parts_j += each->nested ? 0 : each->window_j;
-    if (!ledger->metered[DOMAIN_PACKAGE] || !(parts_j > 0))
-        return false;
-    for (struct account *each = ledger->accounts; each; each = each->next)
+        cpus_j += each->nested ? 0 : each->window_j;
+    bool by_parts = ledger->metered[DOMAIN_PACKAGE] && cpus_j > 0;
+    double gpus_part_j = by_parts ? joules * gpu_j / (gpu_j + cpus_j) : MIN(gpu_j, joules);
+    if (gpus_part_j > 0)
+        split_like_gpus(payout, gpus_part_j);
+    joules -= gpus_part_j;
+    if (!by_parts)
+        split_pool(payout, &(struct pool){DOMAIN_NODE, -1, joules});
+    for (struct account *each = ledger->accounts; by_parts && each; each = each->next)
         if (each->window_j > 0)
-            pay(ledger, sole, each, TRACK_NODE, DOMAIN_NODE, joules * each->window_j / parts_j);
-    return true;
+            pay(payout, each, TRACK_NODE, joules * each->window_j / cpus_j);
+    return by_parts;
 }
 
 static void open_domain(struct ledger *ledger, enum domain domain, double joules)
@@ -85,39 +138,80 @@ static void open_domain(struct ledger *ledger, enum domain domain, double joules
     ledger->unattributed_w[domain] = 0;
 }
 
-static void settle_domain(struct ledger *ledger, struct account *sole, enum domain domain,
-                          const struct pool *pools, size_t count)
+static void note_unmetered(struct account *account, enum domain domain, const char *why)
 {
-    double joules = 0, idle_w = 0;
-    bool any = false;
-    for (size_t i = 0; i < count; i++)
-        if (pools[i].domain == domain) {
-            any = true;
-            joules += pools[i].joules;
-            idle_w += pools[i].idle_w;
-        }
-    ledger->metered[domain] = any && !isnan(joules);
-    if (!ledger->metered[domain])
-        return;
-    open_domain(ledger, domain, joules);
+    account->still_s[domain] = 0;
+    if (why && !streq(account->unmetered[domain], why))
+        replace_string(&account->unmetered[domain], why);
+}
 
-    if (domain == DOMAIN_GPU)
-        pay(ledger, sole, ledger->rest, TRACK_NODE, domain, joules);
-    ledger->node_wide[domain] =
-        domain == DOMAIN_GPU || (domain == DOMAIN_NODE && split_like_parts(ledger, sole, joules));
-    for (size_t i = 0; !ledger->node_wide[domain] && i < count; i++)
-        if (pools[i].domain == domain)
-            split_pool(ledger, sole, &pools[i]);
+static void note_metered(const struct payout *payout, struct account *account, double seconds)
+{
+    account->metered_s[payout->domain] += seconds + account->still_s[payout->domain];
+    account->still_s[payout->domain] = 0;
+    account->energy_method =
+        MAX(account->energy_method, account == payout->sole ? ENERGY_MEASURED : ENERGY_APPORTIONED);
+}
 
+/* Notes for each job whether this window was metered, and if not, why. */
+static void note_coverage(const struct payout *payout, const struct pool *sum)
+{
+    const struct ledger *ledger = payout->ledger;
+    enum domain domain = payout->domain;
     for (struct account *each = ledger->accounts; each; each = each->next) {
-        if (each->window_ns == 0 || (domain == DOMAIN_GPU && each != sole))
+        if (each->window_ns == 0)
             continue;
-        each->metered_s[domain] += each->window_ns / NS_PER_S;
-        each->energy_method =
-            MAX(each->energy_method, each == sole ? ENERGY_MEASURED : ENERGY_APPORTIONED);
-        if (domain == DOMAIN_PACKAGE && each != sole)
-            each->idle_power_w = idle_w;
+        if (domain == DOMAIN_GPU && each != payout->sole && isnan(each->gpu_w)) {
+            if (isnan(ledger->gpu_w))
+                note_unmetered(each, domain, "no driver says which jobs use the node's GPUs");
+        } else if (isnan(sum->joules)) {
+            note_unmetered(each, domain, sum->fault);
+        } else if (is_too_young(payout, each)) {
+            AUTO_FREE char *why =
+                xasprintf("the meter averages over %g s, so it is of earlier work for that long",
+                          payout->average_s);
+            note_unmetered(each, domain, why);
+        } else if (sum->joules == 0) {
+            each->still_s[domain] += each->window_ns / NS_PER_S;
+        } else {
+            note_metered(payout, each, each->window_ns / NS_PER_S);
+            if (domain == DOMAIN_PACKAGE && each != payout->sole)
+                each->idle_power_w = sum->idle_w;
+        }
     }
+}
+
+/* Returns the domain's joules, or NAN. `gpu_j` is as for split_node(). */
+static double settle_domain(struct ledger *ledger, struct account *sole, enum domain domain,
+                            const struct pool *pools, size_t count, double gpu_j)
+{
+    struct pool sum = {domain};
+    bool any = false;
+    for (const struct pool *pool = pools; pool != pools + count; pool++)
+        if (pool->domain == domain) {
+            any = true;
+            sum.joules += pool->joules;
+            sum.idle_w += pool->idle_w;
+            sum.average_s = MAX(sum.average_s, pool->average_s);
+            sum.fault = sum.fault ? sum.fault : pool->fault;
+        }
+    ledger->metered[domain] = any && !isnan(sum.joules);
+    if (!any)
+        return NAN;
+    struct payout payout = {ledger, domain, sole, sum.average_s};
+    note_coverage(&payout, &sum);
+    if (!(sum.joules > 0))
+        return sum.joules;
+
+    open_domain(ledger, domain, sum.joules);
+    if (domain == DOMAIN_GPU)
+        split_like_gpus(&payout, sum.joules);
+    ledger->node_wide[domain] =
+        domain == DOMAIN_GPU || (domain == DOMAIN_NODE && split_node(&payout, sum.joules, gpu_j));
+    for (size_t i = 0; domain <= DOMAIN_DRAM && i < count; i++)
+        if (pools[i].domain == domain)
+            split_pool(&payout, &pools[i]);
+    return sum.joules;
 }
 
 void ledger_charge_gpu(struct ledger *ledger, struct account *account, double joules, double span_s)
@@ -127,8 +221,31 @@ void ledger_charge_gpu(struct ledger *ledger, struct account *account, double jo
     account->gpu_s += span_s;
 }
 
-static void settle_gpus(struct ledger *ledger, struct account *sole)
+/* The driver's readings do not come in step with the windows, so other meters are split by the
+ * power that they show, and not by their energy. */
+static void note_gpu_power(struct ledger *ledger)
 {
+    double span_s = ledger->rest->gpu_s;
+    if (span_s > 0)
+        ledger->gpu_read_ns = ledger->now_ns;
+    else if (ledger->now_ns - ledger->gpu_read_ns < GPU_STALE_NS)
+        return;
+    ledger->gpu_w = NAN;
+    for (struct account *each = ledger->accounts; each; each = each->next) {
+        each->gpu_w = ratio(each->gpu_j, span_s);
+        ledger->gpu_w = add_measured(ledger->gpu_w, each->nested ? NAN : each->gpu_w);
+    }
+}
+
+bool ledger_awaits_gpus(const struct ledger *ledger)
+{
+    return (ledger->metered[DOMAIN_NODE] || ledger->metered[DOMAIN_GPU]) && !isnan(ledger->gpu_w) &&
+           ledger->rest->gpu_s == 0 && ledger->window_ns < GPU_WAIT_NS;
+}
+
+static void settle_driver(struct ledger *ledger, struct account *sole)
+{
+    struct payout payout = {ledger, DOMAIN_GPU, sole};
     double joules = NAN;
     for (struct account *each = ledger->accounts; each; each = each->next)
         joules = add_measured(joules, each->nested ? NAN : each->gpu_j);
@@ -139,11 +256,9 @@ static void settle_gpus(struct ledger *ledger, struct account *sole)
         sole->gpu_s = MAX(sole->gpu_s, ledger->rest->gpu_s);
     for (struct account *each = ledger->accounts; each; each = each->next) {
         if (!isnan(each->gpu_j))
-            pay(ledger, sole, each, TRACK_NODE, DOMAIN_GPU, each->gpu_j);
+            pay(&payout, each, TRACK_NODE, each->gpu_j);
         if (each->gpu_s > 0)
-            each->energy_method =
-                MAX(each->energy_method, each == sole ? ENERGY_MEASURED : ENERGY_APPORTIONED);
-        each->metered_s[DOMAIN_GPU] += each->gpu_s;
+            note_metered(&payout, each, each->gpu_s);
     }
 }
 
@@ -160,10 +275,15 @@ void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count
     for (int domain = 0; domain < DOMAIN_GPU; domain++)
         ledger->unattributed_w[domain] = NAN;
 
-    settle_gpus(ledger, sole);
-    static const enum domain order[] = {DOMAIN_PACKAGE, DOMAIN_DRAM, DOMAIN_GPU, DOMAIN_NODE};
-    for (size_t i = 0; i < ARRAY_LEN(order); i++)
-        settle_domain(ledger, sole, order[i], pools, count);
+    note_gpu_power(ledger);
+    settle_domain(ledger, sole, DOMAIN_PACKAGE, pools, count, 0);
+    settle_domain(ledger, sole, DOMAIN_DRAM, pools, count, 0);
+    double gpu_j = settle_domain(ledger, sole, DOMAIN_GPU, pools, count, 0);
+    if (isnan(gpu_j)) {
+        settle_driver(ledger, sole);
+        gpu_j = fmax(ledger->gpu_w, 0) * ledger->window_ns / NS_PER_S;
+    }
+    settle_domain(ledger, sole, DOMAIN_NODE, pools, count, gpu_j);
 
     ledger->window_ns = 0;
     for (struct account *each = ledger->accounts; each; each = each->next) {

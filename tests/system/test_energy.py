@@ -33,10 +33,10 @@ def test_packages_add_up_and_other_domains_stay_apart(start_daemon, sysfs):
     tree = Powercap(sysfs, {
         "intel-rapl:0": "package-0", "intel-rapl:0:0": "core", "intel-rapl:0:1": "dram",
         "intel-rapl:0:2": "uncore", "intel-rapl:1": "package-1", "intel-rapl:2": "psys",
-        "intel-rapl-mmio:0": "package-0"})
+        "intel-rapl-mmio:0": "package-0", "intel-rapl:1:0": "dram"})
     daemon = start_daemon("--sysfs", sysfs, script={"topology": TWO_PACKAGES})
     run = metered_job(daemon, lambda: [tree.add(zone, joules) for zone, joules in zip(
-        tree.values, (100, 60, 7, 5, 40, 300, 100))])
+        tree.values, (100, 60, 4, 5, 40, 300, 100, 3))])
     assert run["energy_j"] == {"package": approx(140), "dram": approx(7), "node": approx(300),
                                "gpu": None}
     assert run["energy_method"] == "measured"

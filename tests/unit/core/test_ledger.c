@@ -1,5 +1,6 @@
 #include "lib/accounting/account_to_run.h"
 #include "lib/accounting/ledger.h"
+#include "lib/accounting/meter_check.h"
 #include "lib/accounting/share.h"
 #include "tests/unit/check.h"
 
@@ -29,7 +30,7 @@ static struct run *statement_of(const struct ledger *ledger, const struct accoun
 static void a_counter_wraps_at_its_range(UNUSED void **state)
 {
     /* 1,795 s at 163.2 W pass the range once; reading only at the ends would give 30.8 kJ. */
-    struct energy_counter counter = {1e-6, 262143328850};
+    struct energy_counter counter = {1e-6, 262143328850, HIGHEST_PART_W};
     double joules = 0;
     assert_missing(energy_counter_advance(&counter, 0, 0));
     for (int64_t second = 5; second <= 1795; second += 5)
@@ -40,7 +41,7 @@ static void a_counter_wraps_at_its_range(UNUSED void **state)
 
 static void a_gap_that_could_hide_a_wrap_is_unknown(UNUSED void **state)
 {
-    struct energy_counter counter = {1e-6, 262143328850};
+    struct energy_counter counter = {1e-6, 262143328850, HIGHEST_PART_W};
     energy_counter_advance(&counter, 5000000, 0);
     assert_missing(energy_counter_advance(&counter, 6000000, 800 * NS_PER_S));
     assert_near(energy_counter_advance(&counter, 9000000, 801 * NS_PER_S), 3, 1e-9);
