@@ -7,6 +7,7 @@
 #include "collectors/events/plan.h"
 #include "lib/accounting/cgroup_pattern.h"
 #include "lib/util/alloc.h"
+#include "lib/util/cpus.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
 
@@ -35,6 +36,7 @@ static const struct key {
     {"group-dir", "DIR", TEXT, AT(group_dir), "/etc/coretally/groups", "the site's event groups"},
     {"sysfs", "DIR", REQUIRED_TEXT, AT(sysfs), "/sys", "where to look for energy meters", true},
     {"idle-power", "WATTS", WATTS, AT(idle_power_w), "auto", "of each package"},
+    {"reserved-cpus", "LIST", TEXT, AT(reserved_cpus), NULL, "those that no job is given", true},
     {"attribution", "exact|cpus", CHOICE, AT(attribution), "exact", "cpus does without BPF"},
     {"cgroup-root", "DIR", TEXT, AT(cgroup_root), NULL, "where to look for jobs' cgroups"},
     {"cgroup-owners", "USERS", TEXT, AT(cgroup_owners), "flux", "who else may own their parents"},
@@ -97,7 +99,7 @@ static int set_value(struct config *config, const struct key *key, const char *v
     case TEXT:
     case REQUIRED_TEXT:
         replace_string(slot, *value ? value : NULL);
-        return 0;
+        return key->offset == AT(reserved_cpus) ? cpus_parse(value, &(struct cpus){0}, error) : 0;
     case DURATION:
         return duration_parse(value, slot, error);
     case INTERVAL:

@@ -17,7 +17,7 @@ struct config {
     int64_t interval_ns;
     char *events, *definitions, *group_dir;
     char *events_origin; /* where `events` was set, for messages */
-    char *sysfs, *cgroup_root, *cgroup_owners, *user;
+    char *sysfs, *cgroup_root, *cgroup_owners, *user, *reserved_cpus;
     struct listing job_patterns;
     double idle_power_w; /* for each package; NAN to learn it */
     int attribution;     /* enum method */

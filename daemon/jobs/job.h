@@ -171,6 +171,7 @@ struct job {
     uint64_t outer_tag; /* the key of the job that this process was in before */
     bool bound;         /* whether it was given `cpus`; else they are where it may run */
     struct cpus cpus;
+    struct cpus reserved; /* those that its cgroups show no job can get */
 
     struct job_cpu_time cpu_time;
     struct job_tasks tasks;

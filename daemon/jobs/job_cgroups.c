@@ -1,5 +1,6 @@
 #include "daemon/jobs/job_cgroups.h"
 
+#include "collectors/reserved_cpus.h"
 #include "collectors/tasks.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -46,8 +47,11 @@ void job_read_cgroups(struct job *job, const struct cpus *online)
         struct cpus cpus;
         /* A cpuset of the whole node is what a job has when nobody restricted it. */
         if ((any || cgroup->hierarchy == HIERARCHY_CPUSET) && cgroup_cpuset(cgroup->path, &cpus) &&
-            !cpus_within(online, &cpus))
+            !cpus_within(online, &cpus)) {
             job_set_cpus(job, &cpus, true, BASIS_KERNEL);
+            if (2 * cpus_count(&cpus) >= cpus_count(online))
+                reserved_cpus_add(cgroup->path, &cpus, online, &job->reserved);
+        }
         if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
             job->ending.out_of_memory |=
                 cgroup_oom_kills(cgroup->path) > job->ending.oom_kills_before;

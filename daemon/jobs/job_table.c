@@ -33,6 +33,14 @@ struct job *job_table_by_key(const struct job_table *table, int64_t key)
     return NULL;
 }
 
+static bool has_all_job_cpus(const struct job *job, const struct sampler *sampler)
+{
+    struct cpus cpus = job->cpus;
+    cpus_unite(&cpus, &job->reserved);
+    cpus_unite(&cpus, &sampler->reserved_cpus);
+    return cpus_within(&sampler->topology->online, &cpus);
+}
+
 struct job *job_table_sole(const struct job_table *table)
 {
     struct job *sole = NULL;
@@ -51,7 +59,7 @@ struct job *job_table_sole(const struct job_table *table)
     if (!sole || (users && job_is_exact(sole, table->sampler)))
         return NULL;
     if (sole->bound)
-        return cpus_within(&table->sampler->topology->online, &sole->cpus) ? sole : NULL;
+        return has_all_job_cpus(sole, table->sampler) ? sole : NULL;
     bool unconfined = sole->locator == LOCATOR_PROCESS ||
                       (sole->locator == LOCATOR_NONE && sole->state == JOB_RUNNING);
     return unconfined ? sole : NULL;

@@ -29,7 +29,8 @@ void job_table_remove(struct job_table *table, const struct job *job);
 struct job *job_table_find(const struct job_table *table, int64_t scope, const char *name);
 struct job *job_table_by_key(const struct job_table *table, int64_t key);
 
-/* The job that holds the whole node, or NULL. */
+/* The job that holds the whole node, or NULL. It is alone, and has all the CPUs that jobs can get.
+ */
 struct job *job_table_sole(const struct job_table *table);
 
 /* Whether the BPF program follows the job. */

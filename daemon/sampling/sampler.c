@@ -115,6 +115,8 @@ int sampler_open(const struct config *config, struct host *host, struct idle_pow
 {
     struct sampler *sampler = xcalloc(1, sizeof(*sampler));
     sampler->host = host;
+    if (config->reserved_cpus)
+        cpus_parse(config->reserved_cpus, &sampler->reserved_cpus, NULL);
     int result = sampler_plan(config, host, &sampler->plan, error);
     if (result == 0)
         result = topology_load(NULL, &sampler->topology, error);

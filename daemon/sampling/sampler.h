@@ -18,6 +18,7 @@ struct sampler {
     struct host *host;
     struct event_plan *plan;
     struct topology *topology;
+    struct cpus reserved_cpus; /* those that the configuration says no job gets */
     struct sources *sources;
     struct exact *exact; /* NULL where there is no BPF */
     struct source_status exact_status;

@@ -25,7 +25,7 @@ the manual explains them.
 *sysfs*, *idle-power*
 	Where energy meters are, and the power of idle packages.
 
-*cgroup-root*, *cgroup-owners*, *job-pattern*, *attribution*, *job-pause*
+*cgroup-root*, *cgroup-owners*, *job-pattern*, *attribution*, *reserved-cpus*, *job-pause*
 	How jobs are found and charged, and whether one may take the PMU.
 
 *database*, *keep-full*, *keep-minutes*, *max-size*

@@ -119,8 +119,8 @@ struct ledger {
 
     double window_ns;
     double total_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT], unattributed_w[DOMAIN_COUNT];
-    double gpu_w;        /* the sum of the accounts', or NAN */
-    int64_t gpu_read_ns; /* when that was set */
+    double gpu_w;         /* the sum of the accounts', or NAN */
+    int64_t gpu_until_ns; /* when that is out of date */
     bool metered[DOMAIN_COUNT];
     bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
     struct node_total *totals;

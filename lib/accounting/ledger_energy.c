@@ -2,9 +2,8 @@
 #include "lib/accounting/ledger.h"
 #include "lib/util/alloc.h"
 
-/* For so long the GPUs' last power stands, and a split waits for their next. */
-#define GPU_STALE_NS (25 * NS_PER_S)
-#define GPU_WAIT_NS (2500.0 * NS_PER_MS)
+/* The GPUs' last power stands, and their next is waited for, for so many times a reading's span. */
+#define GPU_PATIENCE 2.5
 
 /* One domain's energy of this window, on its way to the accounts. */
 struct payout {
@@ -93,16 +92,19 @@ static void split_pool(const struct payout *payout, const struct pool *pool)
         }
 }
 
-/* Divides `joules` as the GPUs' driver last divided their power. What goes to no job that is still
- * here is unattributed. */
-static void split_like_gpus(const struct payout *payout, double joules)
+/* Divides `joules` as the GPUs' driver last divided their power. `gpu_j` is what they drew in this
+ * window. What goes to no job that is still here is unattributed. */
+static void split_like_gpus(const struct payout *payout, double joules, double gpu_j)
 {
     struct ledger *ledger = payout->ledger;
-    double left_j = joules;
-    for (struct account *each = ledger->accounts; ledger->gpu_w > 0 && each; each = each->next) {
+    double left_j = joules, all_w = ledger->gpu_w;
+    /* The driver has a figure for the unattributed share only if it has read every GPU. */
+    if (isnan(ledger->rest->gpu_w))
+        all_w = fmax(all_w, gpu_j * NS_PER_S / ledger->window_ns);
+    for (struct account *each = ledger->accounts; each; each = each->next) {
         if (each == ledger->rest || !(each->gpu_w > 0) || each->window_ns == 0)
             continue;
-        double part_j = joules * each->gpu_w / ledger->gpu_w * each->window_ns / ledger->window_ns;
+        double part_j = joules * each->gpu_w / all_w * each->window_ns / ledger->window_ns;
         pay(payout, each, TRACK_NODE, part_j);
         left_j -= each->nested ? 0 : part_j;
     }
@@ -121,7 +123,7 @@ static bool split_node(const struct payout *payout, double joules, double gpu_j)
     bool by_parts = ledger->metered[DOMAIN_PACKAGE] && cpus_j > 0;
     double gpus_part_j = by_parts ? joules * gpu_j / (gpu_j + cpus_j) : MIN(gpu_j, joules);
     if (gpus_part_j > 0)
-        split_like_gpus(payout, gpus_part_j);
+        split_like_gpus(payout, gpus_part_j, gpu_j);
     joules -= gpus_part_j;
     if (!by_parts)
         split_pool(payout, &(struct pool){DOMAIN_NODE, -1, joules});
@@ -205,7 +207,7 @@ static double settle_domain(struct ledger *ledger, struct account *sole, enum do
 
     open_domain(ledger, domain, sum.joules);
     if (domain == DOMAIN_GPU)
-        split_like_gpus(&payout, sum.joules);
+        split_like_gpus(&payout, sum.joules, sum.joules);
     ledger->node_wide[domain] =
         domain == DOMAIN_GPU || (domain == DOMAIN_NODE && split_node(&payout, sum.joules, gpu_j));
     for (size_t i = 0; domain <= DOMAIN_DRAM && i < count; i++)
@@ -221,26 +223,35 @@ void ledger_charge_gpu(struct ledger *ledger, struct account *account, double jo
     account->gpu_s += span_s;
 }
 
+/* The time that the driver's readings in this window cover; 0 if there were none. */
+static double gpu_span_s(const struct ledger *ledger)
+{
+    double span_s = 0;
+    for (const struct account *each = ledger->accounts; each; each = each->next)
+        span_s = MAX(span_s, each->gpu_s);
+    return span_s;
+}
+
 /* The driver's readings do not come in step with the windows, so other meters are split by the
  * power that they show, and not by their energy. */
 static void note_gpu_power(struct ledger *ledger)
 {
-    double span_s = ledger->rest->gpu_s;
+    double span_s = gpu_span_s(ledger);
     if (span_s > 0)
-        ledger->gpu_read_ns = ledger->now_ns;
-    else if (ledger->now_ns - ledger->gpu_read_ns < GPU_STALE_NS)
+        ledger->gpu_until_ns = ledger->now_ns + (int64_t)(GPU_PATIENCE * MAX(span_s, 1) * NS_PER_S);
+    else if (ledger->now_ns < ledger->gpu_until_ns)
         return;
     ledger->gpu_w = NAN;
     for (struct account *each = ledger->accounts; each; each = each->next) {
-        each->gpu_w = ratio(each->gpu_j, span_s);
+        each->gpu_w = ratio(each->gpu_j, each->gpu_s);
         ledger->gpu_w = add_measured(ledger->gpu_w, each->nested ? NAN : each->gpu_w);
     }
 }
 
 bool ledger_awaits_gpus(const struct ledger *ledger)
 {
-    return (ledger->metered[DOMAIN_NODE] || ledger->metered[DOMAIN_GPU]) && !isnan(ledger->gpu_w) &&
-           ledger->rest->gpu_s == 0 && ledger->window_ns < GPU_WAIT_NS;
+    return (ledger->metered[DOMAIN_NODE] || ledger->metered[DOMAIN_GPU]) &&
+           ledger->now_ns < ledger->gpu_until_ns && gpu_span_s(ledger) == 0;
 }
 
 static void settle_driver(struct ledger *ledger, struct account *sole)

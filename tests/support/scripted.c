@@ -45,7 +45,8 @@ struct scripted {
     struct host host;
     json_t *script;
     ino_t inode;
-    int64_t now_ns;
+    int64_t now_ns, delayed_ns; /* the last look at the clock; the time lost to slow reads since */
+    unsigned reads;
     _Atomic int64_t wall_offset_us;
     struct cpus present, online;
     int free_counters;
@@ -81,6 +82,14 @@ static bool counts_here(const struct scripted *machine, const struct perf_reques
     return !list || cpus_has(&cpus, request->cpu);
 }
 
+/* NAN unless the event is one of the script's `meters`. */
+static double meter_rate(const struct scripted *machine, const struct perf_request *request)
+{
+    char code[48];
+    snprintf(code, sizeof(code), "%u:0x%llx", request->type, (unsigned long long)request->config);
+    return json_get_figure(json_object_get(machine->script, "meters"), code);
+}
+
 /* NAN for an event that the machine lacks. */
 static double rate_of(const struct scripted *machine, const struct perf_request *request)
 {
@@ -89,7 +98,7 @@ static double rate_of(const struct scripted *machine, const struct perf_request 
         request->config & (request->type == PERF_TYPE_HARDWARE ? UINT32_MAX : UINT64_MAX);
     char code[48];
     snprintf(code, sizeof(code), "%u:0x%llx", request->type, (unsigned long long)config);
-    double steady = json_get_figure(json_object_get(machine->script, "meters"), code);
+    double steady = meter_rate(machine, request);
     if (!isnan(steady))
         return steady;
     double busy = counts_here(machine, request) ? machine->busy[request->cpu] : 0;
@@ -179,6 +188,7 @@ static int64_t monotonic_ns(struct host *host)
     for (int cpu = 0; machine->now_ns && cpu < host->cpu_limit; cpu++)
         machine->busy_ns[cpu] += machine->busy[cpu] * (double)(now_ns - machine->now_ns);
     machine->now_ns = now_ns;
+    machine->delayed_ns = 0;
     if (load_script(machine))
         apply(machine);
     return now_ns;
@@ -229,6 +239,20 @@ static double count_of_work(const struct scripted *machine, const struct perf_re
     return work_count(machine->script, code, -1);
 }
 
+/* Every third read of CPU 0's counters is slow. Returns what a meter has counted in such time. */
+static double delay_read(struct scripted *machine, const struct scripted_group *group)
+{
+    double delay_ms = setting(machine, "slow_read_ms", 0);
+    if (delay_ms == 0)
+        return 0;
+    double rate = meter_rate(machine, &group->events[0].request);
+    if (isnan(rate) && group->cpu == 0 && machine->reads++ % 3 == 0) {
+        usleep((useconds_t)(delay_ms * 1e3));
+        machine->delayed_ns += (int64_t)(delay_ms * NS_PER_MS);
+    }
+    return fmax(rate, 0) * (double)machine->delayed_ns / NS_PER_S;
+}
+
 static int perf_read(struct host *host, int leader, struct group_values *values)
 {
     struct scripted *machine = (struct scripted *)host;
@@ -240,6 +264,7 @@ static int perf_read(struct host *host, int leader, struct group_values *values)
     for (size_t i = 0; i < group->count; i++)
         values->values[i] =
             (uint64_t)(group->events[i].value + count_of_work(machine, &group->events[i].request));
+    values->values[0] += (uint64_t)delay_read(machine, group);
     return 0;
 }
 

@@ -9,6 +9,7 @@
  *                  add to the defaults in scripted.c, and null takes an event away
  *   any_event      true: every other event exists too, at (config % 1000 + 1) million a second
  *   meters         {"TYPE:0xCONFIG": units a second}: events that count whether busy or not
+ *   slow_read_ms   so long takes every third read of CPU 0's counters, while the meters count on
  *   counters       hardware events that the kernel accepts in one group (8)
  *   reserved       how many of those are taken, as by the NMI watchdog: a larger group never runs
  *   multiplex      the share of the time that a group with hardware events runs (1)

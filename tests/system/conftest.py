@@ -63,3 +63,10 @@ def root(folder):
 @pytest.fixture
 def watcher(start_daemon, root):
     return start_daemon("--cgroup-root", root, script={})
+
+
+@pytest.fixture
+def sysfs(folder):
+    """An empty folder for --sysfs."""
+    (folder / "sys").mkdir()
+    return folder / "sys"

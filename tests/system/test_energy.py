@@ -1,6 +1,4 @@
 """Energy from sysfs trees and the scripted power PMUs, where every right value is known."""
-import os
-import struct
 import subprocess
 import tarfile
 
@@ -9,14 +7,9 @@ from pytest import approx
 
 from harness import needs_root, outside_data, wait_for
 from machine import PACKAGE_RANGE_UJ, Powercap, overwrite, power_pmu, source, write_tree
+from metered import amd_machine
 
 TWO_PACKAGES = "pack:2 core:2 pu:1"
-
-
-@pytest.fixture
-def sysfs(folder):
-    (folder / "sys").mkdir()
-    return folder / "sys"
 
 
 def metered_job(daemon, draw, job="j", **fields):
@@ -151,26 +144,8 @@ def test_a_cores_own_meter_is_read_once_and_shared_by_its_threads(start_daemon, 
 
 
 def test_amd_has_one_counter_for_a_package_and_a_register_for_each_core(start_daemon, sysfs):
-    cpus = "".join(
-        f'<object type="Core" os_index="{n}" cpuset="0x{n + 1}" complete_cpuset="0x{n + 1}">'
-        f'<object type="PU" os_index="{n}" cpuset="0x{n + 1}" complete_cpuset="0x{n + 1}"/>'
-        '</object>' for n in range(2))
-    sets = 'cpuset="0x3" complete_cpuset="0x3"'
-    write_tree(sysfs, {"amd.xml": (
-        f'<?xml version="1.0"?>\n<topology>\n<object type="Machine" {sets} online_cpuset="0x3" '
-        f'allowed_cpuset="0x3"><object type="Package" os_index="0" {sets}>'
-        f'<info name="CPUModel" value="AMD EPYC"/>{cpus}</object></object></topology>')})
-
-    # The unit and the energy register are one address apart, so one number stands for both.
-    def set_register(cpu, count):
-        with open(sysfs / f"msr/{cpu}", "r+b") as file:
-            os.pwrite(file.fileno(), struct.pack("<BQ", 0, count), 0xC0010299)
-
-    write_tree(sysfs, {"msr/0": "", "msr/1": ""})
-    for cpu in range(2):
-        set_register(cpu, 0xFFFF0010)
-    daemon = start_daemon("--sysfs", sysfs, script={
-        "topology": str(sysfs / "amd.xml"), "meters": power_pmu(sysfs, "0-1", {"pkg": 100})})
+    script, set_register = amd_machine(sysfs)
+    daemon = start_daemon("--sysfs", sysfs, script=script)
     set_register(1, 0x00020010)
     assert metered_job(daemon, lambda: daemon.wait_ticks(2))["power_w"]["package"] == approx(100)
     daemon.stop()

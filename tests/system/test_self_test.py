@@ -169,7 +169,8 @@ def test_meters_with_a_wrong_scale_fail(machines):
 
 
 def test_a_wrong_scale_in_the_files_too_fails_by_the_power_limit(machines):
-    assert machines["wrong firmware"].results("FAIL") == {
+    # The daemon soon gives up a meter of the node that reads far less than the packages.
+    assert machines["wrong firmware"].results("FAIL") - {"node meter"} == {
         "package power is plausible", "node power is plausible"}
 
 

@@ -147,7 +147,7 @@ static void close_job(struct job_table *table, struct job *job, const struct job
         ledger_close_part(ledger, job->account, (double)MAX(until_ns - from_ns, 0));
         return;
     }
-    const struct cpus *held = job == sole ? &table->sampler->topology->online : &job->cpus;
+    const struct cpus *held = job->bound ? &job->cpus : &table->sampler->topology->online;
     if (job == sole || (job->bound && job_is_system(job)))
         CPUS_FOREACH (cpu, held)
             ledger_hold(ledger, job->account, cpu);

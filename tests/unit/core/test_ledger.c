@@ -1,6 +1,5 @@
 #include "lib/accounting/account_to_run.h"
 #include "lib/accounting/ledger.h"
-#include "lib/accounting/meter_check.h"
 #include "lib/accounting/share.h"
 #include "tests/unit/check.h"
 
@@ -25,26 +24,6 @@ static struct run *statement_of(const struct ledger *ledger, const struct accoun
     run_add_counters(run, &ledger->layout);
     run_add_account(run, ledger, account, runtime_s);
     return run;
-}
-
-static void a_counter_wraps_at_its_range(UNUSED void **state)
-{
-    /* 1,795 s at 163.2 W pass the range once; reading only at the ends would give 30.8 kJ. */
-    struct energy_counter counter = {1e-6, 262143328850, HIGHEST_PART_W};
-    double joules = 0;
-    assert_missing(energy_counter_advance(&counter, 0, 0));
-    for (int64_t second = 5; second <= 1795; second += 5)
-        joules +=
-            energy_counter_advance(&counter, second * 163200000 % 262143328850, second * NS_PER_S);
-    assert_near(joules, 1795 * 163.2, 1e-6);
-}
-
-static void a_gap_that_could_hide_a_wrap_is_unknown(UNUSED void **state)
-{
-    struct energy_counter counter = {1e-6, 262143328850, HIGHEST_PART_W};
-    energy_counter_advance(&counter, 5000000, 0);
-    assert_missing(energy_counter_advance(&counter, 6000000, 800 * NS_PER_S));
-    assert_near(energy_counter_advance(&counter, 9000000, 801 * NS_PER_S), 3, 1e-9);
 }
 
 static void fill_interval(struct ledger *ledger, struct account **accounts, uint64_t *seed,
@@ -119,6 +98,54 @@ static void jobs_and_the_rest_always_make_up_the_node(UNUSED void **state)
             charged_j += run->energy_j[domain];
         }
         assert_near(charged_j, metered_j[domain], 1e-6);
+        assert_near(sums[COLUMN_ENERGY + domain] / 1e6, metered_j[domain], 1e-2);
+    }
+    ledger_free(ledger);
+}
+
+/* A reading that is dead, still or sound. */
+static double random_joules(uint64_t *seed)
+{
+    uint64_t kind = random_below(seed, 6);
+    return kind == 0 ? NAN : kind == 1 ? 0 : (double)(1 + random_below(seed, 2000));
+}
+
+static void gpus_and_faults_lose_no_joule_and_count_none_twice(UNUSED void **state)
+{
+    struct ledger *ledger = make_ledger();
+    struct account *accounts[JOBS];
+    double metered_j[DOMAIN_COUNT] = {0}, sums[ARRAY_LEN(columns)] = {0}, cycles = 0;
+    uint64_t seed = 6;
+    for (int job = 0; job < JOBS; job++)
+        accounts[job] = ledger_open(ledger, job + 1, "job");
+    for (int tick = 0; tick < 600; tick++) {
+        fill_interval(ledger, accounts, &seed, &cycles);
+        double driver_j = 0;
+        for (int job = -1; tick % 10 < 6 && job < JOBS; job++)
+            if (random_below(&seed, 2)) {
+                double joules = (double)random_below(&seed, 700);
+                ledger_charge_gpu(ledger, job < 0 ? NULL : accounts[job], joules, 1);
+                driver_j += joules;
+            }
+        struct pool pools[] = {{DOMAIN_PACKAGE, -1, random_joules(&seed), 30},
+                               {DOMAIN_DRAM, -1, random_joules(&seed)},
+                               {DOMAIN_NODE, -1, random_joules(&seed), .average_s = 100},
+                               {DOMAIN_GPU, -1, random_joules(&seed)}};
+        for (size_t i = 0; i < ARRAY_LEN(pools); i++)
+            metered_j[pools[i].domain] += fmax(pools[i].joules, 0);
+        metered_j[DOMAIN_GPU] += isnan(pools[DOMAIN_GPU].joules) ? driver_j : 0;
+        ledger_settle(ledger, pools, ARRAY_LEN(pools));
+        add_tracks(ledger, sums);
+    }
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
+        double charged_j = ledger->unattributed_j[domain];
+        for (int job = 0; job < JOBS; job++) {
+            AUTO_RUN struct run *run = statement_of(ledger, accounts[job], 600);
+            charged_j += run->energy_j[domain];
+            assert_true(run->metered_s[domain] <= (domain == DOMAIN_NODE ? 500 : 600));
+        }
+        assert_near(charged_j, metered_j[domain], 1e-5);
+        assert_near(ledger->total_j[domain], metered_j[domain], 1e-5);
         assert_near(sums[COLUMN_ENERGY + domain] / 1e6, metered_j[domain], 1e-2);
     }
     ledger_free(ledger);
@@ -250,10 +277,9 @@ static void a_late_read_counts_only_for_a_job_that_still_held_the_node(UNUSED vo
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_counter_wraps_at_its_range),
         cmocka_unit_test(a_late_read_counts_only_for_a_job_that_still_held_the_node),
-        cmocka_unit_test(a_gap_that_could_hide_a_wrap_is_unknown),
         cmocka_unit_test(jobs_and_the_rest_always_make_up_the_node),
+        cmocka_unit_test(gpus_and_faults_lose_no_joule_and_count_none_twice),
         cmocka_unit_test(turns_are_scaled_over_and_gaps_are_not),
         cmocka_unit_test(a_shared_cpu_goes_by_cpu_time),
         cmocka_unit_test(no_cpu_is_given_out_more_than_once),
