@@ -135,6 +135,12 @@ bool cgroup_cpuset(const char *path, struct cpus *cpus)
     return false;
 }
 
+bool cgroup_inherits_cpuset(const char *path)
+{
+    char text[8];
+    return file_read(AT_FDCWD, text, sizeof(text), "%s/cpuset.cpus", path) == 0;
+}
+
 void pids_add_text(struct pids *pids, const char *text)
 {
     for (char *end; pids->count < PID_LIST_LIMIT; text = end) {

@@ -31,6 +31,9 @@ double cgroup_oom_kills(const char *path);
 /* False where it has no cpuset. */
 bool cgroup_cpuset(const char *path, struct cpus *cpus);
 
+/* Whether it has no list of its own, which on cgroup v2 stands for its parent's. */
+bool cgroup_inherits_cpuset(const char *path);
+
 /* A list of process or thread ids, which holds PID_LIST_LIMIT at most. A zeroed one is empty. */
 #define PID_LIST_LIMIT 16384
 struct pids {

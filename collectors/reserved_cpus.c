@@ -25,18 +25,9 @@ static void add_minority(struct cpus *reserved, const struct cpus *cpus, const s
         cpus_unite(reserved, cpus);
 }
 
-/* On cgroup v2 an empty list stands for the parent's, and so says nothing of an allocation. */
-static bool inherits_cpuset(const char *path)
-{
-    char text[8];
-    return file_read(AT_FDCWD, text, sizeof(text), "%s/cpuset.cpus", path) == 0;
-}
-
 void reserved_cpus_add(const char *path, const struct cpus *own, const struct cpus *online,
                        struct cpus *reserved)
 {
-    if (inherits_cpuset(path))
-        return;
     AUTO_FREE char *copy = xstrdup(path);
     char *top = dirname(copy);
     /* Slurm's folder of a user has only the CPUs of that user's jobs. */

@@ -36,6 +36,19 @@ bool job_cgroups_have_tasks(const struct job *job, int except)
     return false;
 }
 
+static void read_cpuset(struct job *job, const char *path, const struct cpus *online)
+{
+    struct cpus cpus;
+    /* A cpuset of the whole node is what a job has when nobody restricted it. */
+    if (!cgroup_cpuset(path, &cpus) || cpus_within(online, &cpus))
+        return;
+    /* Nor is an inherited one an allocation, unless the scheduler says that it gave so many. */
+    bool counted = !job->bound && job->run->cpu_count >= cpus_count(&cpus);
+    job_set_cpus(job, &cpus, true, BASIS_KERNEL);
+    if (2 * cpus_count(&cpus) >= cpus_count(online) && (counted || !cgroup_inherits_cpuset(path)))
+        reserved_cpus_add(path, &cpus, online, &job->reserved);
+}
+
 void job_read_cgroups(struct job *job, const struct cpus *online)
 {
     struct run *run = job->run;
@@ -44,14 +57,8 @@ void job_read_cgroups(struct job *job, const struct cpus *online)
     for (size_t i = 0; i < job->n_cgroups; i++) {
         const struct cgroup *cgroup = &job->cgroups[i];
         bool any = cgroup->hierarchy <= HIERARCHY_UNIFIED;
-        struct cpus cpus;
-        /* A cpuset of the whole node is what a job has when nobody restricted it. */
-        if ((any || cgroup->hierarchy == HIERARCHY_CPUSET) && cgroup_cpuset(cgroup->path, &cpus) &&
-            !cpus_within(online, &cpus)) {
-            job_set_cpus(job, &cpus, true, BASIS_KERNEL);
-            if (2 * cpus_count(&cpus) >= cpus_count(online))
-                reserved_cpus_add(cgroup->path, &cpus, online, &job->reserved);
-        }
+        if (any || cgroup->hierarchy == HIERARCHY_CPUSET)
+            read_cpuset(job, cgroup->path, online);
         if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
             job->ending.out_of_memory |=
                 cgroup_oom_kills(cgroup->path) > job->ending.oom_kills_before;

@@ -33,12 +33,18 @@ struct job *job_table_by_key(const struct job_table *table, int64_t key)
     return NULL;
 }
 
+/* By its list of CPUs or, if it has none, by the scheduler's count. */
 static bool has_all_job_cpus(const struct job *job, const struct sampler *sampler)
 {
-    struct cpus cpus = job->cpus;
-    cpus_unite(&cpus, &job->reserved);
+    const struct cpus *online = &sampler->topology->online;
+    struct cpus cpus = job->reserved;
     cpus_unite(&cpus, &sampler->reserved_cpus);
-    return cpus_within(&sampler->topology->online, &cpus);
+    if (!job->bound) {
+        cpus_intersect(&cpus, online);
+        return job->n_cgroups && job->run->cpu_count + cpus_count(&cpus) >= cpus_count(online);
+    }
+    cpus_unite(&cpus, &job->cpus);
+    return cpus_within(online, &cpus);
 }
 
 struct job *job_table_sole(const struct job_table *table)
@@ -58,9 +64,8 @@ struct job *job_table_sole(const struct job_table *table)
      * follow would be left with no figures at all, which no user may be able to cause. */
     if (!sole || (users && job_is_exact(sole, table->sampler)))
         return NULL;
-    if (sole->bound)
-        return has_all_job_cpus(sole, table->sampler) ? sole : NULL;
-    bool unconfined = sole->locator == LOCATOR_PROCESS ||
-                      (sole->locator == LOCATOR_NONE && sole->state == JOB_RUNNING);
-    return unconfined ? sole : NULL;
+    bool unconfined =
+        !sole->bound && (sole->locator == LOCATOR_PROCESS ||
+                         (sole->locator == LOCATOR_NONE && sole->state == JOB_RUNNING));
+    return unconfined || has_all_job_cpus(sole, table->sampler) ? sole : NULL;
 }

@@ -239,7 +239,7 @@ static void note_gpu_power(struct ledger *ledger)
     double span_s = gpu_span_s(ledger);
     if (span_s > 0)
         ledger->gpu_until_ns = ledger->now_ns + (int64_t)(GPU_PATIENCE * MAX(span_s, 1) * NS_PER_S);
-    else if (ledger->now_ns < ledger->gpu_until_ns)
+    else if (ledger->now_ns < ledger->gpu_until_ns || isnan(ledger->gpu_w))
         return;
     ledger->gpu_w = NAN;
     for (struct account *each = ledger->accounts; each; each = each->next) {

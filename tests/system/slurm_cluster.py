@@ -33,7 +33,7 @@ MailProg=/bin/true
 MpiDefault=none
 Prolog={root}/config/hooks/slurm-prolog
 Epilog={root}/config/hooks/slurm-epilog
-NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2 CoresPerSocket=2
+NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2 CoresPerSocket=2 {node}
 PartitionName=p Nodes=node Default=YES
 """
 
@@ -64,13 +64,15 @@ def remove_cgroup(top):
 
 
 class Cluster:
-    """Use in `with`. `flags` go to the daemon, which finds the cgroups by itself."""
+    """Use in `with`. `flags` go to the daemon, which finds the cgroups by itself. `node`
+    has more settings of the node."""
 
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, node=""):
         parents = own_cgroups()
         if not {"cpuset", "freezer"} <= parents.keys():
             pytest.skip("needs cgroup v1; the lab runs Slurm on cgroup v2")
         self.folder = folder
+        self.node = node
         self.cgroups = {name: path / folder.name for name, path in parents.items()}
         self.env = {"PATH": "/usr/sbin:/usr/bin", "SLURM_CONF": str(folder / "slurm.conf"),
                     "HOME": str(folder / "work")}
@@ -83,7 +85,8 @@ class Cluster:
 
     def configure(self):
         (self.folder / "slurm.conf").write_text(CONFIGURATION.format(
-            host=socket.gethostname().split(".")[0], folder=self.folder, root=ROOT))
+            host=socket.gethostname().split(".")[0], folder=self.folder, root=ROOT,
+            node=self.node))
         (self.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\nConstrainCores=yes\n")
         (self.folder / "munge.key").write_bytes(os.urandom(128))
         (self.folder / "munge.key").chmod(0o600)

@@ -135,13 +135,13 @@ SCOPE = "system.slice/slurmstepd.scope"
 V1_JOB, V2_JOB = ("slurm/uid_0/job_7", "1-7"), (f"{SCOPE}/job_7", "1-7")
 
 
-def run_in(start_daemon, folder, sysfs, tree, *flags, ticks=5):
+def run_in(start_daemon, folder, sysfs, tree, *flags, ticks=5, **fields):
     path, files = tree
     write_tree(folder / "cgroups", files)
     write_tree(sysfs / "class/net/eth0", {"ifindex": 2, "type": 1, "device/vendor": "0x17db",
                                           "statistics/rx_bytes": 1, "statistics/tx_bytes": 1})
     daemon = start_daemon("--sysfs", sysfs, *flags, script=EIGHT_CPUS)
-    return daemon, timed_job(daemon, ticks=ticks, cgroup=str(folder / "cgroups" / path))
+    return daemon, timed_job(daemon, ticks=ticks, cgroup=str(folder / "cgroups" / path), **fields)
 
 
 def test_a_cray_job_on_all_but_the_reserved_cores_gets_the_node(start_daemon, folder, sysfs):
@@ -171,6 +171,16 @@ def test_a_cray_job_on_all_but_the_reserved_cores_gets_the_node(start_daemon, fo
         "one CPU is free", "a small corner"])
 def test_the_cpus_that_jobs_can_get(start_daemon, folder, sysfs, tree, flags, holds):
     _, run = run_in(start_daemon, folder, sysfs, tree, *flags, ticks=1)
+    assert run["held_node_s"] == (approx(run["runtime_s"]) if holds else 0)
+
+
+@pytest.mark.parametrize("count, holds", [(7, True), (6, False)])
+@pytest.mark.parametrize("files, flags", [
+    ({"top/7/cpuset.cpus": "", "top/7/cpuset.cpus.effective": "1-7", "top/cpuset.cpus": "1-7"}, []),
+    ({"top/7/cpu.stat": "usage_usec 0"}, ["--reserved-cpus", "0"])], ids=["inherited", "none"])
+def test_without_a_cpuset_of_its_own_the_count_decides(start_daemon, folder, sysfs, files, flags,
+                                                       count, holds):
+    _, run = run_in(start_daemon, folder, sysfs, ("top/7", files), *flags, ticks=1, cpu_count=count)
     assert run["held_node_s"] == (approx(run["runtime_s"]) if holds else 0)
 
 
