@@ -602,7 +602,7 @@ static __always_inline void calibrate(struct exact_globals *all, struct task_str
 }
 
 /* Run by the daemon on each CPU in turn. */
-SEC("raw_tp")
+SEC("raw_tp/flush")
 int flush(__u64 *args)
 {
     struct task_struct *current = current_task();
