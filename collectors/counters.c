@@ -27,6 +27,9 @@ static void open_bpf(struct source *source)
         source_on(status, "exact attribution, on shared CPUs too");
     else if (denied)
         source_off(status, remedy_privilege, "loading the BPF program needs privilege");
+    else if (result == -ENOPKG)
+        source_off(status, "Build with -Dbpf=true and, for Linux 6.0 or later, with libbpf 1.0.",
+                   "%s", error.text);
     else
         source_off(status, "Use Linux 5.10 or later, built with BTF.", "%s", error.text);
 }

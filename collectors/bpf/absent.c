@@ -5,7 +5,7 @@
 int exact_load(UNUSED const struct exact_shape *shape, UNUSED int fds[EXACT_FD_COUNT],
                struct error *error)
 {
-    return FAIL(error, ENOTSUP, "this coretallyd was built with -Dbpf=false");
+    return FAIL(error, ENOPKG, "this coretallyd was built with -Dbpf=false");
 }
 
 int exact_call(UNUSED struct exact_call *call, UNUSED void *keys, UNUSED void *values)

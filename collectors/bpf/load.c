@@ -1,6 +1,7 @@
 #include "collectors/bpf/load.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -66,6 +67,16 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
     return fd < 0 ? -errno : fd;
 }
 
+/* A kernel's BTF may have kinds of type that are newer than libbpf. */
+static bool can_read_kernel_types(void)
+{
+    struct btf *types = libbpf_find_kernel_btf();
+    if (libbpf_get_error(types))
+        return false;
+    btf__free(types);
+    return true;
+}
+
 int exact_load(const struct exact_shape *shape, int fds[EXACT_FD_COUNT], struct error *error)
 {
     if (!shape_is_sane(shape))
@@ -90,6 +101,8 @@ int exact_load(const struct exact_shape *shape, int fds[EXACT_FD_COUNT], struct 
         for (int opened = 0; result < 0 && opened < i; opened++)
             close(fds[opened]);
     }
+    if (result < 0 && result != -EPERM && !can_read_kernel_types())
+        return FAIL(error, ENOPKG, "libbpf is too old to read this kernel's BTF");
     if (result < 0)
         return FAIL(error, -result, "the kernel refused the BPF program: %s", strerror(-result));
     return 0;

@@ -25,16 +25,16 @@ def compiler_flags(tree):
     return [f"--sysroot={tree}", f"-L{tree}/{LIB}", f"-Wl,-rpath-link={tree}/{LIB}"]
 
 
-def cross_build(tree):
-    cross_file = BUILD / "cross.ini"
+def cross_build(tree, build=BUILD):
+    cross_file = build / "cross.ini"
     text = (HERE / "cross.ini").read_text().replace("@TREE@", str(tree))
-    if not (BUILD / "build.ninja").exists() or cross_file.read_text() != text:
-        shutil.rmtree(BUILD, ignore_errors=True)
-        BUILD.mkdir()
+    if not (build / "build.ninja").exists() or cross_file.read_text() != text:
+        shutil.rmtree(build, ignore_errors=True)
+        build.mkdir()
         cross_file.write_text(text)
-        run("meson", "setup", BUILD, ROOT, f"--cross-file={cross_file}", "--prefix=/usr",
+        run("meson", "setup", build, ROOT, f"--cross-file={cross_file}", "--prefix=/usr",
             "-Dwerror=true", "-Dbuildtype=plain", "-Doptimization=2")
-    run("ninja", "-C", BUILD)
+    run("ninja", "-C", build)
 
 
 def make_initramfs(debian, sysroot, folder, files):

@@ -175,7 +175,7 @@ class Daemon:
 
     def has_stored(self, run):
         """Whether the database has that run, in its state or a later one."""
-        start_us = datetime.datetime.fromisoformat(run["start"]).timestamp() * 1e6
+        start_us = datetime.datetime.fromisoformat(run["start"][:-1] + "+00:00").timestamp() * 1e6
         return self.sql("SELECT 1 FROM runs WHERE job_id = ? AND abs(start_us - ?) < 1000 AND "
                         "? IN (state, 'running')", run["id"], start_us, run["state"])
 

@@ -16,6 +16,7 @@ import termios
 import pytest
 
 from harness import CLIENT, ROOT, coretally, needs_root, wait_for
+from machine import CAN_RUN_BPF
 
 HOSTILE = "x\033]0;title\007\033[2J\u009b\u202e\r"
 STEERS = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\u202e]")
@@ -191,7 +192,9 @@ def test_run_exits_as_a_shell_would(daemon, folder):
         assert daemon.client("run", *command, check=False).returncode == status
     runs = daemon.get("/v1/jobs")["jobs"]
     assert [run["exit_code"] for run in runs] == [137, 126, 127, 0]
-    assert len({run["id"] for run in runs}) == 4 and runs[-1]["app"] == "true"
+    assert len({run["id"] for run in runs}) == 4
+    # Only BPF sees a program that is gone so soon.
+    assert runs[-1]["app"] == "true" or not CAN_RUN_BPF
 
 
 def test_run_refuses_before_it_starts_anything(daemon, folder):

@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from harness import DAEMON, ROOT, Daemon, needs_root, wait_for
-from machine import source
+from machine import BUILD_OPTIONS, source
 
 
 def refusal(folder, *flags):
@@ -154,6 +154,6 @@ def test_without_privilege_it_runs_and_says_how_to_get_the_rest(folder):
         daemon.start().start_job("j", caller=4001, cpus="0")
         daemon.wait_ticks()
         assert daemon.end_job("j", caller=4001)["cpu_s"] is not None
-        assert "root" in source(daemon, "bpf")["remedy"]
+        assert ("root" if BUILD_OPTIONS["bpf"] else "-Dbpf=true") in source(daemon, "bpf")["remedy"]
     finally:
         daemon.stop()

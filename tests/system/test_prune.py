@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from harness import needs_root, wait_for
+from harness import wait_for
+from machine import need_exact
 from records import import_records, record
 
 CUT = "2026-06-01T00:00:00Z"
@@ -150,8 +151,8 @@ def test_a_doubtful_time_drops_nothing(start_daemon, flags, message):
     assert daemon.call("POST", "/v1/prune?drop=runs")["runs"] == 0 and daemon.job("old0")
 
 
-@needs_root
 def test_a_job_of_2000_processes_takes_a_fifth_of_its_rows_as_text(daemon):
+    need_exact(daemon)
     daemon.client("run", "--id", "many", "--", "sh", "-c",
                   "for n in $(seq 2000); do /bin/true; done")
     rows = wait_for(lambda: export(daemon))[0]["thread_times"]
