@@ -31,7 +31,10 @@ static void open_bpf(struct source *source)
         source_off(status, "Build with -Dbpf=true and, for Linux 6.0 or later, with libbpf 1.0.",
                    "%s", error.text);
     else
-        source_off(status, "Use Linux 5.10 or later, built with BTF.", "%s", error.text);
+        source_off(status,
+                   "Use Linux 5.10 or later, built with BTF. If this is one, report the libbpf "
+                   "lines of the daemon's log.",
+                   "%s", error.text);
 }
 
 static void close_bpf(struct source *source)

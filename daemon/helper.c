@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
@@ -162,6 +163,8 @@ static _Noreturn void helper_main(struct host *host, int pairs[CHANNEL_COUNT][2]
     prctl(PR_SET_NAME, "coretally-priv");
     /* The daemon, under the same uid, must not reach into this process. */
     prctl(PR_SET_DUMPABLE, 0);
+    /* Linux 5.10 counts BPF maps as locked memory. The service's unit lifts this limit too. */
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     pthread_t thread;
     if (pthread_create(&thread, NULL, serve, &services[CHANNEL_WORKER]) == 0)
         serve(&services[CHANNEL_LOOP]);

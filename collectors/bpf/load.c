@@ -4,8 +4,8 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 
+#include "collectors/bpf/refusal.h"
 #include "lib/util/cpus.h"
 #include "lib/util/embedded.h"
 
@@ -83,9 +83,7 @@ int exact_load(const struct exact_shape *shape, int fds[EXACT_FD_COUNT], struct 
         return FAIL(error, EINVAL, "the BPF maps would be too large");
     if (access("/sys/kernel/btf/vmlinux", F_OK) < 0)
         return FAIL(error, ENOENT, "the kernel has no BTF (/sys/kernel/btf/vmlinux)");
-    libbpf_set_print(NULL);
-    /* Linux 5.10 counts maps as locked memory. The service's unit lifts this limit too. */
-    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    refusal_listen();
     DECLARE_LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "exact");
     AUTO(bpf_object__close)
     struct bpf_object *object =
@@ -103,7 +101,5 @@ int exact_load(const struct exact_shape *shape, int fds[EXACT_FD_COUNT], struct 
     }
     if (result < 0 && result != -EPERM && !can_read_kernel_types())
         return FAIL(error, ENOPKG, "libbpf is too old to read this kernel's BTF");
-    if (result < 0)
-        return FAIL(error, -result, "the kernel refused the BPF program: %s", strerror(-result));
-    return 0;
+    return result < 0 ? refusal_explain(result, error) : 0;
 }

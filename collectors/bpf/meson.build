@@ -12,7 +12,7 @@ if get_option('bpf')
       '-fdebug-prefix-map=@0@=.'.format(meson.project_source_root()),
       '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
     ])
-  collectors_sources += files('call.c', 'load.c')
+  collectors_sources += files('call.c', 'load.c', 'refusal.c')
   collectors_sources += custom_target(
     'exact_object', input: bpf_object, output: 'exact_object.c',
     command: embed + ['exact_object', '@INPUT@'])

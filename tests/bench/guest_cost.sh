@@ -1,6 +1,9 @@
 #!/bin/sh
-# For scripts/lab: prints the emulated microseconds for a sample of the daemon, then of perf stat.
-used() { cat /proc/"$1"/task/*/schedstat | awk '{ sum += $1 } END { printf "%.0f\n", sum / 1000 }'; }
+# For scripts/lab: prints the emulated microseconds for a sample of the daemon and its helper, then of perf stat.
+used() {
+  for pid in "$1" $(pgrep -P "$1"); do cat /proc/"$pid"/task/*/schedstat; done |
+    awk '{ sum += $1 } END { printf "%.0f\n", sum / 1000 }'
+}
 measure() {
   sleep 2
   before=$(used "$1")
