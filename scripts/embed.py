@@ -6,9 +6,10 @@ embed.py OUTPUT.c SYMBOL --glob FOLDER/PATTERN DEPFILE
 """
 import sys
 from pathlib import Path
+from typing import Tuple  # SLES 15 has Python 3.6
 
 
-def find_files(output: str, pattern: Path, depfile: Path) -> tuple[str, ...]:
+def find_files(output: str, pattern: Path, depfile: Path) -> Tuple[str, ...]:
     """The depfile names the folder too, so that the build notices a new file."""
     files = tuple(sorted(map(str, pattern.parent.glob(pattern.name))))
     names = (name.replace(" ", "\\ ") for name in (str(pattern.parent), *files))

@@ -1,6 +1,6 @@
 chart_js = get_option('chart_js')
 if not import('fs').is_file(chart_js)
-  error('The web page needs Chart.js 3.9: install libjs-chart.js, or set -Dchart_js=/PATH/chart.min.js')
+  error('The web page needs Chart.js 3.9: install libjs-chart.js 3.9, or set -Dchart_js=/PATH/chart.min.js')
 endif
 
 # In the order of loading, which index.html has too. The client puts these in a job's report.

@@ -3,6 +3,7 @@
 # Runs shell commands in ROOT, on this machine's kernel. Each folder appears there read-only under
 # its own path, and the commands start in the first.
 set -euo pipefail
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
 mount --bind "$1" "$1"
 cd "$1"
 for folder in "${@:3}"; do
@@ -15,4 +16,4 @@ mkdir -p old
 pivot_root . old
 umount -l /old
 cd "$3"
-exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 bash -ec "$2"
+exec env -i PATH="$PATH" HOME=/root LANG=C.UTF-8 bash -ec "$2"
