@@ -99,13 +99,14 @@ static void identify(struct machine *machine, const char *cpuinfo)
     const char *field = cpuinfo_field(cpuinfo, "vendor_id");
     AUTO_FREE char *vendor = xstrndup(field, MIN(strcspn(field, "\n"), 16));
     const char *pvr = strstr(cpuinfo_field(cpuinfo, "revision"), "(pvr ");
+    bool arm = *cpuinfo_field(cpuinfo, "CPU implementer");
     struct model cpu = {vendor, cpuinfo_number(cpuinfo, "cpu family"),
                         cpuinfo_number(cpuinfo, "model"), cpuinfo_number(cpuinfo, "stepping")};
     if (pvr) {
         char *rest;
         cpu = (struct model){POWER_VENDOR, 0, (int)strtol(pvr + strlen("(pvr "), &rest, 16)};
         cpu.stepping = (int)strtol(rest, NULL, 16);
-    } else if (!*vendor) {
+    } else if (arm) {
         cpu = (struct model){ARM_VENDOR, cpuinfo_number(cpuinfo, "CPU implementer"),
                              cpuinfo_number(cpuinfo, "CPU part")};
     }
@@ -116,7 +117,7 @@ static void identify(struct machine *machine, const char *cpuinfo)
             cpu.stepping >= first->stepping)
             snprintf(machine->pmu, sizeof(machine->pmu), "%s", models[i].pmu);
     }
-    if (cpu.family || pvr)
+    if (cpu.family || pvr || arm)
         set_model(machine, &cpu);
     if (!machine->family && *cpuinfo)
         machine->family = FAMILY_OTHER;

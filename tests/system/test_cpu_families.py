@@ -32,6 +32,7 @@ CPUS = {
     "zen3": x86("AuthenticAMD", 25, 1), "zen4": x86("AuthenticAMD", 25, 0x11),
     "zen5": x86("AuthenticAMD", 26, 2), "hygon": x86("HygonGenuine", 24, 0),
     "v2": arm(0x41, 0xd4f), "a64fx": arm(0x46, 1), "ampere": arm(0xc0, 0xac3),
+    "qemu": arm(0, 0x51),
     "power9": power("004e"), "power10": power("0080"), "riscv": "processor\t: 0\nisa\t\t: rv64gc"}
 DTLB_LOADS, DTLB_MISSES, LLC_LOADS, LLC_MISSES = "3:0x3", "3:0x10003", "3:0x2", "3:0x10002"
 # With the scripted 2e9 cycles a second: an IPC of 0.3, and 33 misses in 1,000 instructions.
@@ -65,7 +66,7 @@ def codes(run):
 
 @pytest.mark.parametrize("cpu, family, level", [
     ("gnr", "intel", "last"), ("knl", "xeon-phi", "last"), ("zen4", "amd", "l2"),
-    ("hygon", "amd", "l2"), ("ampere", "arm", "l1"), ("power9", "power", "l1"),
+    ("hygon", "amd", "l2"), ("qemu", "arm", "l1"), ("power9", "power", "l1"),
     ("riscv", "other", None)])
 def test_cache_misses_keeps_its_count_and_speaks_of_memory_only_at_the_last_level(
         start_on, cpu, family, level):
