@@ -134,7 +134,7 @@ static bool explain_energy_gaps(struct run *run, const struct job *job, const ch
                                      : xasprintf("%s energy is missing for %.0f%% of the run: %s",
                                                  name, MIN(100 * (1 - share), 99), cause);
         run_add_reason(run, clause);
-        /* Without the packages, what is left would pass for the total, with nothing to show it. */
+        /* Without the packages, the GPUs would pass for the total, with nothing to show it. */
         if (domain == DOMAIN_PACKAGE && isnan(share) && isnan(run->energy_j[DOMAIN_NODE]) &&
             !isnan(run_energy_total(run)))
             add_clause(&run->limits, clause);

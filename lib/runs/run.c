@@ -170,10 +170,14 @@ void run_metered_times(const struct run *run, double metered_s[DOMAIN_COUNT])
             isnan(run->energy_j[i]) ? NAN : covered_time(run->metered_s[i], run->runtime_s);
 }
 
-/* One node's stored total falls behind its domains when the run goes on after a restart. */
+/* One node's stored total falls behind its domains when the run goes on after a restart. But DRAM
+ * whose packages went unmeasured makes no total. */
 static bool total_is_given(const struct run *run)
 {
-    return run->merged_nodes > 0 || isnan(energy_widest(run->energy_j));
+    const double *energy_j = run->energy_j;
+    return run->merged_nodes > 0 || isnan(energy_widest(energy_j)) ||
+           (isnan(energy_j[DOMAIN_NODE]) && isnan(energy_j[DOMAIN_PACKAGE]) &&
+            !isnan(energy_j[DOMAIN_DRAM]));
 }
 
 double run_energy_total(const struct run *run)

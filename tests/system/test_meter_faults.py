@@ -119,7 +119,9 @@ def test_one_socket_does_not_pass_for_two(start_daemon, sysfs, damage, words):
     run = draw_all(daemon, tree, set(TWO_SOCKETS) - {"intel-rapl:1"})
     assert run["energy_j"]["package"] is None and run["energy_j"]["dram"] == approx(100)
     assert f"package energy is missing: {words}" in run["reason"]
-    assert words in run["limits"], "the total is of DRAM alone"
+    assert run["energy_total_j"] is None
+    daemon.restart()
+    assert daemon.job("j")["energy_total_j"] is None
     assert fault(daemon, "package") == f"powercap: {words}"
     checks = doctor(daemon)
     assert checks["package-energy"] == ("missing", f"powercap: {words}")

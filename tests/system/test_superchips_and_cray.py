@@ -87,6 +87,14 @@ def test_one_grace_socket_does_not_pass_for_two(start_daemon, folder, sysfs):
     assert run["energy_total_j"] is None and "there is no meter package-1" in run["reason"]
 
 
+def test_a_gpu_does_not_pass_for_the_total(start_daemon, folder, sysfs, process):
+    hwmon_meters(sysfs, grace(0))
+    daemon = start_daemon("--sysfs", sysfs, script={}, env=nvml(folder, (500, process.pid)))
+    daemon.start_job("j", pid=process.pid)
+    wait_for(lambda: daemon.job("j")["energy_j"]["gpu"])
+    assert "the meter package-0 reads 0" in daemon.end_job("j")["limits"]
+
+
 def test_grace_sockets_are_not_the_node_beside_a_gpu(start_daemon, folder, sysfs, process):
     hwmon_meters(sysfs, grace(100))
     daemon = start_daemon("--sysfs", sysfs, script={}, env=nvml(folder, (500, process.pid)))
