@@ -82,6 +82,9 @@ struct source_driver {
     const char *const *totals;
     /* For one whose `status` does not say it all. May be called during a read that blocks. */
     void (*report)(const struct source *source, struct source_statuses *statuses);
+    /* Closes the devices that it may no longer hold, and measures nothing. It runs as a read that
+     * may block does, with `publish` after it. */
+    void (*let_go)(struct source *source);
 };
 
 struct source {

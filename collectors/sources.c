@@ -5,24 +5,29 @@
 
 /* Sources open in this order and close in the reverse. Each energy domain goes to the first that
  * has a whole set of working meters for it: RAPL's psys is a poor stand-in for a real meter of the
- * node, so hwmon comes before it. */
+ * node, so hwmon comes before it.
+ *
+ * A row may name the folder under sysfs in which its driver's devices appear, and what to do when
+ * one does so after the sources were opened. */
 #define EACH_SOURCE(ROW)                                                                           \
-    ROW(bpf_source)                                                                                \
-    ROW(perf_source)                                                                               \
-    ROW(cputime_source)                                                                            \
-    ROW(hwmon_source)                                                                              \
-    ROW(rapl_perf_source)                                                                          \
-    ROW(powercap_source)                                                                           \
-    ROW(amd_msr_source)                                                                            \
-    ROW(cray_source)                                                                               \
-    ROW(nvml_source)                                                                               \
-    ROW(infiniband_source)                                                                         \
-    ROW(network_source)
+    ROW(bpf_source, NULL, 0)                                                                       \
+    ROW(perf_source, NULL, 0)                                                                      \
+    ROW(cputime_source, NULL, 0)                                                                   \
+    ROW(hwmon_source, "class/hwmon", ARRIVAL_REOPEN)                                               \
+    ROW(rapl_perf_source, "bus/event_source/devices", ARRIVAL_REOPEN)                              \
+    ROW(powercap_source, "class/powercap", ARRIVAL_REOPEN)                                         \
+    ROW(amd_msr_source, "module/msr", ARRIVAL_REOPEN)                                              \
+    ROW(cray_source, "cray/pm_counters", ARRIVAL_REOPEN)                                           \
+    ROW(gpu_source, "class/drm", ARRIVAL_READ)                                                     \
+    ROW(infiniband_source, "class/infiniband", ARRIVAL_READ)                                       \
+    ROW(network_source, "class/net", ARRIVAL_READ)
 
-#define DECLARE(driver) extern const struct source_driver driver;
-#define ADDRESS(driver) &(driver),
+#define DECLARE(driver, folder, arrival) extern const struct source_driver driver;
+#define ADDRESS(driver, folder, arrival) &(driver),
+#define WATCH(driver, folder, arrival) {folder, arrival},
 EACH_SOURCE(DECLARE)
 static const struct source_driver *const drivers[] = {EACH_SOURCE(ADDRESS)};
+static const struct arrival_watch watches[] = {EACH_SOURCE(WATCH)};
 
 static void open_source(struct source *source)
 {
@@ -41,6 +46,8 @@ struct sources *sources_open(const struct source_setup *setup)
     sources->outputs.meters = meters_new();
     sources->all = xcalloc(sources->count, sizeof(*sources->all));
     sources->reading = xcalloc(sources->count, sizeof(*sources->reading));
+    /* The listing comes first and the opening second, so that no device falls between them. */
+    sources->arrivals = arrivals_new(setup->host->meter_fd, watches, sources->count);
     for (size_t row = 0; row < sources->count; row++) {
         sources->all[row] = (struct source){drivers[row], &sources->setup, &sources->outputs};
         open_source(&sources->all[row]);
@@ -65,6 +72,7 @@ static void free_unless_reading(struct sources *sources)
         if (sources->reading[row])
             return;
     meters_free(sources->outputs.meters);
+    arrivals_free(sources->arrivals);
     free(sources->reading);
     free(sources->all);
     free(sources);

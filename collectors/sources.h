@@ -1,6 +1,7 @@
 /* Every source of measurements on the node. For the event loop's thread. */
 #pragma once
 
+#include "collectors/arrivals.h"
 #include "collectors/source.h"
 
 struct sources {
@@ -8,7 +9,8 @@ struct sources {
     struct source_outputs outputs;
     struct source *all; /* in the table's order; every set has the same rows */
     size_t count;
-    bool *reading; /* by row: a read that may block is under way */
+    bool *reading;             /* by row: a read that may block is under way */
+    struct arrivals *arrivals; /* with the same rows */
     bool closed;
 };
 

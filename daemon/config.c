@@ -43,6 +43,7 @@ static const struct key {
     {"job-pattern", "PATTERN", PATTERN, AT(job_patterns), NULL, "more cgroups that are jobs"},
     {"job-pause", "alone|always|never", CHOICE, AT(job_pause), "alone",
      "when a job may have the PMU"},
+    {"idle-gpus", "leave|read", CHOICE, AT(idle_gpus), "leave", "whether to keep them open"},
     {"keep-full", "DURATION", DURATION, AT(retention.full_ns), "24h", "full-resolution samples"},
     {"keep-minutes", "DURATION", DURATION, AT(retention.minutes_ns), "14d", "one-minute samples"},
     {"max-size", "SIZE", SIZE, AT(retention.max_bytes), "1GiB", "of all samples"},

@@ -6,6 +6,7 @@
 #include "store/writer.h"
 
 enum job_pause { JOB_PAUSE_ALONE, JOB_PAUSE_ALWAYS, JOB_PAUSE_NEVER };
+enum idle_gpus { IDLE_GPUS_LEAVE, IDLE_GPUS_READ };
 enum method { METHOD_EXACT, METHOD_CPUS };
 enum action { ACTION_RUN, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 
@@ -22,6 +23,7 @@ struct config {
     double idle_power_w; /* for each package; NAN to learn it */
     int attribution;     /* enum method */
     int job_pause;       /* enum job_pause */
+    int idle_gpus;       /* enum idle_gpus */
 };
 
 /* A failure names the flag, or the file and line. */

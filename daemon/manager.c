@@ -10,6 +10,7 @@
 #include "daemon/helper.h"
 #include "daemon/http/server.h"
 #include "daemon/jobs/attribution/gpus.h"
+#include "daemon/jobs/gpu_hold.h"
 #include "daemon/jobs/inputs/discovery.h"
 #include "daemon/jobs/inputs/spool.h"
 #include "daemon/log.h"
@@ -37,6 +38,7 @@ struct manager {
     struct devices *devices;
     struct timer *timer;
     struct backend *backend;
+    sd_event_source *reopening; /* until the sources are opened again for a late driver */
 
     pthread_t closer;
     bool stopping, http_closed;
@@ -167,17 +169,52 @@ static void watch_cgroup(void *context, const char *cgroup)
 
 static void on_jobs_changed(void *context)
 {
-    timer_changed(((struct manager *)context)->timer);
+    struct manager *manager = context;
+    timer_changed(manager->timer);
+    devices_let_go(manager->devices);
 }
 
 static void on_totals(void *context)
 {
-    lifecycle_totals_read(context);
+    lifecycle_totals_read(((struct manager *)context)->lifecycle);
 }
 
-static void on_gpus(void *context, const struct gpu_reading *gpus, size_t count, double span_s)
+static void on_gpus(void *context, const struct gpu_readings *gpus)
 {
-    charge_gpus(lifecycle_jobs(context), gpus, count, span_s);
+    charge_gpus(lifecycle_jobs(((struct manager *)context)->lifecycle), gpus);
+}
+
+static enum gpu_hold gpu_hold(void *context)
+{
+    struct manager *manager = context;
+    return gpu_hold_for(lifecycle_jobs(manager->lifecycle), manager->config->idle_gpus,
+                        lifecycle_paused_until_ns(manager->lifecycle) != 0);
+}
+
+static int reopen_sources(UNUSED sd_event_source *source, void *context)
+{
+    struct manager *manager = context;
+    struct sampler *next;
+    struct error error;
+    manager->reopening = sd_event_source_unref(manager->reopening);
+    if (manager->stopping)
+        return 0;
+    if (sampler_open(manager->config, manager->host, &manager->idle, &next, &error) < 0) {
+        log_printf("a new device has appeared, but cannot be used: %s", error.text);
+        return 0;
+    }
+    timer_tick(manager->timer, next);
+    timer_start(manager->timer, manager->config->interval_ns);
+    timer_changed(manager->timer);
+    log_line("a new device has appeared, so the sources were opened again");
+    return 0;
+}
+
+static void on_driver(void *context)
+{
+    struct manager *manager = context;
+    if (!manager->reopening)
+        sd_event_add_defer(manager->event, &manager->reopening, reopen_sources, manager);
 }
 
 /* The idle power that the last daemon learnt, and an admin's pause that has not run out. */
@@ -249,7 +286,8 @@ static int open_sampling(struct manager *manager, struct error *error)
         .context = manager,
     });
     manager->devices =
-        devices_open(manager->mailbox, sampler, on_gpus, on_totals, manager->lifecycle);
+        devices_open(manager->mailbox, sampler,
+                     &(struct device_listeners){on_gpus, on_totals, on_driver, gpu_hold, manager});
     manager->discovery = discovery_new(manager->event, manager->lifecycle);
     sampler_baseline(sampler);
     if (timer_open(manager->event, manager->lifecycle, manager->devices, manager->writer,
@@ -334,6 +372,7 @@ static void release(struct manager *manager)
     timer_close(manager->timer);
     lifecycle_free(manager->lifecycle);
     mailbox_close(manager->mailbox);
+    sd_event_source_unref(manager->reopening);
     sd_event_unref(manager->event);
     helper_stop(manager->helper);
     manager->host->destroy(manager->host);

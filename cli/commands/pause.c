@@ -31,8 +31,10 @@ int cmd_pause(int argc, char **argv)
     };
     const struct usage usage = {
         "pause [--for DURATION]",
-        "Gives the hardware counters back, for a profiler that needs them all. CPU time, software\n"
-        "events and energy carry on, and the gap shows in each run's coverage. For admins.",
+        "Gives the hardware counters back, for a profiler that needs them all, and closes NVIDIA\n"
+        "GPUs, for a reset. CPU time, software events and other energy carry on, and the gap "
+        "shows\n"
+        "in each run's coverage. For admins.",
         flags};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))

@@ -9,11 +9,14 @@
 enum {
     NVML_SUCCESS = 0,
     NVML_ERROR_NOT_SUPPORTED = 3,
+    NVML_ERROR_NO_PERMISSION = 4,
     NVML_ERROR_NOT_FOUND = 6,
     NVML_ERROR_INSUFFICIENT_SIZE = 7,
     NVML_ERROR_DRIVER_NOT_LOADED = 9,
     NVML_ERROR_GPU_IS_LOST = 15,
+    NVML_ERROR_LIB_RM_VERSION_MISMATCH = 18,
 };
+#define NVML_INIT_FLAG_NO_ATTACH 2
 #define NVML_VALUE_NOT_AVAILABLE UINT64_MAX
 
 struct nvml_device;
@@ -40,10 +43,12 @@ struct nvml_process_sample {
 
 /* All of these are in drivers since release 470. */
 int nvmlInit_v2(void);
+int nvmlInitWithFlags(unsigned flags);
 int nvmlShutdown(void);
 const char *nvmlErrorString(int result);
 int nvmlDeviceGetCount_v2(unsigned *count);
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **device);
+int nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct nvml_device **device);
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size);
 int nvmlDeviceGetTotalEnergyConsumption(struct nvml_device *device, uint64_t *energy_mj);
 int nvmlDeviceGetPowerUsage(struct nvml_device *device, unsigned *power_mw);

@@ -1,223 +1,222 @@
 #include "collectors/gpu/nvml.h"
 
-#include <dlfcn.h>
-
-#include "collectors/gpu/api.h"
+#include "collectors/gpu/nvidia_proc.h"
+#include "collectors/gpu/nvml_read.h"
 #include "lib/util/alloc.h"
 
-/* Entries in one answer; past this, the answer counts as missing. */
-#define ANSWER_LIMIT 65536
-
-/* clang-format off */
-#define FUNCTIONS(each) \
-    each(Init_v2) each(Shutdown) each(ErrorString) each(DeviceGetCount_v2) \
-    each(DeviceGetHandleByIndex_v2) each(DeviceGetName) each(DeviceGetTotalEnergyConsumption) \
-    each(DeviceGetPowerUsage) each(DeviceGetUtilizationRates) each(DeviceGetMemoryInfo) \
-    each(DeviceGetComputeRunningProcesses_v2) each(DeviceGetProcessUtilization)
-/* clang-format on */
+#define RETRY_NS (5 * NS_PER_S)
 
 struct device {
-    struct nvml_device *handle;
     char name[96];
-    /* At the last read; NAN where it gave none. */
-    double energy_j, power_w;
-    int64_t read_ns;
-    uint64_t sample_us;                      /* the latest sample of a process that was used */
-    struct gpu_process *processes, *earlier; /* of the last read, and of the one before */
+    bool wanted;
+    bool tried;  /* since NVML started, which may have left it open even if that failed */
+    int failure; /* of the last try */
+    struct nvml_gpu gpu;
 };
 
 struct nvml {
-    void *library;
-    bool initialized;
+    int proc_fd;
+    struct nvml_library library;
+    /* Empty where /proc does not show the driver, as in some sandboxes. Then only NVML knows the
+     * GPUs, and they are opened all together. */
+    struct nvidia_gpus listed;
     struct device devices[GPU_LIMIT];
     size_t count;
-#define DECLARE(name) __typeof__(nvml##name) *name;
-    FUNCTIONS(DECLARE)
+    enum gpu_hold hold;
+    bool started;
+    int64_t retry_ns;
+    struct source_status failure; /* has a text while NVML cannot be started */
 };
 
-static int load(struct nvml *nvml, struct error *error)
+struct nvml *nvml_new(int proc_fd)
 {
-    /* Never unmapped, in case a thread of its own outlives nvmlShutdown(). */
-    nvml->library = dlopen(NVML_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!nvml->library)
-        return FAIL(error, ENOENT, "no NVIDIA driver: %s", dlerror());
-    const char *absent = NULL;
-#define LOAD(name)                                                                                 \
-    if (!(*(void **)&nvml->name = dlsym(nvml->library, "nvml" #name)))                             \
-        absent = "nvml" #name;
-    FUNCTIONS(LOAD)
-    if (absent)
-        return FAIL(error, ENOSYS, "the NVIDIA driver is too old: it lacks %s", absent);
-    int result = nvml->Init_v2();
-    if (result != NVML_SUCCESS)
-        return FAIL(error, ENODEV, "NVML does not start: %s", nvml->ErrorString(result));
-    nvml->initialized = true;
-    return 0;
+    struct nvml *nvml = xcalloc(1, sizeof(*nvml));
+    nvml->proc_fd = proc_fd;
+    return nvml;
 }
 
-static int find_devices(struct nvml *nvml, struct error *error)
+/* NVML has no call that closes one GPU. */
+static void stop(struct nvml *nvml)
 {
-    unsigned count = 0;
-    int result = nvml->DeviceGetCount_v2(&count);
-    if (count > GPU_LIMIT)
-        return FAIL(error, E2BIG, "there are %u GPUs, and the limit is %d", count, GPU_LIMIT);
-    for (unsigned i = 0; i < count; i++) {
-        struct device *device = &nvml->devices[nvml->count];
-        if ((result = nvml->DeviceGetHandleByIndex_v2(i, &device->handle)) != NVML_SUCCESS)
-            continue;
-        if (nvml->DeviceGetName(device->handle, device->name, sizeof(device->name)) != NVML_SUCCESS)
-            snprintf(device->name, sizeof(device->name), "GPU %u", i);
-        device->energy_j = device->power_w = NAN;
-        nvml->count++;
+    if (nvml->started)
+        nvml->library.Shutdown();
+    nvml->started = false;
+    for (size_t i = 0; i < nvml->count; i++) {
+        nvml->devices[i].gpu.handle = NULL;
+        nvml->devices[i].tried = false;
     }
-    if (nvml->count)
-        return 0;
-    return FAIL(error, ENODEV, "NVML offers no GPU%s%s", result == NVML_SUCCESS ? "" : ": ",
-                result == NVML_SUCCESS ? "" : nvml->ErrorString(result));
 }
 
-int nvml_open(struct nvml **nvml, struct error *error)
+static void forget_devices(struct nvml *nvml)
 {
-    struct nvml *opened = xcalloc(1, sizeof(*opened));
-    int result = load(opened, error);
-    if (result == 0)
-        result = find_devices(opened, error);
-    if (result == 0)
-        *nvml = opened;
-    else
-        nvml_close(opened);
-    return result;
+    stop(nvml);
+    memset(nvml->devices, 0, sizeof(nvml->devices));
+    nvml->count = MIN(nvml->listed.count, GPU_LIMIT);
+    nvml->retry_ns = 0;
+    for (size_t i = 0; i < nvml->count; i++)
+        memcpy(nvml->devices[i].name, nvml->listed.all[i].model, sizeof(nvml->devices[i].name));
 }
 
-size_t nvml_count(const struct nvml *nvml)
+static bool may_hold(const struct nvml *nvml, size_t index)
 {
-    return nvml->count;
+    if (!nvml->listed.count)
+        return nvml->hold >= GPU_HOLD_UNLESS_IDLE;
+    return nvml->hold == GPU_HOLD_ALL ||
+           (nvml->hold != GPU_HOLD_NONE && nvml->listed.all[index].in_use);
 }
 
-static double read_energy(const struct nvml *nvml, struct device *device, int64_t now_ns)
+void nvml_let_go(struct nvml *nvml, enum gpu_hold hold)
 {
-    uint64_t energy_mj;
-    unsigned power_mw;
-    double energy_j = NAN, power_w = NAN;
-    if (nvml->DeviceGetTotalEnergyConsumption(device->handle, &energy_mj) == NVML_SUCCESS)
-        energy_j = (double)energy_mj / 1e3;
-    else if (nvml->DeviceGetPowerUsage(device->handle, &power_mw) == NVML_SUCCESS)
-        power_w = power_mw / 1e3;
-    double used_j = isnan(energy_j) ? (power_w + device->power_w) / 2 *
-                                          (double)(now_ns - device->read_ns) / NS_PER_S
-                                    : energy_j - device->energy_j;
-    device->energy_j = energy_j;
-    device->power_w = power_w;
-    device->read_ns = now_ns;
-    /* The total starts again when the driver is reloaded. */
-    return used_j >= 0 ? used_j : NAN;
+    nvml->hold = hold;
+    if (nvidia_gpus_update(&nvml->listed, nvml->proc_fd))
+        forget_devices(nvml);
+    bool any = false;
+    for (size_t i = 0; i < nvml->count; i++) {
+        struct device *device = &nvml->devices[i];
+        any |= device->wanted = may_hold(nvml, i);
+        if (device->tried && !device->wanted)
+            stop(nvml);
+    }
+    if (!any)
+        stop(nvml);
 }
 
-static struct gpu_process *find_process(struct gpu_reading *reading, unsigned pid)
+static const char *remedy_for(int result)
 {
-    for (size_t i = 0; i < reading->n_processes; i++)
-        if (reading->processes[i].pid == (int)pid)
-            return &reading->processes[i];
-    return NULL;
+    if (result == NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+        return "After an upgrade of NVIDIA's driver, load its new modules and restart the daemon.";
+    if (result == NVML_ERROR_NO_PERMISSION)
+        return "Let the daemon's user read and write /dev/nvidia*.";
+    return "Load NVIDIA's driver and make its device files, as nvidia-persistenced or a run of "
+           "nvidia-smi does. The daemon keeps trying.";
 }
 
-/* Whether to ask again, with the room that NVML asked for and some for what starts meanwhile. */
-static bool make_room(int result, unsigned asked, unsigned *room)
+static void start(struct nvml *nvml)
 {
-    if (result != NVML_ERROR_INSUFFICIENT_SIZE || *room >= ANSWER_LIMIT)
+    const struct nvml_library *library = &nvml->library;
+    unsigned count = nvml->listed.count;
+    int result = count ? library->InitWithFlags(NVML_INIT_FLAG_NO_ATTACH) : library->Init_v2();
+    nvml->started = result == NVML_SUCCESS;
+    if (nvml->started && !count)
+        result = library->DeviceGetCount_v2(&count);
+    if (result != NVML_SUCCESS)
+        source_off(&nvml->failure, remedy_for(result), "NVML does not start (%s)",
+                   library->ErrorString(result));
+    else if (!count)
+        source_off(&nvml->failure, NULL, "NVML offers no GPU");
+    else if (count > GPU_LIMIT)
+        source_off(&nvml->failure, NULL, "there are %u GPUs, and the limit is %d", count,
+                   GPU_LIMIT);
+    if (nvml->failure.text[0]) {
+        stop(nvml);
+        return;
+    }
+    nvml->count = count;
+    for (size_t i = 0; i < count; i++)
+        nvml->devices[i].wanted = may_hold(nvml, i);
+}
+
+static bool open_device(struct nvml *nvml, unsigned index)
+{
+    const struct nvml_library *library = &nvml->library;
+    struct device *device = &nvml->devices[index];
+    struct nvml_device *handle;
+    char name[sizeof(device->name)];
+    device->tried = true;
+    device->failure =
+        nvml->listed.count
+            ? library->DeviceGetHandleByPciBusId_v2(nvml->listed.all[index].address, &handle)
+            : library->DeviceGetHandleByIndex_v2(index, &handle);
+    if (device->failure != NVML_SUCCESS)
         return false;
-    *room = MIN(2 * MIN(MAX(asked, *room), ANSWER_LIMIT), ANSWER_LIMIT);
+    device->gpu.handle = handle;
+    if (library->DeviceGetName(handle, name, sizeof(name)) == NVML_SUCCESS)
+        memcpy(device->name, name, sizeof(name));
     return true;
 }
 
-static void read_processes(const struct nvml *nvml, struct device *device,
+static bool wants_any(const struct nvml *nvml)
+{
+    for (size_t i = 0; i < nvml->count; i++)
+        if (nvml->devices[i].wanted)
+            return true;
+    return !nvml->listed.count && may_hold(nvml, 0);
+}
+
+void nvml_attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns)
+{
+    nvml_let_go(nvml, hold);
+    bool due = now_ns >= nvml->retry_ns, failed = false;
+    if (!nvml->started && (due || !nvml->failure.text[0])) {
+        struct error error;
+        nvml->failure = (struct source_status){0};
+        if (nvml_library_load(&nvml->library, nvml->listed.count, &error) < 0)
+            source_off(&nvml->failure, "On a node with NVIDIA GPUs, install their driver.", "%s",
+                       error.text);
+        else if (wants_any(nvml))
+            start(nvml);
+        failed = nvml->failure.text[0];
+    }
+    for (unsigned i = 0; nvml->started && i < nvml->count; i++) {
+        const struct device *device = &nvml->devices[i];
+        if (device->wanted && !device->gpu.handle && (due || !device->tried))
+            failed |= !open_device(nvml, i);
+    }
+    if (failed)
+        nvml->retry_ns = now_ns + RETRY_NS;
+}
+
+bool nvml_is_installed(const struct nvml *nvml)
+{
+    return nvml->library.file;
+}
+
+bool nvml_is_attached(const struct nvml *nvml)
+{
+    return nvml->started;
+}
+
+static void explain_closed(const struct nvml *nvml, const struct device *device,
                            struct gpu_reading *reading)
 {
-    AUTO_FREE struct nvml_process *listed = NULL;
-    unsigned room = 64, count;
-    int result;
-    do {
-        listed = xrealloc(listed, count = room, sizeof(*listed));
-        result = nvml->DeviceGetComputeRunningProcesses_v2(device->handle, &count, listed);
-    } while (make_room(result, count, &room));
-
-    free(device->earlier);
-    device->earlier = device->processes;
-    reading->processes = device->processes = xcalloc(MIN(count, room), sizeof(struct gpu_process));
-    reading->n_processes = 0;
-    for (unsigned i = 0; result == NVML_SUCCESS && i < MIN(count, room); i++) {
-        double bytes = listed[i].memory_bytes == NVML_VALUE_NOT_AVAILABLE
-                           ? NAN
-                           : (double)listed[i].memory_bytes;
-        /* A process is listed once for each MIG instance that it uses. */
-        struct gpu_process *process = find_process(reading, listed[i].pid);
-        if (process)
-            process->memory_bytes = add_measured(process->memory_bytes, bytes);
-        else
-            reading->processes[reading->n_processes++] =
-                (struct gpu_process){(int)listed[i].pid, bytes, NAN};
+    bool idle = nvml->listed.count && !nvml->listed.all[device - nvml->devices].in_use;
+    bool failed = device->wanted || !nvml->library.file;
+    reading->unlisted = !idle;
+    reading->unread = !failed;
+    reading->unmetered = failed;
+    if (failed && nvml->failure.text[0]) {
+        gpu_add_trouble(reading, "%s", nvml->failure.text);
+        reading->remedy = nvml->failure.remedy;
+    } else if (failed) {
+        gpu_add_trouble(reading, "it cannot be opened (%s)",
+                        nvml->library.ErrorString(device->failure));
+        reading->remedy =
+            device->failure == NVML_ERROR_GPU_IS_LOST ? NULL : remedy_for(device->failure);
     }
 }
 
-static void read_shares(const struct nvml *nvml, struct device *device, struct gpu_reading *reading)
+void nvml_read(struct nvml *nvml, struct gpu_readings *readings, struct source_status *status)
 {
-    AUTO_FREE struct nvml_process_sample *samples = NULL;
-    unsigned room = 128, count;
-    int result;
-    do {
-        samples = xrealloc(samples, count = room, sizeof(*samples));
-        result =
-            nvml->DeviceGetProcessUtilization(device->handle, samples, &count, device->sample_us);
-    } while (make_room(result, count, &room));
-    /* NVML_ERROR_NOT_FOUND is either idleness or a read that came before the next sample. */
-    if (result != NVML_SUCCESS)
-        return;
-    count = MIN(count, room);
-    for (size_t k = 0; k < reading->n_processes; k++) {
-        double percent = 0, found = 0;
-        for (unsigned i = 0; i < count; i++)
-            if ((int)samples[i].pid == reading->processes[k].pid && samples[i].sm_percent <= 100) {
-                percent += samples[i].sm_percent;
-                found++;
-            }
-        /* Only processes that used the device have samples. */
-        reading->processes[k].utilization = found ? percent / found / 100 : 0;
-    }
-    for (unsigned i = 0; i < count; i++)
-        device->sample_us = MAX(device->sample_us, samples[i].time_us);
-}
-
-void nvml_read(struct nvml *nvml, int64_t now_ns, struct gpu_reading *readings)
-{
-    for (size_t i = 0; i < nvml->count; i++) {
+    if (!nvml->count)
+        source_off(status, nvml->failure.remedy, "%s",
+                   nvml->failure.text[0] ? nvml->failure.text : "not started during a pause");
+    for (unsigned i = 0; i < nvml->count; i++) {
         struct device *device = &nvml->devices[i];
-        struct gpu_reading *reading = &readings[i];
-        struct nvml_utilization rates;
-        struct nvml_memory memory;
-        snprintf(reading->name, sizeof(reading->name), "%s", device->name);
-        reading->energy_j = read_energy(nvml, device, now_ns);
-        reading->utilization = reading->memory_bytes = NAN;
-        if (nvml->DeviceGetUtilizationRates(device->handle, &rates) == NVML_SUCCESS)
-            reading->utilization = MIN(rates.gpu_percent, 100) / 100.0;
-        if (nvml->DeviceGetMemoryInfo(device->handle, &memory) == NVML_SUCCESS)
-            reading->memory_bytes = (double)memory.used;
-        read_processes(nvml, device, reading);
-        if (reading->n_processes)
-            read_shares(nvml, device, reading);
+        struct gpu_reading *reading =
+            gpu_readings_add(readings, device->name[0] ? device->name : "NVIDIA GPU", i);
+        if (device->gpu.handle) {
+            nvml_read_gpu(&nvml->library, &device->gpu, readings->read_ns, reading);
+        } else {
+            device->gpu.meter = (struct gpu_meter){0};
+            explain_closed(nvml, device, reading);
+        }
     }
 }
 
-void nvml_close(struct nvml *nvml)
+void nvml_free(struct nvml *nvml)
 {
-    if (!nvml)
-        return;
-    for (size_t i = 0; i < nvml->count; i++) {
-        free(nvml->devices[i].processes);
-        free(nvml->devices[i].earlier);
-    }
-    if (nvml->initialized)
-        nvml->Shutdown();
-    if (nvml->library)
-        dlclose(nvml->library);
+    stop(nvml);
+    nvml_library_unload(&nvml->library);
+    nvidia_gpus_release(&nvml->listed);
     free(nvml);
 }

@@ -1,41 +1,23 @@
-/* NVIDIA GPUs, through NVML, which is loaded at run time. Every call may block: use one worker
- * thread, never the event loop. */
+/* NVIDIA GPUs, through NVML. A reset or a change of MIG mode fails while any process has the GPU
+ * open, so each is open only while the daemon's `hold` allows it. Every call may block: use one
+ * worker thread, never the event loop. */
 #pragma once
 
-#include "lib/util/error.h"
-
-#define GPU_LIMIT 32
-
-struct gpu_process {
-    int pid;
-    double memory_bytes;
-    double utilization; /* its part of the device's, 0 to 1, since the last read; or NAN */
-};
-
-struct gpu_reading {
-    char name[96];
-    double energy_j;    /* since the last read (integrated power on older devices); NAN at first */
-    double utilization; /* 0 to 1 */
-    double memory_bytes;
-    struct gpu_process *processes; /* they last until the read after the next */
-    size_t n_processes;
-};
-
-/* The latest readings of all GPUs. */
-struct gpus {
-    struct gpu_reading *readings;
-    size_t count;
-    int64_t read_ns; /* 0 before the first */
-    double span_s;   /* since the read before; NAN after the first */
-};
+#include "collectors/gpu/gpu.h"
 
 struct nvml;
 
-/* Fails, with the reason, where there is no library, driver or device, or where there are more
- * than GPU_LIMIT. */
-int nvml_open(struct nvml **nvml, struct error *error);
-size_t nvml_count(const struct nvml *nvml);
+struct nvml *nvml_new(int proc_fd);
+void nvml_free(struct nvml *nvml);
 
-/* Fills nvml_count() readings. `now_ns` is the monotonic clock. */
-void nvml_read(struct nvml *nvml, int64_t now_ns, struct gpu_reading *readings);
-void nvml_close(struct nvml *nvml);
+/* Closes the GPUs that may not be held. That closes the others too, until the next attach. */
+void nvml_let_go(struct nvml *nvml, enum gpu_hold hold);
+
+/* The same, and then opens those that may. What fails is tried again a few seconds later. */
+void nvml_attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns);
+
+bool nvml_is_installed(const struct nvml *nvml);
+bool nvml_is_attached(const struct nvml *nvml);
+
+/* After an attach: adds a reading for each GPU, or sets the status if there is none. */
+void nvml_read(struct nvml *nvml, struct gpu_readings *readings, struct source_status *status);

@@ -289,10 +289,23 @@ static void pause_on_loop(void *context)
     writer_flush(backend->parts.writer, false);
 }
 
+static void count_held_on_loop(void *context)
+{
+    struct amount_call *call = context;
+    struct lifecycle *lifecycle = call->backend->parts.lifecycle;
+    call->amount = lifecycle_paused_until_ns(lifecycle) &&
+                   lifecycle_jobs(lifecycle)->sampler->sources->outputs.gpus->held;
+}
+
 void backend_pause(struct backend *backend, int64_t duration_ns)
 {
-    mailbox_call(backend->parts.mailbox, pause_on_loop,
-                 &(struct amount_call){backend, duration_ns});
+    struct amount_call call = {backend, duration_ns};
+    mailbox_call(backend->parts.mailbox, pause_on_loop, &call);
+    /* The caller's next command may reset a GPU, and another thread has yet to close it. */
+    for (int tries = 0; call.amount && tries < 1000; tries++) {
+        usleep(tries ? 10000 : 0);
+        mailbox_call(backend->parts.mailbox, count_held_on_loop, &call);
+    }
 }
 
 static void flush_on_loop(void *context)

@@ -100,9 +100,10 @@ static json_t *meter_to_json(const struct node_meter *meter)
 
 static json_t *gpu_to_json(const struct node_gpu *gpu, size_t index)
 {
-    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "gpu", (int)index, "name", json_text(gpu->name),
-                     "power_w", json_figure(gpu->power_w), "utilization",
-                     json_figure(gpu->utilization), "memory_bytes", json_count(gpu->memory_bytes));
+    return json_pack("{s:i, s:o, s:o, s:o, s:o, s:o}", "gpu", (int)index, "name",
+                     json_text(gpu->name), "power_w", json_figure(gpu->power_w), "utilization",
+                     json_figure(gpu->utilization), "memory_bytes", json_count(gpu->memory_bytes),
+                     "reason", json_text(gpu->reason));
 }
 
 static json_t *totals_to_json(const struct node_view *view)

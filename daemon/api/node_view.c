@@ -1,6 +1,6 @@
 #include "daemon/api/node_view.h"
 
-#include "collectors/gpu/nvml.h"
+#include "collectors/gpu/gpu.h"
 #include "daemon/sampling/sampler.h"
 #include "lib/util/alloc.h"
 
@@ -105,17 +105,19 @@ static void add_meters(struct node_view *view, const struct energy *energy)
     }
 }
 
-static void add_gpus(struct node_view *view, const struct gpus *gpus)
+/* As in the ledger, the GPUs' driver gives their power only where no meter does. */
+static void add_gpus(struct node_view *view, const struct sampler *sampler)
 {
-    if (gpus->count)
-        view->power_w[DOMAIN_GPU] = gpus->read_ns ? 0 : NAN;
-    for (size_t i = 0; gpus->read_ns && i < gpus->count; i++) {
-        const struct gpu_reading *gpu = &gpus->readings[i];
-        double watts = gpu->energy_j / gpus->span_s;
-        view->power_w[DOMAIN_GPU] += watts;
-        *APPEND(view->gpus, view->n_gpus) =
-            (struct node_gpu){xstrdup(gpu->name), watts, gpu->utilization, gpu->memory_bytes};
-    }
+    const struct gpu_readings *gpus = &sampler->sources->outputs.gpus->latest;
+    double fresh = sampler->now_ns - gpus->read_ns > GPU_STALE_NS ? NAN : 1;
+    if (isnan(view->power_w[DOMAIN_GPU]))
+        view->power_w[DOMAIN_GPU] = fresh * gpu_readings_energy_j(gpus) / gpus->span_s;
+    if (isnan(view->power_w[DOMAIN_GPU]))
+        view->unattributed_w[DOMAIN_GPU] = NAN;
+    GPUS_FOREACH (gpu, gpus)
+        *APPEND(view->gpus, view->n_gpus) = (struct node_gpu){
+            xstrdup(gpu->name), fresh * gpu->energy_j / gpus->span_s, fresh * gpu->utilization,
+            fresh * gpu->memory_bytes, xstrdup(isnan(fresh) ? GPU_STALE_REASON : gpu_reason(gpu))};
 }
 
 static void add_totals(struct node_view *view, struct sampler *sampler)
@@ -168,11 +170,7 @@ struct node_view *node_view_new(struct sampler *sampler)
     }
     add_meters(view, &sampler->energy);
     add_totals(view, sampler);
-    /* As in the ledger, the GPUs' driver gives their power only where no meter does. */
-    double metered_w = view->power_w[DOMAIN_GPU];
-    add_gpus(view, sampler->sources->outputs.gpus);
-    if (!isnan(metered_w))
-        view->power_w[DOMAIN_GPU] = metered_w;
+    add_gpus(view, sampler);
     return view;
 }
 
@@ -196,8 +194,10 @@ void node_view_free(struct node_view *view)
         free(view->meters[i].name);
         free(view->meters[i].fault);
     }
-    for (size_t i = 0; i < view->n_gpus; i++)
+    for (size_t i = 0; i < view->n_gpus; i++) {
         free(view->gpus[i].name);
+        free(view->gpus[i].reason);
+    }
     for (size_t i = 0; i < view->n_totals; i++)
         free(view->totals[i].name);
     free(view->totals);

@@ -36,6 +36,7 @@ struct node_meter {
 struct node_gpu {
     char *name;
     double power_w, utilization, memory_bytes;
+    char *reason; /* why figures are missing; or NULL */
 };
 
 /* A node-wide total, as last read. */

@@ -17,8 +17,8 @@ struct job *job_new(struct run *run)
     for (size_t count = 0; count < run->n_steps;)
         (void)APPEND(job->steps, count);
     job->gpus.watched_s = fmax(run->runtime_s, 0);
-    if (run->gpus > 0 && run->gpu_utilization > 0)
-        job->gpus.busy_s = run->gpu_utilization * (double)run->gpus * run->runtime_s;
+    job->gpus.busy_s = run->gpu_utilization * (double)run->gpus * run->runtime_s;
+    job->gpus.metered = run->gpus > 0 && run->energy_j[DOMAIN_GPU] > 0;
     job->tasks.earlier =
         (struct busy_count){(int)MAX(run->processes, 0), (int)MAX(run->threads, 0)};
     job->tasks.first_user = run->uid;
@@ -40,6 +40,7 @@ void job_free(struct job *job)
     free(job->steps);
     free(job->alias);
     pids_release(&job->gpus.pids);
+    free(job->gpus.reason);
     free(job->scan.threads);
     free(job->memory.heirs);
     pids_release(&job->memory.seen);

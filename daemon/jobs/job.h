@@ -135,8 +135,12 @@ struct job_ending {
 };
 
 struct job_gpus {
-    uint32_t mask;
-    double busy_s, watched_s, bytes;
+    uint64_t mask; /* the slots of those that it has used */
+    double busy_s, watched_s;
+    double unread_s;  /* for so long it held the node while an idle GPU was left alone */
+    bool on_gpu;      /* it had a process on one at the last read */
+    bool metered;     /* some of its GPU energy has been measured */
+    char *reason;     /* why figures are missing, for its run; or NULL */
     struct pids pids; /* its processes that are on a GPU */
 };
 

@@ -100,6 +100,13 @@ static void explain_limits(struct run *run, unsigned limits)
     }
 }
 
+void job_add_gpu_reason(struct job *job, const char *clause)
+{
+    enum { LONGEST = 400 };
+    if (!job->gpus.reason || strlen(job->gpus.reason) < LONGEST)
+        add_clause(&job->gpus.reason, clause);
+}
+
 void job_amend_limit(struct job *job, enum job_limit limit)
 {
     job_note_limit(job, limit);
@@ -163,6 +170,8 @@ static void explain(struct run *run, const struct job *job, const struct sampler
         run_add_reason(run, "energy: no meter can be read here (see coretally doctor)");
     else if (!gaps && !run->energy_method && charged)
         run_add_reason(run, "energy: the meters gave no reading in this time");
+    if (job->gpus.reason)
+        run_add_reason(run, job->gpus.reason);
     if (charged && !(job->limits & LIMIT_OFFLINE) && !(run->measured_s >= 0.99 * run->runtime_s))
         run_add_reason(run, "the daemon did not watch the whole run");
     if (job_is_located(job) && run->attribution > ATTRIBUTION_EXACT) {
@@ -183,7 +192,7 @@ static void add_account(struct run *run, const struct job *job, const struct sam
             run_add_step_totals(run, &run->steps[i], sampler->ledger, job->account,
                                 job->steps[i].totals);
     if (job->gpus.mask) {
-        run->gpus = __builtin_popcount(job->gpus.mask);
+        run->gpus = __builtin_popcountll(job->gpus.mask);
         run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
     }
     explain(run, job, sampler);

@@ -22,3 +22,6 @@ void run_add_reason(struct run *run, const char *clause);
 
 /* As job_note_limit(), for a job whose record is already whole. */
 void job_amend_limit(struct job *job, enum job_limit limit);
+
+/* Keeps the first few different ones, for the run's `reason`. */
+void job_add_gpu_reason(struct job *job, const char *clause);

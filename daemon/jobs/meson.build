@@ -1,5 +1,5 @@
 daemon_sources += files(
-  'event.c', 'job.c', 'job_cgroups.c', 'job_memory.c', 'job_outcome.c', 'job_record.c',
+  'event.c', 'gpu_hold.c', 'job.c', 'job_cgroups.c', 'job_memory.c', 'job_outcome.c', 'job_record.c',
   'job_table.c', 'memory_scan.c', 'pause.c', 'proc_scan.c', 'resume_state.c', 'scan_schedule.c',
   'user_limits.c',
 )

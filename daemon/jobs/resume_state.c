@@ -122,6 +122,8 @@ void resume_state_write(struct job *job)
         json_object_set_new(state, "inherited_bytes", json_count(job->memory.inherited_bytes));
     if (job->limits & LIMIT_MEMORY)
         json_object_set_new(state, "possible_bytes", json_count(job->memory.possible_bytes));
+    if (job->gpus.reason)
+        json_object_set_new(state, "gpu_reason", json_text(job->gpus.reason));
     json_object_set_new(state, "ending", ending_to_json(&job->ending));
     free(job->run->resume);
     job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
@@ -152,6 +154,7 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->outer_tag = integer(state, "outer");
     job->inside_key = integer(state, "inside");
     job->gpus.mask = integer(state, "gpus");
+    job->gpus.reason = xstrdup(json_get_text(state, "gpu_reason"));
     job->tasks.local_ranks = (int)integer(state, "local_ranks");
     job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));
     job->memory.inherited_bytes = fmax(json_get_figure(state, "inherited_bytes"), 0);

@@ -6,8 +6,9 @@
 /* A little under a second, so that a tick which comes early still counts. */
 #define SECOND_GAP_NS (950 * NS_PER_MS)
 #define TOTALS_GAP_NS (10 * SECOND_GAP_NS)
-/* A source of totals that found no device looks again this often. */
-#define ABSENT_GAP_NS (60 * NS_PER_S)
+/* A source that found no device looks again this often, for what sysfs does not announce: a library
+ * that is installed, or a port that comes up. */
+#define ABSENT_GAP_NS (30 * NS_PER_S)
 
 /* One for each row of the table of sources. */
 struct reader {
@@ -19,15 +20,15 @@ struct reader {
     struct sources *sources; /* whose row is being read */
     int64_t due_ns;          /* the sample after which the last read was started */
     bool again;              /* another read fell due while this one was under way */
+    bool letting_go;         /* the work under way is the source's let_go, not a read */
+    bool let_go_again;
     struct read_time time;
 };
 
 struct devices {
     struct mailbox *mailbox;
     struct sampler *sampler;
-    gpu_listener *on_gpus;
-    void (*on_totals)(void *context);
-    void *context;
+    struct device_listeners listeners;
     int64_t gpus_read_ns; /* of the readings that the listener last got */
     size_t count;
     struct reader readers[];
@@ -38,6 +39,10 @@ static void read_source(struct work *work)
     struct reader *reader = (struct reader *)work;
     struct source *source = &reader->sources->all[reader->row];
     struct host *host = source->setup->host;
+    if (reader->letting_go) {
+        source->driver->let_go(source);
+        return;
+    }
     reader->time.began_ns = host->monotonic_ns(host);
     source->driver->read(source, reader->time.began_ns);
     reader->time.ended_ns = host->monotonic_ns(host);
@@ -45,11 +50,12 @@ static void read_source(struct work *work)
 
 static void pass_on_gpus(struct devices *devices)
 {
-    const struct gpus *gpus = devices->sampler->sources->outputs.gpus;
+    const struct gpu_readings *gpus = &devices->sampler->sources->outputs.gpus->latest;
     if (gpus->read_ns <= devices->gpus_read_ns)
         return;
     devices->gpus_read_ns = gpus->read_ns;
-    devices->on_gpus(devices->context, gpus->readings, gpus->count, gpus->span_s);
+    devices->sampler->energy.gpus_metered = gpu_readings_metered(gpus);
+    devices->listeners.on_gpus(devices->listeners.context, gpus);
 }
 
 static const struct source *source_of(const struct reader *reader)
@@ -57,18 +63,46 @@ static const struct source *source_of(const struct reader *reader)
     return &reader->devices->sampler->sources->all[reader->row];
 }
 
+static void submit(struct reader *reader, bool letting_go)
+{
+    if (!reader->worker)
+        reader->worker = worker_new(reader->devices->mailbox);
+    reader->letting_go = letting_go;
+    reader->sources = reader->devices->sampler->sources;
+    sources_begin_read(reader->sources, reader->row);
+    worker_submit(reader->worker, &reader->work);
+}
+
+/* Returns whether some GPU may be open. */
+static bool update_gpu_hold(struct devices *devices)
+{
+    struct gpus *gpus = devices->sampler->sources->outputs.gpus;
+    gpus->hold = devices->listeners.gpu_hold(devices->listeners.context);
+    return gpus->held;
+}
+
 static void start_read(struct reader *reader)
 {
-    struct sampler *sampler = reader->devices->sampler;
     reader->again = !worker_idle(reader->worker);
     if (reader->again)
         return;
-    if (!reader->worker)
-        reader->worker = worker_new(reader->devices->mailbox);
-    reader->sources = sampler->sources;
-    reader->due_ns = sampler->now_ns;
-    sources_begin_read(reader->sources, reader->row);
-    worker_submit(reader->worker, &reader->work);
+    if (source_of(reader)->driver->let_go)
+        update_gpu_hold(reader->devices);
+    reader->due_ns = reader->devices->sampler->now_ns;
+    submit(reader, false);
+}
+
+void devices_let_go(struct devices *devices)
+{
+    if (!update_gpu_hold(devices))
+        return;
+    for (struct reader *each = devices->readers; each < devices->readers + devices->count; each++) {
+        if (!source_of(each)->driver->let_go)
+            continue;
+        each->let_go_again = !worker_idle(each->worker);
+        if (!each->let_go_again)
+            submit(each, true);
+    }
 }
 
 static void offer_totals(const struct reader *reader)
@@ -87,7 +121,7 @@ static void pass_on_totals(const struct reader *reader)
     for (size_t i = 0; i < source->n_totals; i++)
         ledger_add_total(devices->sampler->ledger, reader->first_total + i, source->amounts[i],
                          reader->time);
-    devices->on_totals(devices->context);
+    devices->listeners.on_totals(devices->listeners.context);
 }
 
 static void finish_read(struct work *work)
@@ -99,8 +133,12 @@ static void finish_read(struct work *work)
         pass_on_totals(reader);
     else if (current)
         pass_on_gpus(reader->devices);
-    if (totals && reader->again)
+    if (reader->let_go_again) {
+        reader->let_go_again = false;
+        devices_let_go(reader->devices);
+    } else if (reader->again && (totals || reader->letting_go)) {
         start_read(reader);
+    }
 }
 
 static bool totals_are_due(const struct reader *reader, enum sample_kind kind)
@@ -130,6 +168,22 @@ static void read_totals(void *context, enum sample_kind kind)
     devices->sampler->totals_watched &= !started;
 }
 
+static void take_arrivals(struct devices *devices)
+{
+    struct arrivals *arrivals = devices->sampler->sources->arrivals;
+    bool reopen = false;
+    if (!arrivals_look(arrivals, devices->sampler->now_ns))
+        return;
+    for (struct reader *each = devices->readers; each < devices->readers + devices->count; each++) {
+        enum arrival arrival = arrivals_take(arrivals, each->row);
+        reopen |= arrival == ARRIVAL_REOPEN;
+        if (arrival == ARRIVAL_READ && !source_of(each)->present)
+            start_read(each);
+    }
+    if (reopen)
+        devices->listeners.on_driver(devices->listeners.context);
+}
+
 void devices_poll(struct devices *devices, struct sampler *sampler)
 {
     bool replaced = devices->sampler != sampler;
@@ -142,19 +196,20 @@ void devices_poll(struct devices *devices, struct sampler *sampler)
             each->due_ns = source->setup->host->monotonic_ns(source->setup->host);
             offer_totals(each);
         }
-        bool due =
-            source->driver->pace == PACE_SECOND && sampler->now_ns - each->due_ns >= SECOND_GAP_NS;
-        if (source->present && (replaced || due))
+        int64_t gap_ns = source->present ? SECOND_GAP_NS : ABSENT_GAP_NS;
+        bool due = source->driver->pace == PACE_SECOND && sampler->now_ns - each->due_ns >= gap_ns;
+        if (due || (replaced && source->present))
             start_read(each);
     }
+    take_arrivals(devices);
 }
 
 struct devices *devices_open(struct mailbox *mailbox, struct sampler *sampler,
-                             gpu_listener *on_gpus, void (*on_totals)(void *context), void *context)
+                             const struct device_listeners *listeners)
 {
     size_t count = sampler->sources->count, totals = 0;
     struct devices *devices = xcalloc(1, sizeof(*devices) + count * sizeof(struct reader));
-    *devices = (struct devices){mailbox, NULL, on_gpus, on_totals, context, .count = count};
+    *devices = (struct devices){mailbox, NULL, *listeners, .count = count};
     for (size_t row = 0; row < count; row++) {
         devices->readers[row] =
             (struct reader){{read_source, finish_read}, devices, .row = row, .first_total = totals};

@@ -2,20 +2,24 @@
  * driver holds up no other. */
 #pragma once
 
-#include "collectors/gpu/nvml.h"
+#include "collectors/gpu/gpu.h"
 #include "daemon/loop/mailbox.h"
 #include "daemon/sampling/sampler.h"
 
 struct devices;
 
-/* Gets each new set of readings, which cover `span_s`, on the event loop's thread. */
-typedef void gpu_listener(void *context, const struct gpu_reading *gpus, size_t count,
-                          double span_s);
+/* These are called on the event loop's thread. */
+struct device_listeners {
+    void (*on_gpus)(void *context, const struct gpu_readings *gpus); /* each new set */
+    void (*on_totals)(void *context); /* a read may have settled an account */
+    /* A driver has come that only a new sampler can use. The call must not replace it itself. */
+    void (*on_driver)(void *context);
+    enum gpu_hold (*gpu_hold)(void *context);
+    void *context;
+};
 
-/* `on_totals` is called on that thread too, when a read may have settled an account. */
 struct devices *devices_open(struct mailbox *mailbox, struct sampler *sampler,
-                             gpu_listener *on_gpus, void (*on_totals)(void *context),
-                             void *context);
+                             const struct device_listeners *listeners);
 
 /* Only when idle. */
 void devices_close(struct devices *devices);
@@ -24,3 +28,6 @@ bool devices_idle(const struct devices *devices);
 /* Starts the reads that are due. Their results go to that sampler, so call this whenever the
  * sampler is replaced. */
 void devices_poll(struct devices *devices, struct sampler *sampler);
+
+/* Closes at once the GPUs that may no longer be held. It reads none, so users may cause it. */
+void devices_let_go(struct devices *devices);

@@ -1,6 +1,6 @@
 #include "daemon/sampling/energy.h"
 
-#include "collectors/gpu/nvml.h"
+#include "collectors/gpu/gpu.h"
 #include "lib/util/alloc.h"
 
 /* A package counts as idle when it was busy for less than this share of a long enough time. */
@@ -40,10 +40,7 @@ char *idle_power_format(const struct idle_power *idle)
 void energy_open(struct energy *energy, struct sources *sources, struct idle_power *idle)
 {
     struct meters *meters = sources->outputs.meters;
-    *energy = (struct energy){.sources = sources,
-                              .meters = meters,
-                              .idle = idle,
-                              .gpus_metered = sources->outputs.gpus->count > 0};
+    *energy = (struct energy){.sources = sources, .meters = meters, .idle = idle};
     energy->sums = xcalloc(meters->count, sizeof(*energy->sums));
     energy->pools = xcalloc(meters->count, sizeof(*energy->pools));
     for (size_t i = 0; i < meters->count; i++)
@@ -152,7 +149,7 @@ static void learn_idle(struct energy *energy, const struct ledger *ledger, const
 static enum meter_fault doubt_of(struct energy *energy, const struct ledger *ledger,
                                  const struct meter *meter)
 {
-    if (meter->lacks_gpus && energy->sources->outputs.gpus->count)
+    if (meter->lacks_gpus && energy->sources->outputs.gpus->latest.count)
         return METER_LACKS_GPUS;
     if (meter->domain == DOMAIN_NODE && energy->below_parts_s > BELOW_PARTS_S + meter->average_s)
         return METER_BELOW_PARTS;

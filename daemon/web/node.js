@@ -53,6 +53,7 @@ const gpuCard = (gpus) =>
     { title: "Busy", value: (gpu) => gpu.utilization, format: show.percent },
     { title: "Memory", value: (gpu) => gpu.memory_bytes, format: show.bytes },
     { title: "Power", value: (gpu) => gpu.power_w, format: show.watts },
+    ...(gpus.some((gpu) => gpu.reason) ? [{ title: "Note", value: (gpu) => gpu.reason ?? "" }] : []),
   ], gpus));
 
 async function nodeView(machine, _, query) {

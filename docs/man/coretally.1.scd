@@ -59,7 +59,7 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	Measure or show bandwidth and latency between memory nodes.
 
 *pause* [*--for* _DURATION_], *resume*
-	Give the hardware counters back, and take them again.
+	Give the hardware counters and NVIDIA GPUs back, and take them again.
 
 *export*, *import* _FILE_...
 	Move runs to a site-wide database.

@@ -25,6 +25,9 @@ the manual explains them.
 *sysfs*, *idle-power*
 	Where energy meters are, and the power of idle packages.
 
+*idle-gpus*
+	Whether idle GPUs are left alone, so that they can be reset, or read.
+
 *cgroup-root*, *cgroup-owners*, *job-pattern*, *attribution*, *reserved-cpus*, *job-pause*
 	How jobs are found and charged, and whether one may take the PMU.
 

@@ -46,6 +46,16 @@ def test_only_the_helper_holds_capabilities(guest):
         "coretally", "750", "coretally", "640"]
 
 
+def test_the_service_may_open_the_gpus_of_a_driver_that_loads_later(guest):
+    """The guest has no such driver, so an open that the cgroup allows finds no device."""
+    said = guest.run("""
+        for major in 195 226 194; do mknod /dev/late$major c $major 0; done
+        (echo $BASHPID >/sys/fs/cgroup/system.slice/coretally.service/cgroup.procs
+         for major in 195 226 194; do true <>/dev/late$major || true; done) 2>&1
+        rm /dev/late*""")
+    assert ["not permitted" in line for line in said.splitlines()] == [False, False, True]
+
+
 def test_a_job_reads_its_true_instruction_count(guest):
     run, = runs_of(guest, "submit '/lab/loop 20000' -J relax")
     assert run["counters"]["instructions"] == instructions(20)

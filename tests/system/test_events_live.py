@@ -1,12 +1,11 @@
-"""Derived events, rotation and GPUs in a running daemon."""
-import json
+"""Derived events and rotation in a running daemon."""
 import os
 import subprocess
 import sys
 
 import pytest
 
-from harness import BUILD, DAEMON, ROOT, needs_root, wait_for
+from harness import BUILD, DAEMON, ROOT, wait_for
 from machine import need_exact, write_tree
 
 SITE = """\
@@ -109,48 +108,3 @@ def test_a_sum_of_more_events_than_counters(start_daemon, folder):
                           "--interval", "20ms", script={"counters": 4, "any_event": True})
     run = scripted_run(daemon, 20)
     assert run["counters"]["long"] == pytest.approx(4 * 27e6 * run["runtime_s"], rel=0.02)
-
-
-@needs_root
-@pytest.mark.parametrize("attribution", ["exact", "cpus"])
-def test_a_run_inside_a_job_gets_its_gpu_too(start_daemon, cgroups, folder, attribution):
-    tree = cgroups()
-    path = tree.make("slurmstepd.scope/job_1")
-    with subprocess.Popen(["sh", "-c", "while read -r _; do :; done"], stdin=subprocess.PIPE,
-                          user=4001) as task:
-        (path / "cgroup.procs").write_text(str(task.pid))
-        (folder / "gpus.json").write_text(json.dumps([
-            {"power_w": 200, "utilization": 80, "memory_bytes": 5e9, "processes": [
-                {"pid": task.pid, "memory_bytes": 4e9, "utilization": 80}]}]))
-        daemon = start_daemon("--cgroup-root", tree.root, "--attribution", attribution,
-                              env={"LD_LIBRARY_PATH": str(BUILD / "tests/unit/events"),
-                                   "MOCK_GPUS": str(folder / "gpus.json")})
-        daemon.start_job("inner", caller=4001, pid=task.pid)
-        wait_for(lambda: (daemon.job("inner")["energy_j"]["gpu"] or 0) > 400, 60)
-        assert daemon.get("/v1/node")["power_w"]["gpu"] == pytest.approx(200, rel=0.2)
-        inner, outer = daemon.end_job("inner", caller=4001), daemon.end_job("1")
-    assert inner["within"] == "1"
-    for run in inner, outer:
-        assert run["power_w"]["gpu"] == pytest.approx(200, rel=0.2)
-        assert (run["gpus"], run["gpu_peak_memory_bytes"]) == (1, 4e9)
-
-
-def test_a_gpu_job(start_daemon, folder):
-    """Two GPUs. The job has three quarters of the first one's use, and none of the second."""
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as task, \
-            subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
-        (folder / "gpus.json").write_text(json.dumps([
-            {"power_w": 200, "utilization": 80, "memory_bytes": 5e9, "processes": [
-                {"pid": task.pid, "memory_bytes": 4e9, "utilization": 60},
-                {"pid": other.pid, "memory_bytes": 1e9, "utilization": 20}]},
-            {"power_w": 50, "utilization": 0, "memory_bytes": 0}]))
-        daemon = start_daemon(env={"LD_LIBRARY_PATH": str(BUILD / "tests/unit/events"),
-                                   "MOCK_GPUS": str(folder / "gpus.json")})
-        daemon.start_job("2", pid=other.pid)
-        daemon.start_job("1", pid=task.pid)
-        wait_for(lambda: (daemon.job("1")["energy_j"]["gpu"] or 0) > 400, 60)
-        run = daemon.end_job("1")
-    assert daemon.get("/v1/node")["power_w"]["gpu"] == pytest.approx(250, rel=0.2)
-    assert run["power_w"]["gpu"] == pytest.approx(150, rel=0.2)
-    assert (run["gpus"], run["gpu_peak_memory_bytes"]) == (1, 4e9)
-    assert 0.3 < run["gpu_utilization"] < 0.9

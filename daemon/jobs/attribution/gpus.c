@@ -2,6 +2,7 @@
 
 #include "collectors/tasks.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_record.h"
 #include "lib/util/alloc.h"
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -10,12 +11,12 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /* Reading each job's list of processes is slow, so it is done only when something has changed. */
-static void match_processes(struct job_table *table, const struct gpu_reading *gpus, size_t count)
+static void match_processes(struct job_table *table, const struct gpu_readings *gpus)
 {
     int proc_fd = table->sampler->host->proc_fd;
     AUTO_PIDS struct pids pids = {0};
     uint64_t hash = 0;
-    for (const struct gpu_reading *gpu = gpus; gpu < gpus + count; gpu++)
+    GPUS_FOREACH (gpu, gpus)
         for (size_t i = 0; i < gpu->n_processes; i++) {
             struct task_stat stat = {0};
             int pid = *APPEND(pids.ids, pids.count) = gpu->processes[i].pid;
@@ -33,17 +34,37 @@ static void match_processes(struct job_table *table, const struct gpu_reading *g
     table->gpu_processes = hash;
 }
 
+/* What a job, or nobody, used between two reads. */
 struct gpu_use {
-    size_t gpu;
-    double joules, busy_s, bytes;
+    uint64_t slots;
+    double joules, busy_s, bytes; /* the sums of what is known; NAN if nothing is */
+    bool lacks_joules, lacks_busy;
 };
+static const struct gpu_use no_use = {.joules = NAN, .busy_s = NAN, .bytes = NAN};
 
-static void add_use(struct job *job, const struct gpu_use *use)
+static uint64_t slot_of(const struct gpu_reading *gpu)
 {
-    job->gpus.mask |= 1U << use->gpu;
-    job->gpus.bytes = add_measured(job->gpus.bytes, use->bytes);
-    job->gpus.busy_s = add_measured(job->gpus.busy_s, use->busy_s);
+    return UINT64_C(1) << gpu->slot;
 }
+
+static void add_use(struct gpu_use *use, const struct gpu_reading *gpu, double share, double bytes,
+                    double span_s)
+{
+    use->slots |= slot_of(gpu);
+    use->joules = add_measured(use->joules, share * gpu->energy_j);
+    use->busy_s = add_measured(use->busy_s, share * gpu->utilization * span_s);
+    use->bytes = add_measured(use->bytes, bytes);
+    use->lacks_joules |= isnan(gpu->energy_j) && !gpu->in_package;
+    use->lacks_busy |= isnan(gpu->utilization);
+}
+
+struct charge {
+    struct job_table *table;
+    const struct gpu_readings *gpus;
+    struct job *sole;
+    struct gpu_use *uses; /* by job */
+    struct gpu_use rest;
+};
 
 static bool has_process(const struct job *job, const struct job *sole, int pid)
 {
@@ -53,68 +74,113 @@ static bool has_process(const struct job *job, const struct job *sole, int pid)
 
 /* Every job that has the process gets its figures. All but the outermost are nested, so that the
  * node's energy is counted once. */
-static void charge_process(struct job_table *table, int pid, const struct gpu_use *use)
+static void charge_process(struct charge *charge, const struct gpu_reading *gpu,
+                           const struct gpu_process *process, double share)
 {
-    struct job *outer = NULL, *sole = job_table_sole(table);
+    const struct job_table *table = charge->table;
+    double span_s = charge->gpus->span_s;
+    struct job *outer = NULL;
     for (size_t i = 0; i < table->count; i++) {
         struct job *job = table->jobs[i];
-        if (has_process(job, sole, pid) &&
+        if (has_process(job, charge->sole, process->pid) &&
             (!outer || (job_is_system(job) && !job_is_system(outer))))
             outer = job;
     }
     if (!outer)
-        ledger_charge_gpu(table->sampler->ledger, NULL, use->joules, 0);
+        add_use(&charge->rest, gpu, share, NAN, span_s);
     for (size_t i = 0; outer && i < table->count; i++) {
         struct job *job = table->jobs[i];
         bool inner = job != outer && job_is_located(job);
-        if (!has_process(job, sole, pid) || (job != outer && !inner))
+        if (!has_process(job, charge->sole, process->pid) || (job != outer && !inner))
             continue;
         if (inner)
             job_note_within(job, outer);
         job->account->nested |= inner;
-        add_use(job, use);
-        ledger_charge_gpu(table->sampler->ledger, job->account, use->joules, 0);
+        add_use(&charge->uses[i], gpu, share, process->memory_bytes, span_s);
     }
 }
 
 /* A GPU goes to the processes on it, by their use of it, or evenly where that is not known. */
-static void charge_gpu(struct job_table *table, const struct gpu_reading *gpu, size_t index,
-                       double span_s)
+static void share_gpu(struct charge *charge, const struct gpu_reading *gpu)
 {
-    struct ledger *ledger = table->sampler->ledger;
     double used = 0;
     for (size_t i = 0; i < gpu->n_processes; i++)
         used += gpu->processes[i].utilization;
     if (!gpu->n_processes)
-        ledger_charge_gpu(ledger, NULL, gpu->energy_j, 0);
+        add_use(&charge->rest, gpu, 1, NAN, charge->gpus->span_s);
     for (size_t i = 0; i < gpu->n_processes; i++) {
         const struct gpu_process *process = &gpu->processes[i];
-        double share = used > 0 ? process->utilization / used : 1.0 / (double)gpu->n_processes;
-        charge_process(table, process->pid,
-                       &(struct gpu_use){index, share * gpu->energy_j,
-                                         share * gpu->utilization * span_s, process->memory_bytes});
+        charge_process(charge, gpu, process,
+                       used > 0 ? process->utilization / used : 1.0 / (double)gpu->n_processes);
     }
 }
 
-void charge_gpus(struct job_table *table, const struct gpu_reading *gpus, size_t count,
-                 double span_s)
+/* A job is told of trouble with the GPUs that it uses or pays for, and with any that it may be
+ * using unseen. Returns the slots of those last. */
+static uint64_t explain(const struct charge *charge, struct job *job, uint64_t slots)
 {
-    bool metered = false;
-    match_processes(table, gpus, count);
+    /* The first reads of a job that holds the node come before its idle GPUs are open. */
+    const double opening_s = 2.5;
+    uint64_t unseen = 0;
+    bool unread = false;
+    GPUS_FOREACH (gpu, charge->gpus) {
+        bool paid_for = job == charge->sole && gpu->unmetered;
+        unseen |= gpu->unlisted ? slot_of(gpu) : 0;
+        unread |= gpu->unread && !gpu->unlisted;
+        if (gpu_reason(gpu) && (slots & slot_of(gpu) || gpu->unlisted || paid_for)) {
+            AUTO_FREE char *clause =
+                xasprintf("GPU %td: %s", gpu - charge->gpus->all, gpu_reason(gpu));
+            job_add_gpu_reason(job, clause);
+        }
+    }
+    if (job == charge->sole && unread) {
+        job->gpus.unread_s = add_measured(job->gpus.unread_s, charge->gpus->span_s);
+        if (job->gpus.unread_s > opening_s)
+            job_add_gpu_reason(job, "GPU energy: idle GPUs were left alone for some of the run");
+    }
+    return unseen;
+}
+
+/* A time for which one of its GPUs has no figure is left out of that figure altogether. */
+static void charge_job(const struct charge *charge, struct job *job, const struct gpu_use *use)
+{
+    struct job_gpus *gpus = &job->gpus;
+    double span_s = charge->gpus->span_s;
+    uint64_t unseen = explain(charge, job, use->slots);
+    gpus->mask |= use->slots;
+    gpus->on_gpu = use->slots;
+    job->run->gpu_peak_memory_bytes = fmax(job->run->gpu_peak_memory_bytes, use->bytes);
+    if (isnan(span_s) || (gpus->mask ? gpus->mask & unseen & ~use->slots : unseen))
+        return;
+    if (!use->lacks_busy) {
+        gpus->busy_s = add_measured(gpus->busy_s, use->busy_s);
+        gpus->watched_s += span_s;
+    }
+    /* Between its programs a job is charged nothing, unless it pays for the idle GPUs. */
+    bool between = !use->slots && gpus->metered && job != charge->sole;
+    if (between || (!use->lacks_joules && !isnan(use->joules))) {
+        gpus->metered = true;
+        ledger_charge_gpu(charge->table->sampler->ledger, job->account, between ? 0 : use->joules,
+                          span_s);
+    }
+}
+
+void charge_gpus(struct job_table *table, const struct gpu_readings *gpus)
+{
+    if (!gpus->count)
+        return;
+    AUTO_FREE struct gpu_use *uses = xcalloc(table->count, sizeof(*uses));
+    struct charge charge = {table, gpus, job_table_sole(table), uses, no_use};
+    match_processes(table, gpus);
     for (size_t i = 0; i < table->count; i++)
-        table->jobs[i]->gpus.bytes = NAN;
-    for (size_t i = 0; i < count; i++) {
-        charge_gpu(table, &gpus[i], i, span_s);
-        metered |= !isnan(gpus[i].energy_j);
-    }
-    if (metered)
-        ledger_charge_gpu(table->sampler->ledger, NULL, 0, span_s);
-    for (size_t i = 0; i < table->count; i++) {
-        struct job *job = table->jobs[i];
-        job->run->gpu_peak_memory_bytes = fmax(job->run->gpu_peak_memory_bytes, job->gpus.bytes);
-        if (job_is_open(job))
-            job->gpus.watched_s = add_measured(job->gpus.watched_s, span_s);
-        if (job->gpus.mask && metered && job_is_open(job))
-            ledger_charge_gpu(table->sampler->ledger, job->account, 0, span_s);
-    }
+        uses[i] = no_use;
+    GPUS_FOREACH (gpu, gpus)
+        share_gpu(&charge, gpu);
+    for (size_t i = 0; i < table->count; i++)
+        if (job_is_open(table->jobs[i]))
+            charge_job(&charge, table->jobs[i], &uses[i]);
+    /* What no job used is known only if every GPU was measured. */
+    if (!isnan(gpu_readings_energy_j(gpus)))
+        ledger_charge_gpu(table->sampler->ledger, NULL, add_measured(0, charge.rest.joules),
+                          gpus->span_s);
 }

@@ -1,8 +1,7 @@
 /* Charges jobs with the GPUs that their processes use. */
 #pragma once
 
-#include "collectors/gpu/nvml.h"
+#include "collectors/gpu/gpu.h"
 #include "daemon/jobs/job_table.h"
 
-void charge_gpus(struct job_table *table, const struct gpu_reading *gpus, size_t count,
-                 double span_s);
+void charge_gpus(struct job_table *table, const struct gpu_readings *gpus);

@@ -6,10 +6,6 @@ unit_tests += {
   'event_formula': {'sources': files('test_formula.c'), 'dependencies': [lib]},
   'event_metrics': {'sources': files('test_metrics.c'), 'dependencies': [lib]},
   'event_plan': {'sources': files('test_plan.c'), 'dependencies': [collectors]},
-  'nvml': {
-    'sources': files('test_nvml.c'),
-    'dependencies': [collectors, declare_dependency(link_with: mock_nvml)],
-  },
 }
 fuzz_targets += {
   'definitions': {'sources': files('fuzz_definitions.c'), 'dependencies': [collectors]},

@@ -4,16 +4,24 @@
  *       "processes": [{"pid": 7, "memory_bytes": 1e9, "utilization": 80}]}]
  *
  * Energy is the power over real time, or "energy_j" where that is given. "old": true has no energy
- * counter, "lost": true fails every call, and a figure that is left out is not supported. */
+ * counter, "lost": true fails every call, and a figure that is left out is not supported.
+ * "secret": true refuses the list of processes. GPU N is at the PCI address 0000:0N:00.0.
+ *
+ * As the real one holds /dev/nvidiaN, it holds a descriptor named nvidiaN from the time that it
+ * attaches a GPU until the last shutdown. */
+
+#include <sys/mman.h>
 
 #include "collectors/gpu/api.h"
-#include "collectors/gpu/nvml.h"
+#include "collectors/gpu/gpu.h"
 #include "lib/util/clock.h"
 #include "lib/util/json.h"
 
 static struct nvml_device {
     double energy_j, read_s, power_w;
+    int fd; /* or 0 */
 } devices[GPU_LIMIT];
+static _Atomic int starts;
 
 static json_t *load_all(void)
 {
@@ -43,20 +51,48 @@ static int device_figure(const struct nvml_device *device, const char *key, doub
     return figure(gpu, key, value);
 }
 
-int nvmlInit_v2(void)
+static void attach(size_t index)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "nvidia%zu", index);
+    if (!devices[index].fd)
+        devices[index].fd = memfd_create(name, MFD_CLOEXEC);
+}
+
+int nvmlInitWithFlags(unsigned flags)
 {
     AUTO_JSON json_t *all = load_all();
-    memset(devices, 0, sizeof(devices));
+    for (size_t i = 0; !(flags & NVML_INIT_FLAG_NO_ATTACH) && i < json_array_size(all); i++)
+        attach(i);
+    starts += all != NULL;
     return all ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
+}
+
+int nvmlInit_v2(void)
+{
+    return nvmlInitWithFlags(0);
 }
 
 int nvmlShutdown(void)
 {
+    if (--starts)
+        return NVML_SUCCESS;
+    /* Closing a real GPU takes time too. */
+    usleep(50000);
+    for (size_t i = 0; i < GPU_LIMIT; i++) {
+        if (devices[i].fd)
+            close(devices[i].fd);
+        devices[i].fd = 0;
+    }
     return NVML_SUCCESS;
 }
 
 const char *nvmlErrorString(int result)
 {
+    if (result == NVML_ERROR_NO_PERMISSION)
+        return "Insufficient Permissions";
+    if (result == NVML_ERROR_GPU_IS_LOST)
+        return "GPU is lost";
     return result == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
 }
 
@@ -70,7 +106,13 @@ int nvmlDeviceGetCount_v2(unsigned *count)
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **device)
 {
     AUTO_JSON json_t *gpu = load(*device = &devices[index]);
+    attach(index);
     return gpu ? NVML_SUCCESS : NVML_ERROR_GPU_IS_LOST;
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct nvml_device **device)
+{
+    return nvmlDeviceGetHandleByIndex_v2(strtoul(address + strlen("0000:"), NULL, 16), device);
 }
 
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
@@ -123,6 +165,8 @@ int nvmlDeviceGetComputeRunningProcesses_v2(struct nvml_device *device, unsigned
     AUTO_JSON json_t *gpu = load(device);
     const json_t *list = json_object_get(gpu, "processes");
     unsigned room = *count;
+    if (json_is_true(json_object_get(gpu, "secret")))
+        return NVML_ERROR_NO_PERMISSION;
     if ((*count = json_array_size(list)) > room)
         return NVML_ERROR_INSUFFICIENT_SIZE;
     for (unsigned i = 0; i < *count; i++) {

@@ -1,0 +1,29 @@
+#include "daemon/jobs/gpu_hold.h"
+
+/* Whether its own programs are running, so that its prolog is over and its epilog has not begun.
+ * A cgroup or a pid does not tell: Slurm's extern step, PBS's cgroup and a scheduler's own process
+ * can be there during both. */
+static bool is_at_work(const struct job *job)
+{
+    for (size_t i = 0; i < job->run->n_steps; i++)
+        if (!job->run->steps[i].end_us && !job->steps[i].removed &&
+            !streq(job->run->steps[i].name, "extern"))
+            return true;
+    return job->gpus.on_gpu;
+}
+
+enum gpu_hold gpu_hold_for(const struct job_table *table, enum idle_gpus policy,
+                           bool paused_by_admin)
+{
+    if (paused_by_admin)
+        return GPU_HOLD_NONE;
+    if (table->sampler->paused)
+        return GPU_HOLD_BUSY;
+    if (policy == IDLE_GPUS_READ)
+        return GPU_HOLD_ALL;
+    /* A job that holds the node pays for its idle GPUs too, and no other job can be starting. */
+    const struct job *sole =
+        table->sampler->sources->outputs.gpus->latest.count ? job_table_sole(table) : NULL;
+    return sole && sole->state == JOB_RUNNING && is_at_work(sole) ? GPU_HOLD_ALL
+                                                                  : GPU_HOLD_UNLESS_IDLE;
+}
