@@ -207,7 +207,10 @@ static void check_misses(json_t *checks, const struct trial *trial, enum load_na
                                resident ? 0 : 0.5 * reads, (resident ? 0.1 : 5) * reads};
     allow_for_method(&count, load, name, MOST_MISSES_PER_S);
     if (resident && load->node_others_s > load->seconds / 2)
-        comparison_doubt(&count, 0, reads / 2, "other work may have taken the cache");
+        comparison_doubt(&count, 0, reads, "other work may have taken the cache");
+    if (resident && streq(json_get_text(trial->node.events, "cache_misses_level"), "last"))
+        comparison_doubt(&count, 0, reads / 4,
+                         "the last level may be partitioned, or shared with other machines");
     checks_compare(checks, check, &count, "%s reads all over %s", show_count(reads).text,
                    show_bytes((double)load->bytes).text);
 }

@@ -100,7 +100,7 @@ static void check_sum(struct domain_test *test, double metered_j)
                                         trial->first.unattributed_j[test->domain];
     for (int i = IDLE + 1; i < LOAD_COUNT; i++) {
         const struct load *load = &trial->loads[i];
-        if (*load->id && !load->run) {
+        if (load->started && !load->run) {
             cannot_check(test, load->not_run.text, NULL);
             return;
         }
@@ -202,6 +202,26 @@ static const char *source_of(const struct trial *trial, const char *domain)
     return NULL;
 }
 
+/* The status has a source "DOMAIN-energy" only while a meter of that domain is not believed. */
+static bool add_known_fault(json_t *checks, const struct tested_node *node, const char *domain)
+{
+    AUTO_FREE char *row = xasprintf("%s-energy", domain), *check = xasprintf("%s meter", domain);
+    size_t i;
+    json_t *source;
+    json_array_foreach (json_object_get(node->status, "sources"), i, source) {
+        if (!streq(json_get_text(source, "name"), row))
+            continue;
+        /* Such a meter works, but is not the whole node's. */
+        const char *reason = text_or(source, "reason", "the daemon does not believe it");
+        if (strstr(reason, "leaves out the GPUs"))
+            checks_add(checks, check, VERDICT_CANNOT_CHECK, reason, NULL);
+        else
+            checks_add(checks, check, VERDICT_FAIL, reason, json_get_text(source, "remedy"));
+        return true;
+    }
+    return false;
+}
+
 static void check_domain(json_t *checks, const struct trial *trial, enum domain domain)
 {
     const char *name = domain_names[domain];
@@ -232,7 +252,10 @@ static void check_domain(json_t *checks, const struct trial *trial, enum domain 
 void check_energy(json_t *checks, const struct trial *trial)
 {
     for (int domain = 0; domain < DOMAIN_GPU; domain++)
-        check_domain(checks, trial, domain);
+        if (!add_known_fault(checks, &trial->node, domain_names[domain]))
+            check_domain(checks, trial, domain);
+    add_known_fault(checks, &trial->node, "core");
+    add_known_fault(checks, &trial->node, "gpu");
     if (json_array_size(json_object_get(trial->latest, "gpus")) || source_of(trial, "gpu"))
         checks_add(checks, "GPUs", VERDICT_CANNOT_CHECK, "the self-test has no load for them",
                    "Compare 'coretally run' on a GPU program with the vendor's tool.");

@@ -44,17 +44,18 @@ static bool await_child(struct load *load)
     return !code;
 }
 
-static bool spawn(struct load *load)
+static bool spawn(const struct tested_node *node, struct load *load)
 {
     int ends[2];
     pid_t parent = getpid();
+    snprintf(load->id, sizeof(load->id), "self-test-%llx", (long long)event_now_us());
     void *shared =
         mmap(NULL, sizeof(*load->truth), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     load->truth = shared == MAP_FAILED ? NULL : shared;
     if (load->truth && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
         load->pid = fork();
         if (load->pid == 0)
-            load_process_main(load, parent, ends[1]);
+            load_process_main(node, load, parent, ends[1]);
         close(ends[1]);
         load->channel = ends[0];
     }
@@ -73,18 +74,17 @@ static int ask(struct tested_node *node, const struct load *load, const char *ac
                 : client_get(node->socket, path.data, answer, error);
 }
 
+/* Waits even after a signal, so as to know whether there is a job to end. */
 static int start_job(struct tested_node *node, struct load *load, struct error *error)
 {
-    AUTO_FREE char *cpus = cpus_format(load->holds_node ? &node->topology->online : &load->cpus);
-    AUTO_JSON json_t *body = json_pack("{si ss ss ss sb}", "pid", load->pid, "cpus", cpus, "app",
-                                       SELF_TEST_APP, "name", load->name, "claimed", true);
-    snprintf(load->id, sizeof(load->id), "self-test-%llx", (long long)event_now_us());
+    int code;
     load->start.before = meter_files_read(&node->meter_files);
-    int result = ask(node, load, "/start", body, NULL, error);
+    send(load->channel, "", 1, MSG_NOSIGNAL);
+    if (TEMP_FAILURE_RETRY(read(load->channel, &code, sizeof(code))) != sizeof(code))
+        return FAIL(error, ECHILD, "a load was killed");
     load->start.after = meter_files_read(&node->meter_files);
-    if (result < 0)
-        *load->id = '\0';
-    return result;
+    load->started = !code;
+    return code ? FAIL(error, code, "%s", load->truth->refusal.text) : 0;
 }
 
 static int end_job(struct tested_node *node, struct load *load, bool whole, struct error *error)
@@ -128,7 +128,7 @@ int loads_run(struct tested_node *node, struct load *loads, size_t count, struct
     int result = 0;
     for (struct load *load = loads; load < last; load++) {
         load->channel = -1;
-        whole = whole && !*load->not_run.text && spawn(load);
+        whole = whole && !*load->not_run.text && spawn(node, load);
     }
     node_busy_ns(node);
     for (struct load *load = loads; whole && load < last; load++)
@@ -140,7 +140,7 @@ int loads_run(struct tested_node *node, struct load *loads, size_t count, struct
 
     /* A child outlives its job, since without BPF its CPU time is read from /proc. */
     for (struct load *load = loads; load < last; load++) {
-        int ended = *load->id ? end_job(node, load, whole, result < 0 ? NULL : error) : 0;
+        int ended = load->started ? end_job(node, load, whole, result < 0 ? NULL : error) : 0;
         result = result < 0 ? result : ended;
     }
     if (whole)

@@ -16,6 +16,7 @@ enum load_kind {
 struct load_truth {
     double cpu_s, page_faults;
     double work[CPU_LIMIT]; /* turns of the loop or reads, by CPU */
+    struct error refusal;   /* why the daemon did not start the job */
 };
 
 /* The meters' files just before a request and just after its answer, so around the daemon's read.
@@ -40,6 +41,7 @@ struct load {
     struct bracket start, end;
 
     char id[64];
+    bool started;
     pid_t pid;
     int channel;
 };

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "cli/client/client.h"
 #include "cli/selftest/workloads.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
@@ -95,6 +96,17 @@ static int perform(const struct load *load, void *buffer)
     return failure;
 }
 
+/* The process asks for itself, since in a container the daemon knows it by another pid. */
+static int start_job(const struct tested_node *node, const struct load *load)
+{
+    AUTO_FREE char *cpus = cpus_format(load->holds_node ? &node->topology->online : &load->cpus);
+    AUTO_JSON json_t *body = json_pack("{si ss ss ss sb}", "pid", 0, "cpus", cpus, "app",
+                                       SELF_TEST_APP, "name", load->name, "claimed", true);
+    AUTO_BUF struct buf path = {0};
+    url_add_path(&path, "/v1/jobs/", load->id, "/start");
+    return -client_send(node->socket, "POST", path.data, body, NULL, &load->truth->refusal);
+}
+
 static double page_faults(void)
 {
     struct rusage usage;
@@ -111,7 +123,8 @@ static void report_stage(int channel, int failure)
         _exit(EXIT_FAILURE);
 }
 
-_Noreturn void load_process_main(const struct load *load, pid_t parent, int channel)
+_Noreturn void load_process_main(const struct tested_node *node, const struct load *load,
+                                 pid_t parent, int channel)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
@@ -121,6 +134,7 @@ _Noreturn void load_process_main(const struct load *load, pid_t parent, int chan
     if (!failure && load->kind == LOAD_READS)
         failure = fill_buffer(load->bytes, MADV_HUGEPAGE, &buffer);
     report_stage(channel, failure);
+    report_stage(channel, start_job(node, load));
 
     double cpu_s = clock_s(CLOCK_PROCESS_CPUTIME_ID), faults = page_faults();
     failure = perform(load, buffer);

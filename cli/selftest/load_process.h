@@ -3,6 +3,8 @@
 
 #include "cli/selftest/load.h"
 
-/* Gets ready, waits for a byte on `channel`, does the load and fills in its truth, and waits to be
- * killed. After each of the two stages it sends an int: 0, or an errno. It dies with `parent`. */
-_Noreturn void load_process_main(const struct load *load, pid_t parent, int channel);
+/* Goes through three stages: it gets ready, starts its job, and does the load and fills in its
+ * truth. After each it sends an int on `channel`, which is 0 or an errno, and waits for a byte. It
+ * dies with `parent`. */
+_Noreturn void load_process_main(const struct tested_node *node, const struct load *load,
+                                 pid_t parent, int channel);

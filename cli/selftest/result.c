@@ -90,6 +90,9 @@ json_t *result_new(const struct tested_node *node, json_t *checks)
     list_names(&text, sources, false);
     put(machine, "sources_off", &text);
     list_names(&text, events, true);
+    if (json_get_text(node->events, "cache_misses_level"))
+        buf_printf(&text, "; level of cache-misses: %s",
+                   json_get_text(node->events, "cache_misses_level"));
     put(machine, "events", &text);
     list_names(&text, events, false);
     put(machine, "events_off", &text);

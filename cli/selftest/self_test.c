@@ -16,7 +16,18 @@
 #define ASSUMED_L1_BYTES (16 * KIB)
 #define ASSUMED_CACHE_BYTES (64 * MIB)
 
-/* Large enough to miss, and small enough to stay in, whichever cache the event is of. */
+/* Too large for the level below the one that the daemon says it counts, so that an event of that
+ * lower level shows. */
+static size_t resident_bytes(const struct tested_node *node)
+{
+    const char *counted = json_get_text(node->events, "cache_misses_level");
+    int levels = streq(counted, "last") ? CACHE_LEVELS : streq(counted, "l2") ? 2 : 1;
+    size_t below = 0, bytes = ASSUMED_L1_BYTES / 4;
+    for (int i = 0; i < levels && node->cache_bytes[i]; below = node->cache_bytes[i++])
+        bytes = MIN(node->cache_bytes[i] / 4, below ? 4 * below : SIZE_MAX);
+    return bytes;
+}
+
 static void size_buffers(struct trial *trial)
 {
     const struct tested_node *node = &trial->node;
@@ -25,7 +36,7 @@ static void size_buffers(struct trial *trial)
     for (int i = 0; i < CACHE_LEVELS; i++)
         all_bytes += node->cache_bytes[i];
     streaming->bytes = 4 * (all_bytes ? all_bytes : ASSUMED_CACHE_BYTES);
-    resident->bytes = (node->cache_bytes[0] ? node->cache_bytes[0] : ASSUMED_L1_BYTES) / 4;
+    resident->bytes = resident_bytes(node);
     if (streaming->bytes > node->memory_bytes / 4)
         error_format(&streaming->not_run, "a buffer of %s would take over a quarter of the memory",
                      show_bytes((double)streaming->bytes).text);

@@ -90,6 +90,17 @@ def test_an_ordinary_user_measures_a_command(guest):
     assert json.loads(guest.run("cat /lab/run.json"))["counters"]["instructions"] == instructions(5)
 
 
+def test_the_self_test_passes_for_what_the_emulator_has(guest):
+    script = "SECONDS=0; coretally doctor --self-test --json; echo $SECONDS"
+    *answer, took = guest.run(script).split()
+    checks = json.loads(" ".join(answer))["checks"]
+    assert {check["name"] for check in checks if check["result"] != "pass"} == {
+        "cache misses, streaming", "cache misses, resident", "package meter", "dram meter",
+        "node meter"}
+    assert {check["result"] for check in checks} == {"pass", "cannot check"}
+    assert len(checks) == 13 and int(took) < 60
+
+
 def test_a_pause_frees_the_pmu_and_leaves_a_gap(guest):
     run, = runs_of(guest, """
         submit '/lab/loop 20000'

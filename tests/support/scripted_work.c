@@ -63,6 +63,8 @@ int work_open_energy_file(const json_t *script, const char *path)
     double nanojoules = json_get_figure(file, "idle_w") * (double)clock_ns(CLOCK_MONOTONIC) +
                         json_get_figure(file, "busy_w") * work_done(WORK_WALL_NS, -1);
     int fd = memfd_create("energy_uj", MFD_CLOEXEC);
-    dprintf(fd, "%.0f\n", fmod(nanojoules / 1e3, json_get_figure(file, "range_uj")));
+    dprintf(fd, "%.0f\n",
+            fmod(floor(nanojoules / 1e9 / json_get_figure(file, "unit_j")),
+                 json_get_figure(file, "range")));
     return fd;
 }

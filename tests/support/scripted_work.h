@@ -5,7 +5,7 @@
  *                  is named as in `rates` or `meters`, and KIND is one of those below. With "cpus",
  *                  only the work on those counts.
  *   cache_bytes    the size of the cache whose misses are tallied
- *   energy_files   {PATH under --sysfs: {"idle_w", "busy_w", "range_uj"}}: counters of microjoules
+ *   energy_files   {PATH under --sysfs: {"idle_w", "busy_w", "range", "unit_j"}}: energy counters
  *                  that are up to date whenever they are opened. Each busy CPU adds `busy_w`. */
 #pragma once
 

@@ -24,6 +24,16 @@ METERS = {"pkg": ("intel-rapl:0", 30, 40 / len(CPUS)), "ram": ("intel-rapl:0:0",
 RANGE_UJ = 1_000_000_000
 MIB = 1 << 20
 USER = 4321
+INTEL = "vendor_id : GenuineIntel\ncpu family : 6\nmodel : 143"
+ZEN = "vendor_id : AuthenticAMD\ncpu family : 25\nmodel : 1"
+CRAY = {f"cray/pm_counters/{name}": {"idle_w": idle_w, "busy_w": busy_w / len(CPUS), "unit_j": 1,
+                                     "range": 2 ** 53}
+        for name, idle_w, busy_w in [("energy", 2000, 200), ("cpu_energy", 50, 100),
+                                     ("memory_energy", 30, 0)]}
+SLOW_METER = {f"class/hwmon/hwmon0/device/{name}": value for name, value in {
+    "name": "power_meter", "power1_average": 300_000_000,
+    "power1_average_interval": 300_000}.items()}
+IN_A_CONTAINER = ("unshare", "--pid", "--kill-child", "--mount-proc") if os.geteuid() == 0 else ()
 
 COUNTS = {"instructions", "instructions, every CPU", "instructions, shared CPU", "cycles",
           "cache misses, streaming", "cache misses, resident"}
@@ -38,11 +48,14 @@ class Machine:
     makes events or meters count that many times the truth, and `files` the meters' files."""
 
     def __init__(self, folder, scales={}, files={}, script={}, flags=(), before=None, uid=None,
-                 form=("--json",), metered=True):
+                 form=("--json",), rapl=True, tree={}, cpu=INTEL, launcher=()):
         folder.mkdir()
         sysfs = folder / "sys"
-        Powercap(sysfs, ZONES)
-        write_tree(sysfs / "class/powercap", {
+        write_tree(sysfs, {"cpuinfo": cpu, **tree})
+        # Without `rapl`, the daemon does not find these.
+        rapl_root = sysfs if rapl else folder / "unused"
+        Powercap(rapl_root, ZONES)
+        write_tree(rapl_root / "class/powercap", {
             "intel-rapl:0/constraint_0_max_power_uw": 95_000_000,
             "intel-rapl:0/constraint_0_power_limit_uw": 95_000_000,
             "intel-rapl:0/constraint_1_power_limit_uw": 114_000_000,
@@ -53,28 +66,27 @@ class Machine:
             "topology": f"pack:1 l3:1(size={4 * MIB}) l2:{len(CPUS)}(size={MIB // 4}) "
                         f"l1d:1(size=32768) core:1 pu:1(indexes={','.join(map(str, CPUS))})",
             "busy": 0, "rates": {"page-faults": None}, "cache_bytes": 4 * MIB, "meters": {},
-            "energy_files": {}, **script,
+            "energy_files": {}, "sys": str(sysfs), **script,
             "per_work": {event: {kind: scales.get(event, 1)} for event, kind in counted.items()}
             | script.get("per_work", {})}
-        per_watt = power_pmu(sysfs, CPUS[0], dict.fromkeys(METERS, 1))
+        per_watt = power_pmu(rapl_root, CPUS[0], dict.fromkeys(METERS, 1))
         for (code, units), (name, (zone, idle_w, busy_w)) in zip(per_watt.items(), METERS.items()):
             units *= scales.get(name, 1)
             script["meters"][code] = idle_w * units
             script["per_work"].setdefault(code, {"wall_ns": busy_w * units / 1e9})
             script["energy_files"][f"class/powercap/{zone}/energy_uj"] = {
                 "idle_w": idle_w * files.get(name, 1), "busy_w": busy_w * files.get(name, 1),
-                "range_uj": RANGE_UJ}
+                "range": RANGE_UJ, "unit_j": 1e-6}
         (folder / "script.json.work").touch()
         (folder / "script.json.work").chmod(0o666)
-        self.daemon = Daemon(folder, *(("--sysfs", sysfs) if metered else ()), "--interval", "1h",
-                             *flags, script=script)
+        self.daemon = Daemon(folder, "--sysfs", sysfs, "--interval", "1h", *flags, script=script)
         self.daemon.start()
         if before:
             before(self.daemon)
         program = shutil.copy(SCRIPTED_CLIENT, folder) if uid else SCRIPTED_CLIENT
         self.process = subprocess.Popen(
-            [program, "doctor", "--self-test", "--sysfs", sysfs, "--socket", self.daemon.socket,
-             *form], env=self.daemon.env, stdout=subprocess.PIPE, text=True, user=uid)
+            [*launcher, program, "doctor", "--self-test", "--sysfs", sysfs, *form, "--socket",
+             self.daemon.socket], env=self.daemon.env, stdout=subprocess.PIPE, text=True, user=uid)
         self.output = None
 
     def finish(self):
@@ -99,13 +111,17 @@ MACHINES = {
     "text": {"form": (), "scales": {"instructions": 2}, "flags": ("--interval", "1s")},
     "wrong counters": {"scales": {"instructions": 0.1, "cycles": 8, "cache-misses": 0.1}},
     "wrong meters": {"scales": {"pkg": 0.5, "ram": 4}},
-    "wrong firmware": {"scales": {"pkg": 4}, "files": {"pkg": 4}},
+    "wrong firmware": {"scales": {"pkg": 4, "psys": 1.5}, "files": {"pkg": 4, "psys": 1.5}},
     "dead meters": {"scales": {"pkg": 0}, "files": {"pkg": 0},
                     "script": {"per_work": {"20:0x5": {}}}},
-    "one deaf CPU": {"metered": False, "script": {"multiplex": 0.5, "cache_bytes": 1, "per_work": {
-        "instructions": {"instructions": 1, "cpus": str(CPUS[-1])}}}},
+    "one deaf CPU": {"rapl": False, "script": {
+        "multiplex": 0.5, "cache_bytes": MIB // 4,
+        "per_work": {"instructions": {"instructions": 1, "cpus": str(CPUS[-1])}}}},
     "busy": {"script": {"busy": 0.5}, "before": lambda daemon: daemon.start_job("7", cpus=CPUS[0])},
-    "paused": {"before": lambda daemon: daemon.call("POST", "/v1/pause")},
+    "cray": {"rapl": False, "cpu": ZEN, "tree": dict.fromkeys(CRAY, 1), "launcher": IN_A_CONTAINER,
+             "script": {"energy_files": dict(CRAY), "cache_bytes": MIB // 4}},
+    "paused": {"tree": SLOW_METER,
+               "before": lambda daemon: daemon.call("POST", "/v1/pause")},
     **({"user": {"uid": USER}} if os.geteuid() == 0 else {}),
 }
 
@@ -138,6 +154,13 @@ def test_a_healthy_machine_passes(machines):
     assert head["node"].startswith("idle")
 
 
+def test_a_cray_whose_misses_are_those_of_l2_passes_from_a_container(machines):
+    machine = machines["cray"]
+    assert machine.results("pass") == COUNTS | KERNELS | ENERGY
+    assert "cray/pm_counters" in machine.check("node meter")["truth"]
+    assert machine.check("cache misses, resident")["truth"].endswith(" 64 KiB")
+
+
 def test_its_runs_are_in_nobody_elses_sums(machines):
     machines["healthy"].finish()
     daemon = machines["healthy"].daemon
@@ -154,7 +177,7 @@ def test_counters_with_a_wrong_scale_fail(machines):
     assert machine.check("instructions")["reason"] == "the daemon's figure is too low"
 
 
-def test_a_cpu_that_counts_nothing_fails_and_multiplexing_does_not(machines):
+def test_a_deaf_cpu_and_misses_of_the_wrong_cache_fail_but_multiplexing_does_not(machines):
     machine = machines["one deaf CPU"]
     deaf = {"instructions, every CPU"} if len(CPUS) > 1 else set()
     assert machine.results("FAIL") == deaf | {"cache misses, resident"}
@@ -178,6 +201,7 @@ def test_a_dead_meter_and_one_that_ignores_the_load_fail(machines):
     machine = machines["dead meters"]
     assert machine.results("FAIL") == {
         "package meter", "node meter", "node energy of a job", "node power rises"}
+    assert "the meter package-0 " in machine.check("package meter")["reason"]
 
 
 def test_a_busy_node_is_named_and_fails_nothing(machines):
@@ -190,10 +214,12 @@ def test_a_busy_node_is_named_and_fails_nothing(machines):
     assert head.startswith("NOT IDLE") and "1 other job" in head
 
 
-def test_a_pause_leaves_the_counters_unchecked(machines):
+def test_a_pause_and_a_slow_meter_leave_their_figures_unchecked(machines):
     machine = machines["paused"]
-    assert machine.results("pass") == KERNELS | ENERGY
+    assert machine.results("pass") == KERNELS | {
+        name for name in ENERGY if not name.startswith("node") or name.endswith("adds up")}
     assert machine.results("FAIL") == set()
+    assert "averages over 300 s" in machine.check("node power rises")["reason"]
     assert "coretally resume" in machine.check("instructions")["remedy"]
 
 
