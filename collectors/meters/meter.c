@@ -177,6 +177,7 @@ void meter_explain(const struct meter *meter, struct buf *text)
         [METER_UNREAD] = "gave no reading for too long",
         [METER_BELOW_PARTS] = "reads less than half of what the packages draw",
         [METER_LACKS_GPUS] = "covers the CPUs' sockets and leaves out the GPUs",
+        [METER_IN_PACKAGE] = "is of an APU, whose energy counts as the package's",
     };
     enum meter_fault fault = meter_fault(meter);
     buf_printf(text, "the meter %s %s", meter->name, words[fault]);

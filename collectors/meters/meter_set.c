@@ -228,10 +228,11 @@ static void report_faults(const struct source *source, int domain, struct source
         return;
     struct source_status status = {rows[domain]};
     source_off(&status,
-               missing ? "Restart the daemon once the kernel lists the missing meter. A part is "
-                         "never given for the whole."
-                       : "Look in the kernel's log and the firmware's power settings. The meter "
-                         "is used again as soon as it works.",
+               missing
+                   ? "Look in the kernel's log for why it is not listed. Until it is, the others "
+                     "are not given for the whole."
+                   : "Look in the kernel's log and the firmware's power settings. The meter "
+                     "is used again as soon as it works.",
                "%s: %s", source->driver->name, text.data + 2);
     source_statuses_add(statuses, &status);
 }

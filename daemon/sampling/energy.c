@@ -149,8 +149,12 @@ static void learn_idle(struct energy *energy, const struct ledger *ledger, const
 static enum meter_fault doubt_of(struct energy *energy, const struct ledger *ledger,
                                  const struct meter *meter)
 {
-    if (meter->lacks_gpus && energy->sources->outputs.gpus->latest.count)
+    const struct gpu_readings *gpus = &energy->sources->outputs.gpus->latest;
+    if (meter->lacks_gpus && gpus->count)
         return METER_LACKS_GPUS;
+    if (meter->domain == DOMAIN_GPU &&
+        (meter->doubt == METER_IN_PACKAGE || (gpus->count && gpus->all[0].in_package)))
+        return METER_IN_PACKAGE;
     if (meter->domain == DOMAIN_NODE && energy->below_parts_s > BELOW_PARTS_S + meter->average_s)
         return METER_BELOW_PARTS;
     if (!source_may_block(meter->source))

@@ -21,6 +21,7 @@ enum meter_fault {
     METER_UNREAD,      /* for so long that it may have wrapped twice, or its power is out of date */
     METER_BELOW_PARTS, /* a meter of the node that reads far less than the packages */
     METER_LACKS_GPUS,  /* one that stands for the node only where there is no GPU */
+    METER_IN_PACKAGE,  /* one of an accelerator whose energy a package's meter has too */
 };
 
 /* An energy counter. Set the first three members, and leave the rest zero. */

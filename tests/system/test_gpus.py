@@ -10,6 +10,7 @@ from gpu_machine import (MI210, MI250X, MI300A, MI300X, RADEON, Amd, Nvidia, gpu
                          source)
 from harness import needs_root, wait_for
 from machine import Powercap, write_tree
+from metered import cray_counters, timed_job
 
 IDLE = {"power_w": 50, "utilization": 0, "memory_bytes": 0}
 
@@ -267,6 +268,16 @@ def test_an_mi300a_is_not_counted_twice(start_daemon, amd, pids, rapl):
     run = daemon.job("a") if rapl else gpu_run(daemon, "a", 1)
     assert figures(run) == (1, None if rapl else pytest.approx(400), pytest.approx(0.5), 1 << 30)
     assert "GPU 0: it is an APU" in run["reason"]
+
+
+def test_crays_counter_of_an_mi300a_is_not_added_to_its_package(start_daemon, amd, pids):
+    amd.run(pids[0], *amd.add(0x01, MI300A, busy=50, power1_input=400_000_000), 1 << 30)
+    with cray_counters(amd.root, energy=500, cpu_energy=400, accel0_energy=400):
+        daemon = start_daemon("--sysfs", amd.root)
+        wait_for(lambda: any("an APU" in f"{meter['reason']}"
+                             for meter in daemon.get("/v1/node")["meters"]))
+        run = timed_job(daemon, ticks=10)
+    assert run["energy_j"]["gpu"] is None and run["energy_total_j"] == run["energy_j"]["node"] > 0
 
 
 def test_an_amd_gpu_is_neither_woken_nor_kept_awake(start_daemon, amd, pids):
