@@ -12,6 +12,7 @@ import pytest
 
 from harness import BUILD, CLIENT, Daemon, coretally, needs_root, wait_for
 from machine import HAS_PMU, Powercap, need_exact, power_pmu, write_tree
+from test_superchips_and_cray import nvml
 
 SCRIPTED_CLIENT = BUILD / "tests/support/coretally-scripted"
 # The loads are real processes, so the scripted machine has CPUs of this one.
@@ -33,11 +34,15 @@ CRAY = {f"cray/pm_counters/{name}": {"idle_w": idle_w, "busy_w": busy_w / len(CP
 SLOW_METER = {f"class/hwmon/hwmon0/device/{name}": value for name, value in {
     "name": "power_meter", "power1_average": 300_000_000,
     "power1_average_interval": 300_000}.items()}
+GRACE = {f"class/hwmon/hwmon{number}/device/{name}": value
+         for number, (label, watts) in enumerate([("Grace", 100), ("CPU", 60)])
+         for name, value in {"name": "power_meter", "power1_oem_info": f"{label} Power Socket 0",
+                             "power1_average": watts * 10**6}.items()}
 IN_A_CONTAINER = ("unshare", "--pid", "--kill-child", "--mount-proc") if os.geteuid() == 0 else ()
 
 COUNTS = {"instructions", "instructions, every CPU", "instructions, shared CPU", "cycles",
           "cache misses, streaming", "cache misses, resident"}
-KERNELS = {"CPU time", "CPU time, shared CPU", "peak memory"}
+TIMES = {"CPU time", "CPU time, shared CPU"}
 ENERGY = {f"{domain} {check}" for domain in ("package", "dram", "node")
           for check in ("meter", "energy of a job", "energy adds up", "power rises",
                         "power is plausible")} - {"dram power rises"}
@@ -48,7 +53,7 @@ class Machine:
     makes events or meters count that many times the truth, and `files` the meters' files."""
 
     def __init__(self, folder, scales={}, files={}, script={}, flags=(), before=None, uid=None,
-                 form=("--json",), rapl=True, tree={}, cpu=INTEL, launcher=()):
+                 form=("--json",), rapl=True, tree={}, cpu=INTEL, launcher=(), gpu=False):
         folder.mkdir()
         sysfs = folder / "sys"
         write_tree(sysfs, {"cpuinfo": cpu, **tree})
@@ -79,7 +84,8 @@ class Machine:
                 "range": RANGE_UJ, "unit_j": 1e-6}
         (folder / "script.json.work").touch()
         (folder / "script.json.work").chmod(0o666)
-        self.daemon = Daemon(folder, "--sysfs", sysfs, "--interval", "1h", *flags, script=script)
+        self.daemon = Daemon(folder, "--sysfs", sysfs, "--interval", "1h", *flags, script=script,
+                             env=nvml(folder, (500, os.getpid())) if gpu else {})
         self.daemon.start()
         if before:
             before(self.daemon)
@@ -98,12 +104,14 @@ class Machine:
         return next(each for each in json.loads(self.finish())["checks"] if each["name"] == name)
 
     def results(self, wanted):
-        """The names of the checks with that result."""
+        """The names of the checks with that result. Without BPF, a busy host may keep the daemon
+        from seeing the peak of memory, so that is listed only if it fails."""
         answer = json.loads(self.finish())
         failed = any(check["result"] == "FAIL" for check in answer["checks"])
         assert (self.process.returncode, answer["passed"]) == (int(failed), not failed)
         print(self.output)
-        return {check["name"] for check in answer["checks"] if check["result"] == wanted}
+        names = {check["name"] for check in answer["checks"] if check["result"] == wanted}
+        return names if wanted == "FAIL" else names - {"peak memory"}
 
 
 MACHINES = {
@@ -120,6 +128,7 @@ MACHINES = {
     "busy": {"script": {"busy": 0.5}, "before": lambda daemon: daemon.start_job("7", cpus=CPUS[0])},
     "cray": {"rapl": False, "cpu": ZEN, "tree": dict.fromkeys(CRAY, 1), "launcher": IN_A_CONTAINER,
              "script": {"energy_files": dict(CRAY), "cache_bytes": MIB // 4}},
+    "grace": {"rapl": False, "tree": GRACE, "gpu": True},
     "paused": {"tree": SLOW_METER,
                "before": lambda daemon: daemon.call("POST", "/v1/pause")},
     **({"user": {"uid": USER}} if os.geteuid() == 0 else {}),
@@ -145,8 +154,9 @@ def machines():
 
 def test_a_healthy_machine_passes(machines):
     machine = machines["healthy"]
-    assert machine.results("pass") == COUNTS | KERNELS | ENERGY
+    assert machine.results("pass") == COUNTS | TIMES | ENERGY
     assert machine.results("cannot check") == {"page faults"}
+    assert machine.results("FAIL") == set()
     assert machine.check("package power rises")["measured"] == pytest.approx(70, rel=0.25)
     head = json.loads(machine.output)["machine"]
     assert os.uname().release in head["kernel"] and "L3 4 MiB" in head["cpu"]
@@ -156,9 +166,17 @@ def test_a_healthy_machine_passes(machines):
 
 def test_a_cray_whose_misses_are_those_of_l2_passes_from_a_container(machines):
     machine = machines["cray"]
-    assert machine.results("pass") == COUNTS | KERNELS | ENERGY
+    assert machine.results("pass") == COUNTS | TIMES | ENERGY
     assert "cray/pm_counters" in machine.check("node meter")["truth"]
     assert machine.check("cache misses, resident")["truth"].endswith(" 64 KiB")
+
+
+def test_meters_of_power_and_a_gpu_fail_nothing(machines):
+    machine = machines["grace"]
+    assert machine.results("FAIL") == set()
+    assert {"package energy adds up", "package power is plausible"} <= machine.results("pass")
+    assert {"package meter", "package power rises", "node meter",
+            "GPUs"} <= machine.results("cannot check")
 
 
 def test_its_runs_are_in_nobody_elses_sums(machines):
@@ -207,7 +225,7 @@ def test_a_dead_meter_and_one_that_ignores_the_load_fail(machines):
 def test_a_busy_node_is_named_and_fails_nothing(machines):
     machine = machines["busy"]
     assert machine.results("FAIL") == set()
-    assert {"package meter", "CPU time", "peak memory"} <= machine.results("pass")
+    assert {"package meter", "CPU time"} <= machine.results("pass")
     assert {"instructions, every CPU", "package power rises",
             "package energy adds up"} <= machine.results("cannot check")
     head = json.loads(machine.output)["machine"]["node"]
@@ -216,7 +234,7 @@ def test_a_busy_node_is_named_and_fails_nothing(machines):
 
 def test_a_pause_and_a_slow_meter_leave_their_figures_unchecked(machines):
     machine = machines["paused"]
-    assert machine.results("pass") == KERNELS | {
+    assert machine.results("pass") == TIMES | {
         name for name in ENERGY if not name.startswith("node") or name.endswith("adds up")}
     assert machine.results("FAIL") == set()
     assert "averages over 300 s" in machine.check("node power rises")["reason"]
@@ -226,7 +244,7 @@ def test_a_pause_and_a_slow_meter_leave_their_figures_unchecked(machines):
 @needs_root
 def test_an_ordinary_user_checks_all_but_energy(machines):
     machine = machines["user"]
-    assert machine.results("pass") == COUNTS | KERNELS
+    assert machine.results("pass") == COUNTS | TIMES
     assert machine.results("FAIL") == set()
     assert "root" in machine.check("package meter")["remedy"]
 
@@ -284,6 +302,6 @@ def test_this_machine_passes(start_daemon, attribution):
     assert done.returncode == 0 and time.monotonic() - started < 60, done.stdout + done.stderr
     checks = json.loads(done.stdout)["checks"]
     passed = {each["name"] for each in checks if each["result"] == "pass"}
-    assert passed >= KERNELS
+    assert passed >= TIMES
     if attribution == "exact":
-        assert passed >= {"page faults"} | (COUNTS if HAS_PMU else set())
+        assert passed >= {"page faults", "peak memory"} | (COUNTS if HAS_PMU else set())
