@@ -8,6 +8,8 @@
 
 /* /proc gives user and system time in steps of 10 ms each. */
 #define TIME_STEP_S 0.03
+/* So this much of others' work may not show there at all. */
+#define UNSEEN_S 0.01
 /* The most of any event that other work could add in a second of CPU time. */
 #define MOST_INSTRUCTIONS_PER_S 2e10
 #define MOST_CYCLES_PER_S 6e9
@@ -81,8 +83,8 @@ static void allow_for_method(struct comparison *count, const struct load *load, 
         comparison_doubt(count, count->least * (1 - coverage), count->most * (1 - coverage) / 2,
                          "the event was counted for only part of the load");
     if (!streq(attribution, "exact"))
-        comparison_doubt(count, 0, load->others_s * others_per_s,
-                         "other work ran on that CPU, which only BPF can tell from the job's");
+        comparison_doubt(count, 0, (load->others_s + UNSEEN_S) * others_per_s,
+                         "without BPF, other work on that CPU counts as the job's");
     if (apportioned)
         comparison_doubt(count, count->least / 4, count->most / 4,
                          "without BPF, counts are only apportioned by CPU time");

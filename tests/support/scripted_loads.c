@@ -4,7 +4,8 @@
 #include "lib/util/clock.h"
 #include "tests/support/scripted_work.h"
 
-#define REST_US 30000
+#define LOOP_REST_US 30000
+#define READS_REST_US 3000
 
 void real_loop(uint64_t turns) __asm__("__real_counted_loop");
 void wrapped_loop(uint64_t turns) __asm__("__wrap_counted_loop");
@@ -13,13 +14,13 @@ void real_reads(const void *buffer, size_t bytes, uint64_t count,
 void wrapped_reads(const void *buffer, size_t bytes, uint64_t count,
                    uint64_t *position) __asm__("__wrap_scattered_reads");
 
-static void rest(int64_t start_ns)
+static void rest(int64_t start_ns, useconds_t rest_us)
 {
     static _Thread_local int64_t tallied_ns;
     int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     work_add(WORK_CPU_NS, (double)(cpu_ns - tallied_ns));
     tallied_ns = cpu_ns;
-    usleep(REST_US);
+    usleep(rest_us);
     work_add(WORK_WALL_NS, (double)(clock_ns(CLOCK_MONOTONIC) - start_ns));
 }
 
@@ -28,7 +29,7 @@ void wrapped_loop(uint64_t turns)
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     real_loop(turns);
     work_add(WORK_INSTRUCTIONS, (double)turns * (LOOP_ADDITIONS + 2));
-    rest(start_ns);
+    rest(start_ns, LOOP_REST_US);
 }
 
 void wrapped_reads(const void *buffer, size_t bytes, uint64_t count, uint64_t *position)
@@ -39,7 +40,8 @@ void wrapped_reads(const void *buffer, size_t bytes, uint64_t count, uint64_t *p
         AUTO_JSON json_t *script = json_load_file(getenv("CORETALLY_SCRIPT"), 0, NULL);
         cache_bytes = json_get_figure(script, "cache_bytes");
     }
-    real_reads(buffer, bytes, count, position);
+    /* The scripted machine reads as fast as a real one, for a hundredth of the work. */
+    real_reads(buffer, bytes, count / 100, position);
     work_add(WORK_MISSES, (double)count * fmax(1 - cache_bytes / (double)bytes, 0));
-    rest(start_ns);
+    rest(start_ns, READS_REST_US);
 }

@@ -116,7 +116,7 @@ class Machine:
 
 MACHINES = {
     "healthy": {},
-    "text": {"form": (), "scales": {"instructions": 2}, "flags": ("--interval", "1s")},
+    "text": {"form": (), "scales": {"instructions": 10}, "flags": ("--interval", "1s")},
     "wrong counters": {"scales": {"instructions": 0.1, "cycles": 8, "cache-misses": 0.1}},
     "wrong meters": {"scales": {"pkg": 0.5, "ram": 4}},
     "wrong firmware": {"scales": {"pkg": 4, "psys": 1.5}, "files": {"pkg": 4, "psys": 1.5}},
