@@ -5,6 +5,8 @@ import json
 import pytest
 from pytest import approx
 
+from guest import Guest
+
 KERNELS = {11: "5.10.", 12: "6.1.", 13: "6.12."}
 SCOPE = "/sys/fs/cgroup/bare/slurmstepd.scope"
 MIB = 1 << 20
@@ -90,3 +92,19 @@ def test_a_user_who_fills_a_table_is_told_and_harms_nobody(guest):
     assert guest.get("/v1/status")["losses"]["thread_overflows"] > 0
     assert "too many" in f"{many['reason']} {many['limits']}"
     assert (other["app"], other["cpu_s"]) == ("loop", approx(used_s, rel=0.01))
+
+
+@pytest.mark.slow
+def test_a_job_in_a_v1_hierarchy_shares_a_cpu():
+    """In a guest of its own, since Slurm starts no job once both kinds of cgroup exist."""
+    with Guest(release=11) as guest:
+        run = json.loads(guest.run("""
+            mkdir /run/v1; mount -t cgroup -o freezer none /run/v1; mkdir -p /run/v1/j/a
+            systemctl restart coretally
+            post() { api "/v1/jobs/j/$1" -H 'Content-Type: application/json' -d "$2"; }
+            post start '{"cgroup": "/run/v1/j"}' >/dev/null
+            /lab/loop 3000 &
+            (echo 0 >/run/v1/j/a/cgroup.procs; exec /lab/loop 2000)
+            wait; post end {}"""))
+    assert run["attribution"] == "exact"
+    assert run["counters"]["instructions"] == approx(2e9, rel=0.01)
