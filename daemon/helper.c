@@ -20,7 +20,15 @@ struct helper {
 };
 
 struct message {
-    enum { ASK_PERF, ASK_METER, ASK_MSR, ASK_EXACT, ASK_EXACT_CALL, ASK_PROCESS } ask;
+    enum {
+        ASK_PERF,
+        ASK_METER,
+        ASK_MSR,
+        ASK_EXACT,
+        ASK_EXACT_CALL,
+        ASK_PROFILERS,
+        ASK_PROCESS
+    } ask;
     int result; /* in the answer: 0, or a negative errno */
     union {
         struct perf_request perf;
@@ -118,6 +126,10 @@ static void answer(struct host *host, struct message *message, const struct atta
     case ASK_EXACT_CALL:
         message->result = answer_call(&message->call, in, out);
         return;
+    case ASK_PROFILERS:
+        message->result = profilers_load(asked.cpu, out->fds, &message->error);
+        out->count = message->result == 0 ? PROFILERS_FD_COUNT : 0;
+        return;
     case ASK_PROCESS:
         process_read_private(host->proc_fd, asked.process.pid, asked.process.wanted,
                              &message->facts);
@@ -209,16 +221,30 @@ static int msr_open(struct host *host, int cpu)
     return ask_for_fd(host, &(struct message){ASK_MSR, .cpu = cpu}, -1);
 }
 
+static int ask_to_load(struct helper *helper, struct message *message, int *fds, size_t count,
+                       struct error *error)
+{
+    struct attached passed = {0};
+    int result = ask(helper, CHANNEL_LOOP, message, &passed, count);
+    if (result < 0)
+        return FAIL(error, -result, "%s",
+                    message->result ? message->error.text : strerror(-result));
+    memcpy(fds, passed.fds, count * sizeof(*fds));
+    return 0;
+}
+
 int helper_load_exact(struct helper *helper, const struct exact_shape *shape,
                       int fds[EXACT_FD_COUNT], struct error *error)
 {
-    struct message message = {ASK_EXACT, .shape = *shape};
-    struct attached passed = {0};
-    int result = ask(helper, CHANNEL_LOOP, &message, &passed, EXACT_FD_COUNT);
-    if (result < 0)
-        return FAIL(error, -result, "%s", message.result ? message.error.text : strerror(-result));
-    memcpy(fds, passed.fds, sizeof(passed.fds));
-    return 0;
+    return ask_to_load(helper, &(struct message){ASK_EXACT, .shape = *shape}, fds, EXACT_FD_COUNT,
+                       error);
+}
+
+int helper_load_profilers(struct helper *helper, int cpus, int fds[PROFILERS_FD_COUNT],
+                          struct error *error)
+{
+    return ask_to_load(helper, &(struct message){ASK_PROFILERS, .cpu = cpus}, fds,
+                       PROFILERS_FD_COUNT, error);
 }
 
 int helper_call_exact(struct helper *helper, struct exact_call *call, void *keys, void *values)

@@ -6,6 +6,7 @@
 
 #include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
+#include "collectors/bpf/profilers_load.h"
 #include "collectors/host.h"
 #include "collectors/tasks.h"
 
@@ -25,6 +26,10 @@ int helper_load_exact(struct helper *helper, const struct exact_shape *shape,
 
 /* As exact_call(), on the same thread. */
 int helper_call_exact(struct helper *helper, struct exact_call *call, void *keys, void *values);
+
+/* As profilers_load(), on the same thread. */
+int helper_load_profilers(struct helper *helper, int cpus, int fds[PROFILERS_FD_COUNT],
+                          struct error *error);
 
 /* As process_read_private(). May block, on a channel of its own: for one worker thread. */
 void helper_read_process(struct helper *helper, int pid, unsigned wanted,

@@ -12,6 +12,7 @@
 #include "daemon/jobs/attribution/gpus.h"
 #include "daemon/jobs/gpu_hold.h"
 #include "daemon/jobs/inputs/discovery.h"
+#include "daemon/jobs/inputs/profiler_watch.h"
 #include "daemon/jobs/inputs/spool.h"
 #include "daemon/log.h"
 #include "daemon/loop/timer.h"
@@ -35,6 +36,7 @@ struct manager {
     struct idle_power idle;
     struct discovery *discovery;
     struct spool *spool;
+    struct profiler_watch *profiler_watch;
     struct devices *devices;
     struct timer *timer;
     struct backend *backend;
@@ -81,6 +83,7 @@ static int reload(struct manager *manager, struct error *error)
     writer_set_retention(manager->writer, &manager->config->retention);
     timer_start(manager->timer, manager->config->interval_ns);
     lifecycle_set_job_pause(manager->lifecycle, manager->config->job_pause);
+    profiler_watch_configure(manager->profiler_watch, manager->config->job_pause);
     discovery_scan(manager->discovery, manager->config);
     timer_changed(manager->timer);
     config_free(old);
@@ -314,12 +317,15 @@ static int start(struct manager *manager, struct error *error)
 
     restore_documents(manager);
     find_jobs(manager);
+    manager->profiler_watch =
+        profiler_watch_new(manager->event, manager->lifecycle, manager->helper);
+    profiler_watch_configure(manager->profiler_watch, config->job_pause);
     timer_changed(manager->timer);
     if (watch_signals(manager) < 0)
         return FAIL(error, EMFILE, "cannot watch for signals: %m");
     manager->backend = backend_new(&(struct backend_parts){
         manager->host, manager->mailbox, manager->writer, manager->helper, manager->timer,
-        manager->lifecycle, manager->spool, manager->discovery});
+        manager->lifecycle, manager->spool, manager->discovery, manager->profiler_watch});
     struct http_api api = routes_api(manager->backend, manager->writer);
     return http_start(manager->http, &api, error);
 }
@@ -352,6 +358,7 @@ static void release(struct manager *manager)
     manager->stopping = true;
     if (!manager->http_closed)
         http_close(manager->http);
+    profiler_watch_free(manager->profiler_watch);
     wait_for_workers(manager);
     if (manager->timer)
         timer_stop(manager->timer);

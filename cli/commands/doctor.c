@@ -67,6 +67,24 @@ static void explain_disagreements(json_t *checks, double count)
         add_check(checks, "attribution", OK, detail, NULL);
 }
 
+static void check_profilers(json_t *checks, const json_t *profilers)
+{
+    const char *freed = json_get_text(profilers, "freed_cpus");
+    const char *shared = json_get_text(profilers, "shared_cpus");
+    if (freed) {
+        AUTO_FREE char *detail = xasprintf(
+            "a profiler has the hardware counters of CPUs %s; they come back when it ends", freed);
+        add_check(checks, "profilers", OK, detail, NULL);
+    }
+    if (shared) {
+        AUTO_FREE char *detail = xasprintf(
+            "a profiler may not get to count on CPUs %s, where another job needs the counters",
+            shared);
+        add_check(checks, "profilers", MISSING, detail,
+                  "Profile on CPUs that no other job has, or set job-pause = always.");
+    }
+}
+
 static void check_health(json_t *checks, json_t *status)
 {
     static const char make_room[] = "Make room on the database's disk, lower `max-size`, or use "
@@ -98,6 +116,7 @@ static void check_health(json_t *checks, json_t *status)
                   overloaded ? "If these grow, look for a slow disk or a starved daemon, or "
                                "lengthen `interval`."
                              : NULL);
+    check_profilers(checks, json_object_get(status, "profilers"));
     if (json_is_true(json_object_get(status, "paused")))
         add_check(checks, "pause", MISSING, "the hardware counters are given back for now",
                   "An admin ends a pause with 'coretally resume'.");

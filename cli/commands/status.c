@@ -51,6 +51,13 @@ static void show_status(json_t *status)
         table_cellf(&table, "hardware counters are off until %s",
                     until ? show_time(until).text : "the job that asked for that ends");
     }
+    const json_t *profilers = json_object_get(status, "profilers");
+    if (json_get_text(profilers, "freed_cpus")) {
+        table_cell(&table, "Profilers");
+        table_cellf(&table, "have had the hardware counters of CPUs %s since %s",
+                    json_get_text(profilers, "freed_cpus"),
+                    show_time(json_get_text(profilers, "since")).text);
+    }
     table_cell(&table, "Jobs");
     table_cellf(&table, "%s running; attribution: %s", show_member(status, "jobs_running").text,
                 text_or(status, "attribution", "-"));

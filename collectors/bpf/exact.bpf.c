@@ -3,15 +3,10 @@
  * Every program here runs on the CPU whose state it changes, with preemption off, and the reader
  * only touches the bank that a flip has handed over. So there are no locks. Owners
  * are recorded whether or not they are jobs, so nothing is lost while a new cgroup is noticed. */
-#include "collectors/bpf/kernel.h"
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
 #include "collectors/bpf/abi.h"
+#include "collectors/bpf/common.bpf.h"
 
-/* libbpf has these two only from 0.8. */
-#define FIELD_OFFSET(field) __builtin_preserve_field_info(field, BPF_FIELD_BYTE_OFFSET)
+/* libbpf has this only from 0.8. */
 #ifndef barrier_var
 #define barrier_var(variable) asm volatile("" : "+r"(variable))
 #endif
@@ -19,15 +14,6 @@
 char licence[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct exact_shape shape = {0};
-
-#define MAP(name, kind, key, value_bytes, count, flags)                                            \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_##kind);                                                         \
-        __uint(key_size, sizeof(key));                                                             \
-        __uint(value_size, value_bytes);                                                           \
-        __uint(max_entries, count);                                                                \
-        __uint(map_flags, flags);                                                                  \
-    } name SEC(".maps")
 
 /* The loader sets the sizes that are 1 here. */
 MAP(globals, ARRAY, __u32, sizeof(struct exact_globals), 1, BPF_F_MMAPABLE);
@@ -175,21 +161,10 @@ static __always_inline __u64 tag_of(__u32 pid)
     return found ? found->tag : 0;
 }
 
-static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
-{
-    return (void *)pid + FIELD_OFFSET(pid->numbers) +
-           (__u64)level * bpf_core_type_size(struct upid);
-}
-
 /* A task's number in the daemon's namespace; 0 if it has none there. */
 static __always_inline __u32 number_of(const struct exact_globals *all, struct task_struct *task)
 {
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    struct upid *upid = upid_at(pid, all->pid_level);
-    if (BPF_CORE_READ(pid, level) < all->pid_level ||
-        (__u64)BPF_CORE_READ(upid, ns) != all->pid_namespace)
-        return 0;
-    return BPF_CORE_READ(upid, nr);
+    return number_in(all->pid_level, all->pid_namespace, task);
 }
 
 static __always_inline __u32 tid_of(const struct here *here, struct task_struct *task)
@@ -593,14 +568,6 @@ int on_fork(__u64 *args)
 #include "collectors/bpf/ending.bpf.h"
 #include "collectors/bpf/memory.bpf.h"
 
-static __always_inline void calibrate(struct exact_globals *all, struct task_struct *daemon)
-{
-    struct pid *pid = BPF_CORE_READ(daemon, thread_pid);
-    all->pid_level = BPF_CORE_READ(pid, level);
-    struct upid *upid = upid_at(pid, all->pid_level);
-    all->pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
-}
-
 /* Run by the daemon on each CPU in turn. */
 SEC("raw_tp/flush")
 int flush(__u64 *args)
@@ -612,7 +579,7 @@ int flush(__u64 *args)
     if (!find_here(&here))
         return 0;
     if (command == EXACT_CALIBRATE) {
-        calibrate(here.globals, current);
+        find_namespace(current, &here.globals->pid_level, &here.globals->pid_namespace);
         return 0;
     }
     if (command == EXACT_SET_JOB)

@@ -1,7 +1,6 @@
 #include "collectors/bpf/exact.h"
 
-#include <sys/mman.h>
-
+#include "collectors/bpf/mapping.h"
 #include "lib/util/alloc.h"
 
 enum { MAPPED = EXACT_FD_BANKS + 1 };
@@ -24,7 +23,7 @@ struct exact {
     size_t sizes[MAPPED];
     struct exact_globals *globals;
     struct exact_cpu *states;
-    unsigned long *wakeups_read, *wakeups_written; /* the ring buffer's two positions */
+    struct wakeups wakeups;
     struct exact_privilege privilege;
     bool relayed;
     int *flushed; /* by CPU: the number of entries of its last flush, or a negative errno */
@@ -133,18 +132,6 @@ static int run_on(struct exact *exact, int cpu, struct exact_request request)
     return exact->results[0];
 }
 
-static void *map_shared(int fd, off_t offset, size_t size, int writable)
-{
-    void *map = mmap(NULL, size, PROT_READ | writable, MAP_SHARED, fd, offset);
-    return map == MAP_FAILED ? NULL : map;
-}
-
-static void unmap(void *map, size_t size)
-{
-    if (map)
-        munmap(map, size);
-}
-
 static int attach(struct exact *exact)
 {
     const struct exact_shape *shape = &exact->shape;
@@ -157,9 +144,7 @@ static int attach(struct exact *exact)
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
     exact->globals->sample = 1;
     exact->states = exact->maps[EXACT_FD_STATES];
-    int ring = exact->fds[EXACT_FD_WAKEUPS];
-    if (!(exact->wakeups_read = map_shared(ring, 0, sizeof(long), PROT_WRITE)) ||
-        !(exact->wakeups_written = map_shared(ring, getpagesize(), sizeof(long), 0)))
+    if (wakeups_open(&exact->wakeups, exact->fds[EXACT_FD_WAKEUPS]) < 0)
         return -errno;
     return run_on(exact, -1, (struct exact_request){EXACT_CALIBRATE});
 }
@@ -189,8 +174,7 @@ void exact_close(struct exact *exact)
 {
     if (!exact)
         return;
-    unmap(exact->wakeups_read, sizeof(long));
-    unmap(exact->wakeups_written, sizeof(long));
+    wakeups_close(&exact->wakeups);
     for (int i = 0; i < MAPPED; i++)
         unmap(exact->maps[i], exact->sizes[i]);
     for (int i = 0; i < EXACT_FD_COUNT; i++)
@@ -452,9 +436,7 @@ int exact_wakeup_fd(const struct exact *exact)
 
 void exact_clear_wakeups(struct exact *exact)
 {
-    /* The records say nothing, so they are passed over unread. */
-    __atomic_store_n(exact->wakeups_read, __atomic_load_n(exact->wakeups_written, __ATOMIC_ACQUIRE),
-                     __ATOMIC_RELEASE);
+    wakeups_clear(&exact->wakeups);
 }
 
 struct exact_losses exact_losses(const struct exact *exact)

@@ -19,7 +19,7 @@ enum bpf_map_type {
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
 };
-enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10 };
+enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10, BPF_RB_FORCE_WAKEUP = 2 };
 enum { PF_KTHREAD = 0x00200000 };
 enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 enum { SIGKILL = 9, SIGTERM = 15 };
@@ -54,13 +54,20 @@ struct qstr {
     const unsigned char *name;
 };
 struct dentry {
+    struct dentry *d_parent;
     struct qstr d_name;
 };
 struct path {
     struct dentry *dentry;
 };
+struct inode {
+    unsigned short i_mode;
+};
 struct file {
     struct path f_path;
+    struct inode *f_inode;
+    unsigned int f_mode;
+    void *private_data;
 };
 typedef struct {
     int counter;

@@ -11,6 +11,7 @@ struct cpu_counters {
     struct perf_group *groups;
     size_t n_groups;
     size_t turn;                   /* the group that is on the PMU, or 0 */
+    bool aside;                    /* the group that takes counters is off the PMU */
     size_t read_turn;              /* the one that was, in the interval last read */
     int8_t positions[EVENT_LIMIT]; /* by native, among that interval's readings */
 };
@@ -23,7 +24,7 @@ struct perf {
     struct cpu_counters *cpus;
     struct perf_group *uncore; /* of one event each */
     size_t n_uncore;
-    bool started;
+    bool uncore_aside, started;
 };
 
 struct perf *perf_new(struct host *host, const struct event_plan *plan, struct exact *exact)
@@ -46,6 +47,14 @@ void perf_free(struct perf *perf)
     free(perf);
 }
 
+/* The group that is on the PMU, or would be; NULL if none takes a counter. */
+static struct perf_group *hardware_group(const struct perf *perf, int cpu)
+{
+    const struct cpu_counters *counters = &perf->cpus[cpu];
+    return counters->n_groups && perf_uses_counters(perf) ? &counters->groups[counters->turn]
+                                                          : NULL;
+}
+
 static void set_positions(struct cpu_counters *counters)
 {
     int8_t next = 0;
@@ -57,6 +66,9 @@ static void set_positions(struct cpu_counters *counters)
                 *position = next++;
             else if (*position == ABSENT)
                 *position = RESTING;
+            /* What a group counted between a sample and its leaving is not the whole interval. */
+            if (counters->aside && (g > 0 || counters->n_groups == 1))
+                *position = ABSENT;
         }
     counters->read_turn = counters->turn;
 }
@@ -131,8 +143,9 @@ static int open_cpu(struct perf *perf, int cpu)
 
     counters->turn = counters->n_groups > 1;
     set_positions(counters);
-    group_enable(&counters->groups[0], perf->host, true);
     if (counters->turn)
+        group_enable(&counters->groups[0], perf->host, true);
+    if (!counters->aside)
         group_enable(&counters->groups[counters->turn], perf->host, true);
     return share_counters(perf, cpu, true);
 }
@@ -155,7 +168,7 @@ static void open_uncore(struct perf *perf, size_t index, const struct cpus *onli
     while (result < 0 && perf->n_uncore > first)
         group_close(&perf->uncore[--perf->n_uncore], perf->host);
     for (size_t i = first; i < perf->n_uncore; i++)
-        group_enable(&perf->uncore[i], perf->host, true);
+        group_enable(&perf->uncore[i], perf->host, !perf->uncore_aside);
     perf->schedule.errors[index] = result;
 }
 
@@ -196,6 +209,43 @@ void perf_reopen(struct perf *perf, int cpu)
         open_cpu(perf, cpu);
 }
 
+bool perf_uses_counters(const struct perf *perf)
+{
+    return perf->schedule.n_turns > 0;
+}
+
+static void enable_uncore(struct perf *perf, bool enable)
+{
+    for (size_t i = 0; i < perf->n_uncore; i++)
+        group_enable(&perf->uncore[i], perf->host, enable);
+}
+
+void perf_vacate(struct perf *perf, const struct cpus *cpus, bool uncore)
+{
+    for (int cpu = 0; cpu < perf->host->cpu_limit; cpu++)
+        if (cpus_has(cpus, cpu) && !perf->cpus[cpu].aside && hardware_group(perf, cpu))
+            group_enable(hardware_group(perf, cpu), perf->host, false);
+    if (uncore && !perf->uncore_aside)
+        enable_uncore(perf, false);
+}
+
+void perf_set_aside(struct perf *perf, const struct cpus *cpus, bool uncore)
+{
+    for (int cpu = 0; cpu < perf->host->cpu_limit; cpu++) {
+        struct cpu_counters *counters = &perf->cpus[cpu];
+        bool aside = cpus_has(cpus, cpu) && perf_uses_counters(perf);
+        if (aside == counters->aside)
+            continue;
+        counters->aside = aside;
+        set_positions(counters);
+        if (!aside && hardware_group(perf, cpu))
+            group_enable(hardware_group(perf, cpu), perf->host, true);
+    }
+    if (!uncore && perf->uncore_aside)
+        enable_uncore(perf, true);
+    perf->uncore_aside = uncore;
+}
+
 size_t perf_read(struct perf *perf, int cpu, bool rotate, struct exact_reading *deltas)
 {
     struct cpu_counters *counters = &perf->cpus[cpu];
@@ -204,7 +254,7 @@ size_t perf_read(struct perf *perf, int cpu, bool rotate, struct exact_reading *
     if (counters->read_turn != counters->turn)
         set_positions(counters);
     struct perf_group *always = counters->groups, *current = &counters->groups[counters->turn];
-    if (rotate && counters->n_groups > 2) {
+    if (rotate && counters->n_groups > 2 && !counters->aside) {
         counters->turn = counters->turn % (counters->n_groups - 1) + 1;
         group_enable(current, perf->host, false);
         group_enable(&counters->groups[counters->turn], perf->host, true);
@@ -246,7 +296,8 @@ void perf_read_node(struct perf *perf, struct count *columns)
         return;
     struct count natives[EVENT_LIMIT];
     for (size_t i = 0; i < plan->n_natives; i++)
-        natives[i] = perf->schedule.errors[i] ? COUNT_MISSING : (struct count){0, 1};
+        natives[i] =
+            perf->schedule.errors[i] || perf->uncore_aside ? COUNT_MISSING : (struct count){0, 1};
     for (struct perf_group *group = perf->uncore; group < perf->uncore + perf->n_uncore; group++) {
         struct exact_reading delta;
         group_read(group, perf->host, &delta);

@@ -22,6 +22,15 @@ bool perf_started(const struct perf *perf);
 /* Opens the CPU's counters anew: after hotplug they stay frozen, with no error. */
 void perf_reopen(struct perf *perf, int cpu);
 
+/* Whether any event takes one of a core's counters. */
+bool perf_uses_counters(const struct perf *perf);
+
+/* These two give the counters of those CPUs, and with `uncore` the node-wide ones, to another
+ * program, and take back all others. The first leaves the PMU at once. A sample follows, which
+ * still has what was counted until then. After the second, those events are missing. */
+void perf_vacate(struct perf *perf, const struct cpus *cpus, bool uncore);
+void perf_set_aside(struct perf *perf, const struct cpus *cpus, bool uncore);
+
 /* Ends the CPU's interval and, with `rotate`, gives the PMU to the next turn. Without BPF, fills
  * `deltas`; with it, the caller flushes next. Returns the number of readings. */
 size_t perf_read(struct perf *perf, int cpu, bool rotate, struct exact_reading *deltas);

@@ -6,6 +6,7 @@
 #include "daemon/helper.h"
 #include "daemon/jobs/inputs/discovery.h"
 #include "daemon/jobs/inputs/hooks.h"
+#include "daemon/jobs/inputs/profiler_watch.h"
 #include "daemon/jobs/inputs/spool.h"
 #include "daemon/loop/timer.h"
 #include "daemon/users.h"
@@ -66,6 +67,8 @@ static struct status_view *make_status(const struct backend *backend)
     return status_view_new(&(struct status_inputs){
         .sampler = table->sampler,
         .cgroups = discovery_status(parts->discovery),
+        .profiler_watch = profiler_watch_status(parts->profiler_watch),
+        .aside = lifecycle_step_aside(parts->lifecycle),
         .writer = parts->writer,
         .host_name = lifecycle_host_name(parts->lifecycle),
         .helper_pid = helper_pid(parts->helper),

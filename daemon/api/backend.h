@@ -21,6 +21,7 @@ struct backend_parts {
     struct lifecycle *lifecycle;
     struct spool *spool;
     struct discovery *discovery;
+    struct profiler_watch *profiler_watch;
 };
 
 /* On the event loop's thread, once the daemon has started. */

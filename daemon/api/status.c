@@ -66,6 +66,11 @@ struct status_view *status_view_new(const struct status_inputs *inputs)
                                  .paused_until_us = inputs->paused_until_us};
     sources_report(sampler->sources, &view->sources);
     source_statuses_add(&view->sources, inputs->cgroups);
+    if (inputs->profiler_watch)
+        source_statuses_add(&view->sources, inputs->profiler_watch);
+    view->freed_cpus = sampler->aside;
+    view->shared_cpus = inputs->aside->shared;
+    view->freed_since_us = inputs->aside->since_us;
     writer_status(inputs->writer, &view->storage);
     add_cost(view, inputs);
     add_losses(view, inputs);

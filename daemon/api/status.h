@@ -2,11 +2,14 @@
 #pragma once
 
 #include "daemon/api/status_view.h"
+#include "daemon/jobs/step_aside.h"
 #include "daemon/sampling/sampler.h"
 
 struct status_inputs {
     const struct sampler *sampler;
     const struct source_status *cgroups;
+    const struct source_status *profiler_watch; /* or NULL */
+    const struct step_aside *aside;
     struct writer *writer;
     const char *host_name;
     int helper_pid;

@@ -13,6 +13,9 @@ struct status_view {
     int cpus, jobs_running;
     bool exact, paused;
     int64_t paused_until_us; /* 0 unless an admin has paused the counters */
+    /* Of the CPUs that profilers want, those that they have and those kept for other jobs. */
+    struct cpus freed_cpus, shared_cpus;
+    int64_t freed_since_us; /* or 0 */
     struct source_statuses sources;
     double cpu_s, cpu_us_per_sample, memory_bytes; /* of the daemon and its helper */
     struct status_loss {

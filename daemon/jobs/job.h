@@ -41,6 +41,7 @@ enum job_limit {
     LIMIT_MISSED_CGROUP = 1 << 18,
     LIMIT_END_UNKNOWN = 1 << 19,
     LIMIT_STEPS = 1 << 20,
+    LIMIT_PROFILED = 1 << 25,
     LIMIT_MEMORY = 1 << 26,
     LIMIT_MEMORY_SAMPLED = 1 << 27,
     LIMIT_OWNERS = 1 << 28,

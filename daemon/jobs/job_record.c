@@ -8,7 +8,7 @@
 /* These leave totals short in a way that no coverage shows, so the run names them in `limits`. */
 #define SHORTENING                                                                                 \
     (~(unsigned)(NOT_CHARGED | LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_END_UNKNOWN | LIMIT_OFFLINE |   \
-                 LIMIT_MEMORY | LIMIT_MEMORY_SAMPLED))
+                 LIMIT_PROFILED | LIMIT_MEMORY | LIMIT_MEMORY_SAMPLED))
 #define NOT_CHARGED (LIMIT_CONTESTED | LIMIT_NO_CGROUP)
 
 static const struct {
@@ -30,6 +30,7 @@ static const struct {
     {LIMIT_MEMORY, "peak memory is a lower bound: a brief peak or a tmpfs file may be left out"},
     {LIMIT_MEMORY_SAMPLED, "peak memory is a lower bound: it was only sampled"},
     {LIMIT_PAUSED, "counting was paused for some of the run"},
+    {LIMIT_PROFILED, "a profiler had the hardware counters of its CPUs for some of the run"},
 };
 
 void job_open_account(struct job *job, struct sampler *sampler)
@@ -37,6 +38,7 @@ void job_open_account(struct job *job, struct sampler *sampler)
     run_add_counters(job->run, &sampler->ledger->layout);
     job->run->cpu_family = sampler->plan->family;
     job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
+    job->account->cpus = &job->cpus;
     job->opened_ns = sampler->now_ns;
 }
 

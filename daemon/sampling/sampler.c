@@ -197,6 +197,7 @@ static bool read_cpu(struct sampler *sampler, int cpu, bool rotate)
         starved |= deltas[i].enabled_ns && !deltas[i].running_ns;
         frozen &= !deltas[i].enabled_ns;
     }
+    frozen = frozen && !cpus_has(&sampler->aside, cpu);
     if (frozen)
         cpus_add(&sampler->frozen, cpu);
     sampler->check_online |= frozen || !online;
@@ -345,4 +346,24 @@ void sampler_pause(struct sampler *sampler, bool paused)
         perf_start(sampler->perf, &sampler->topology->online);
         explain_missing(sampler);
     }
+}
+
+/* The node-wide counters are every job's, so they go only with every CPU that jobs can get. */
+static bool is_whole_node(const struct sampler *sampler, const struct cpus *cpus)
+{
+    struct cpus all = *cpus;
+    cpus_unite(&all, &sampler->reserved_cpus);
+    return cpus_count(cpus) && cpus_within(&sampler->topology->online, &all);
+}
+
+void sampler_vacate(struct sampler *sampler, const struct cpus *cpus)
+{
+    perf_vacate(sampler->perf, cpus, is_whole_node(sampler, cpus));
+}
+
+void sampler_set_aside(struct sampler *sampler, const struct cpus *cpus)
+{
+    perf_set_aside(sampler->perf, cpus, is_whole_node(sampler, cpus));
+    sampler->aside = *cpus;
+    sampler->ledger->uneven = cpus_count(cpus) > 0;
 }

@@ -36,6 +36,7 @@ struct sampler {
     bool split_between_ticks; /* energy was last split between ticks */
     int starved_ticks;
     struct cpus frozen;
+    struct cpus aside; /* those whose hardware counters a profiler has */
     struct cpus timed; /* those that have ever given their busy time */
     int *entries;      /* by CPU: how many owners the BPF program saw in this sample */
     size_t *readings;  /* by CPU: how many each of its entries holds */
@@ -73,3 +74,8 @@ void sampler_store(struct sampler *sampler, struct writer *writer);
 
 /* Closes or reopens the counters. Call it just after a sample. */
 void sampler_pause(struct sampler *sampler, bool paused);
+
+/* Gives the hardware counters of those CPUs to a profiler, and takes back the others. Call the
+ * first, then take a sample, then call the second. */
+void sampler_vacate(struct sampler *sampler, const struct cpus *cpus);
+void sampler_set_aside(struct sampler *sampler, const struct cpus *cpus);

@@ -60,7 +60,8 @@ async function nodeView(machine, _, query) {
   const { status, topology } = machine;
   const top = heading(status.host, topology.model, show.several(topology.packages, "package"),
     show.several(topology.numa_nodes, "NUMA node"), show.several(topology.cores, "core"),
-    status.paused && "counters are paused");
+    status.paused && "counters are paused",
+    status.profilers?.freed_cpus && `a profiler has the counters of CPUs ${status.profilers.freed_cpus}`);
   const { jobs } = await get("jobs", { state: "running", limit: 500 });
   const why = reasons(machine);
   const running = (title) => card(title, jobs.length ? runTable(jobs, why, 20) : note("None."));

@@ -29,7 +29,8 @@ the manual explains them.
 	Whether idle GPUs are left alone, so that they can be reset, or read.
 
 *cgroup-root*, *cgroup-owners*, *job-pattern*, *attribution*, *reserved-cpus*, *job-pause*
-	How jobs are found and charged, and whether one may take the PMU.
+	How jobs are found and charged, and whether one may take the PMU, by asking
+	or by starting a profiler.
 
 *database*, *keep-full*, *keep-minutes*, *max-size*
 	Where samples are kept, and for how long.

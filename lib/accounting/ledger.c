@@ -115,6 +115,7 @@ void ledger_free(struct ledger *ledger)
 void ledger_retire(struct account *account)
 {
     account->retired = true;
+    account->cpus = NULL;
 }
 
 void ledger_revoke(struct ledger *ledger, struct account *account)
@@ -299,7 +300,20 @@ static void share_node_events(struct ledger *ledger, struct account *account, bo
     }
 }
 
-/* A job that never ran in the interval counted 0, as far as the node was counting. */
+/* The mean coverage of the account's own CPUs. */
+static double coverage_around(const struct ledger *ledger, const struct account *account,
+                              size_t event)
+{
+    double sum = 0, count = 0;
+    for (int cpu = 0; ledger->uneven && account->cpus && cpu < ledger->cpu_limit; cpu++)
+        if (ledger->present[cpu] && cpus_has(account->cpus, cpu)) {
+            sum += MAX(ledger->counts[cpu * ledger->layout.n_cpu_events + event].coverage, 0);
+            count++;
+        }
+    return count ? sum / count : ledger->node_counts[event].coverage;
+}
+
+/* A job that never ran in the interval counted 0, as far as its CPUs were counting. */
 static void close_asleep(struct ledger *ledger, struct account *account)
 {
     average_node(ledger);
@@ -307,8 +321,8 @@ static void close_asleep(struct ledger *ledger, struct account *account)
     cpu_usage->nested = account->nested;
     cpu_usage_add(cpu_usage, COLUMN_CPU_NS, 0);
     for (size_t event = 0; event < ledger->layout.n_cpu_events; event++) {
-        account->events[event].sample_coverage = ledger->node_counts[event].coverage;
-        if (ledger->node_counts[event].coverage > 0)
+        account->events[event].sample_coverage = coverage_around(ledger, account, event);
+        if (account->events[event].sample_coverage > 0)
             cpu_usage_add(cpu_usage, COLUMN_EVENTS + event, 0);
     }
     account->sample_weight = 1;

@@ -46,6 +46,7 @@ struct event_tally {
 struct account {
     int64_t key;
     char *job_id;
+    const struct cpus *cpus; /* where its tasks may run, or NULL. The owner sets this. */
     struct account *next;
     struct cpu_usage **cpu_usages; /* by CPU + 1 */
     struct event_tally *events;
@@ -104,6 +105,7 @@ struct ledger {
     int cpu_limit;
     int *package_of;  /* by CPU; -1 where it is not known. The owner fills this in. */
     bool coarse_time; /* CPU time comes in steps of 10 ms. The owner sets this. */
+    bool uneven;      /* some CPUs count less than others. The owner sets this. */
     struct account *rest, *accounts;
     struct cpu_usage **first; /* by CPU + 1 */
 

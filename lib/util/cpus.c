@@ -22,6 +22,12 @@ void cpus_intersect(struct cpus *cpus, const struct cpus *other)
         cpus->words[i] &= other->words[i];
 }
 
+void cpus_subtract(struct cpus *cpus, const struct cpus *other)
+{
+    for (size_t i = 0; i < ARRAY_LEN(cpus->words); i++)
+        cpus->words[i] &= ~other->words[i];
+}
+
 bool cpus_within(const struct cpus *cpus, const struct cpus *outer)
 {
     for (size_t i = 0; i < ARRAY_LEN(cpus->words); i++)

@@ -18,6 +18,7 @@ static inline bool cpus_has(const struct cpus *cpus, int cpu)
 void cpus_add(struct cpus *cpus, int cpu);
 void cpus_unite(struct cpus *cpus, const struct cpus *other);
 void cpus_intersect(struct cpus *cpus, const struct cpus *other);
+void cpus_subtract(struct cpus *cpus, const struct cpus *other);
 bool cpus_within(const struct cpus *cpus, const struct cpus *outer);
 int cpus_count(const struct cpus *cpus);
 

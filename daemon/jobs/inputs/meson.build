@@ -1,1 +1,1 @@
-daemon_sources += files('discovery.c', 'hooks.c', 'spool.c')
+daemon_sources += files('discovery.c', 'hooks.c', 'profiler_watch.c', 'spool.c')

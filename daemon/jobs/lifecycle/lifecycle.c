@@ -25,6 +25,7 @@ struct lifecycle {
     uint64_t ticket; /* covers every change so far */
     enum job_pause job_pause;
     int64_t paused_until_ns;
+    struct step_aside aside;
     void (*changed)(void *context);
 };
 
@@ -38,6 +39,26 @@ static void append(struct event_list *list, struct lifecycle_event *event)
 static void apply_pause(struct lifecycle *lifecycle)
 {
     pause_apply(&lifecycle->set.table, lifecycle->job_pause, lifecycle->paused_until_ns != 0);
+}
+
+/* Gives CPUs up to profilers, or takes them back, as is now due. It may take a sample. */
+static void step_aside(struct lifecycle *lifecycle)
+{
+    struct step_aside *aside = &lifecycle->aside;
+    struct job_table *table = &lifecycle->set.table;
+    if (!aside->count && !aside->since_us)
+        return;
+    struct cpus cpus = step_aside_decide(aside, table, lifecycle->job_pause);
+    if (memcmp(&cpus, &table->sampler->aside, sizeof(cpus)) != 0) {
+        sampler_vacate(table->sampler, &cpus);
+        transition_sample_once(&lifecycle->set, SAMPLE_COUNTERS);
+        sampler_set_aside(table->sampler, &cpus);
+    }
+    if (!cpus_count(&cpus))
+        aside->since_us = 0;
+    else if (!aside->since_us)
+        aside->since_us = job_set_now_us(&lifecycle->set);
+    step_aside_note_gaps(aside, table);
 }
 
 /* Ends every entry point that may have changed a run. */
@@ -148,6 +169,7 @@ void lifecycle_dispatch(struct lifecycle *lifecycle)
         append(result == -EAGAIN ? &lifecycle->queue : &applied, event);
     }
     transition_complete(set);
+    step_aside(lifecycle);
     publish(lifecycle);
     lifecycle->changed(set->context);
     if (ended_runs_idle(set->ended))
@@ -239,6 +261,7 @@ void lifecycle_wake(struct lifecycle *lifecycle)
         transition_sample_once(set, SAMPLE_COUNTERS);
     if (lifecycle->paused_until_ns && now_ns >= lifecycle->paused_until_ns)
         lifecycle_pause(lifecycle, 0);
+    step_aside(lifecycle);
     scanner_start_due(set->scanner, now_ns);
     publish(lifecycle);
 }
@@ -274,6 +297,8 @@ void lifecycle_move_to(struct lifecycle *lifecycle, struct sampler *next)
         job_close_account(table->jobs[i], table->sampler);
         job_open_account(table->jobs[i], next);
     }
+    sampler_vacate(next, &table->sampler->aside);
+    sampler_set_aside(next, &table->sampler->aside);
     sampler_close(table->sampler);
     table->sampler = next;
     owners_reset(table);
@@ -295,6 +320,20 @@ void lifecycle_pause(struct lifecycle *lifecycle, int64_t until_ns)
     apply_pause(lifecycle);
     publish(lifecycle);
     lifecycle->changed(lifecycle->set.context);
+}
+
+void lifecycle_set_profilers(struct lifecycle *lifecycle, const struct profiler *profilers,
+                             size_t count)
+{
+    step_aside_update(&lifecycle->aside, &lifecycle->set.table, profilers, count);
+    step_aside(lifecycle);
+    publish(lifecycle);
+    lifecycle->changed(lifecycle->set.context);
+}
+
+const struct step_aside *lifecycle_step_aside(const struct lifecycle *lifecycle)
+{
+    return &lifecycle->aside;
 }
 
 int64_t lifecycle_paused_until_ns(const struct lifecycle *lifecycle)
@@ -426,6 +465,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
     while (set->table.count)
         job_free(set->table.jobs[--set->table.count]);
     free(set->table.jobs);
+    step_aside_release(&lifecycle->aside);
     owners_release(&set->table);
     charge_release(&set->table);
     scanner_free(set->scanner);

@@ -7,6 +7,7 @@
 #include "daemon/helper.h"
 #include "daemon/jobs/job_table.h"
 #include "daemon/jobs/lifecycle/events.h"
+#include "daemon/jobs/step_aside.h"
 
 struct lifecycle;
 
@@ -77,6 +78,11 @@ void lifecycle_set_job_pause(struct lifecycle *lifecycle, enum job_pause job_pau
 /* An admin's pause of the counters, until that time on the monotonic clock; 0 for none. */
 void lifecycle_pause(struct lifecycle *lifecycle, int64_t until_ns);
 int64_t lifecycle_paused_until_ns(const struct lifecycle *lifecycle);
+
+/* All the processes that now use hardware counters. They get those of the CPUs that are theirs. */
+void lifecycle_set_profilers(struct lifecycle *lifecycle, const struct profiler *profilers,
+                             size_t count);
+const struct step_aside *lifecycle_step_aside(const struct lifecycle *lifecycle);
 
 /* For reading, and for charging what devices measure. */
 struct job_table *lifecycle_jobs(struct lifecycle *lifecycle);

@@ -1,3 +1,4 @@
 unit_tests += {
   'lifecycle': {'sources': files('test_lifecycle.c', 'rig.c') + scripted_host, 'dependencies': [daemon]},
+  'step_aside': {'sources': files('test_step_aside.c', 'rig.c') + scripted_host, 'dependencies': [daemon]},
 }

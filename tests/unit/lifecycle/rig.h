@@ -19,6 +19,7 @@ struct rig {
 
 int rig_setup(void **state);
 int rig_teardown(void **state);
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
 
 void rig_start(struct rig *rig);
 void rig_stop(struct rig *rig);

@@ -312,8 +312,6 @@ static void a_prolog_waits_for_its_cgroup_across_a_restart(void **state)
     assert_int_equal(job->state, JOB_RUNNING);
 }
 
-#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
