@@ -18,17 +18,6 @@ static void group_release(struct snapshot_group *group)
     free(group->counters);
 }
 
-void snapshot_drop_claimed(struct snapshot *snapshot)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < snapshot->n_groups; i++)
-        if (snapshot->groups[i].claimed)
-            group_release(&snapshot->groups[i]);
-        else
-            snapshot->groups[kept++] = snapshot->groups[i];
-    snapshot->n_groups = kept;
-}
-
 void snapshot_release(struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->n_groups; i++)

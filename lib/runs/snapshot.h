@@ -66,15 +66,9 @@ void snapshot_encode_run(const struct run *run, struct buf *out);
 /* Adds a snapshot in that form; false, after adding some of it, if it is damaged. */
 bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t size);
 
-/* Takes the claimed runs out of the sums, but not out of the spreads. */
-void snapshot_drop_claimed(struct snapshot *snapshot);
-
 /* The sum over the runs that measured it and ran within no other; or NAN. */
 double snapshot_total(const struct snapshot *snapshot, enum total total);
 
 /* The body of /v1/apps/NAME. */
 json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
                          const struct metrics *metrics);
-
-/* Adds the figures of a row of /v1/waste to the object. */
-void snapshot_add_waste(json_t *object, const struct snapshot *snapshot);

@@ -93,14 +93,12 @@ static json_t *coverage_to_json(const struct snapshot *snapshot)
 }
 
 /* Over the groups that have both; a ratio is none the worse for those that are nested. */
-static double ratio_of_totals(const struct snapshot *snapshot, int dividend, int divisor,
-                              bool with_nested)
+static double ratio_of_totals(const struct snapshot *snapshot, int dividend, int divisor)
 {
     double above = 0, below = 0;
     for (size_t i = 0; i < snapshot->n_groups; i++) {
         const struct snapshot_group *group = &snapshot->groups[i];
-        if ((with_nested || !group->nested) &&
-            !isnan(group->totals[dividend] + group->totals[divisor])) {
+        if (!isnan(group->totals[dividend] + group->totals[divisor])) {
             above += group->totals[dividend];
             below += group->totals[divisor];
         }
@@ -116,12 +114,12 @@ static void add_ratios(json_t *object, const struct snapshot *snapshot,
         groups[i] = group_inputs(&snapshot->groups[i]);
     double power_w[DOMAIN_COUNT];
     for (int i = 0; i < DOMAIN_COUNT; i++)
-        power_w[i] = ratio_of_totals(snapshot, TOTAL_ENERGY_J + i, TOTAL_METERED_S + i, true);
+        power_w[i] = ratio_of_totals(snapshot, TOTAL_ENERGY_J + i, TOTAL_METERED_S + i);
     json_put(object, "per_cycle", figures_per_cycle(metrics, groups, snapshot->n_groups));
     json_put(object, "metrics", figures_metrics(metrics, groups, snapshot->n_groups));
     json_put(object, "power_w", figures_domains(power_w));
     json_put(object, "power_total_w",
-             json_figure(ratio_of_totals(snapshot, TOTAL_WIDEST_J, TOTAL_WIDEST_METERED_S, true)));
+             json_figure(ratio_of_totals(snapshot, TOTAL_WIDEST_J, TOTAL_WIDEST_METERED_S)));
 }
 
 static json_t *spreads_to_json(const struct snapshot *snapshot)
@@ -177,31 +175,4 @@ json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
                  ? figures_reason(object, json_get_figure(object, "cpu_s"))
                  : json_string(why_none));
     return object;
-}
-
-void snapshot_add_waste(json_t *object, const struct snapshot *snapshot)
-{
-    json_put(object, "runs", json_count(snapshot_total(snapshot, TOTAL_RUNS)));
-    json_put(object, "core_hours",
-             json_figure(snapshot_total(snapshot, TOTAL_GIVEN_CORE_S) / 3600));
-    json_put(object, "wasted_core_hours",
-             json_figure(snapshot_total(snapshot, TOTAL_WASTED_CORE_S) / 3600));
-    json_put(
-        object, "wasted_share",
-        json_figure(ratio_of_totals(snapshot, TOTAL_WASTED_CORE_S, TOTAL_GIVEN_CORE_S, false)));
-    json_put(object, "wasted_energy_j", json_figure(snapshot_total(snapshot, TOTAL_WASTED_J)));
-
-    double runtime_s = snapshot_total(snapshot, TOTAL_RUNTIME_S);
-    json_t *covered = json_object();
-    json_put(
-        covered, "core_hours",
-        json_share(time_with(snapshot, TOTAL_GIVEN_CORE_S, TOTAL_MEASURED_S, false), runtime_s));
-    json_put(
-        covered, "wasted_core_hours",
-        json_share(time_with(snapshot, TOTAL_WASTED_CORE_S, TOTAL_MEASURED_S, false), runtime_s));
-    json_put(
-        covered, "wasted_energy_j",
-        json_share(time_with(snapshot, TOTAL_WASTED_J, TOTAL_WIDEST_METERED_S, false), runtime_s));
-    json_put(object, "covered", covered);
-    add_short_runs(object, snapshot, false);
 }

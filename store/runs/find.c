@@ -117,6 +117,18 @@ int runs_find_users_id(sqlite3 *db, const char *id, int64_t *scope, struct error
     return require_row(sql_finish(db, statement, scope, error), error);
 }
 
+int runs_find_user_name(sqlite3 *db, int64_t uid, char **name, struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        sql_query(db,
+                  "SELECT user FROM runs INDEXED BY runs_by_uid WHERE part_of IS NULL AND uid = ? "
+                  "ORDER BY start_us DESC, key DESC LIMIT 1",
+                  "i", uid);
+    int r = sql_step(db, statement, error);
+    *name = r > 0 ? xstrdup(sql_text(statement, 0)) : NULL;
+    return MIN(r, 0);
+}
+
 int runs_find_nodes(sqlite3 *db, int64_t key, const char *host, struct run_refs *refs,
                     struct error *error)
 {

@@ -49,6 +49,9 @@ int runs_find_id(sqlite3 *db, const char *id, int64_t scope, int64_t number, int
 /* The latest run that some ordinary user made under that id. */
 int runs_find_users_id(sqlite3 *db, const char *id, int64_t *scope, struct error *error);
 
+/* The name in that user's latest run, which the caller frees; or NULL. */
+int runs_find_user_name(sqlite3 *db, int64_t uid, char **name, struct error *error);
+
 /* The keys of the nodes' runs that were merged into that one, by host; or those with that
  * host or daemon_id. */
 int runs_find_nodes(sqlite3 *db, int64_t key, const char *host, struct run_refs *refs,

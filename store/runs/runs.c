@@ -4,8 +4,9 @@
 #include "store/runs/configurations.h"
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
+#include "store/runs/waste_rows.h"
 
-#define NEXT_TO_RECOUNT "SELECT key FROM runs_to_recount"
+#define NEXT_TO_RECOUNT "SELECT key, waste_only FROM runs_to_recount"
 #define RECOUNT_BATCH 10000 /* runs, to bound the memory */
 
 static bool in_summaries(const struct run *run, const struct row_meta *meta)
@@ -79,8 +80,12 @@ static int assign_cursor(sqlite3 *db, const struct run *run, struct row_meta *me
 int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
                    struct error *error)
 {
-    if (stale && in_summaries(old->run, &old->meta))
+    if (stale && in_summaries(old->run, &old->meta)) {
         stale_remove(stale, old->run);
+        int r = waste_rows_delete(db, old->run, error);
+        if (r < 0)
+            return r;
+    }
     return old->run ? configurations_count(db, old->run, old->meta.compared, -1, error) : 0;
 }
 
@@ -91,11 +96,13 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
     if (in_summaries(old->run, &old->meta) && in_summaries(&run, &meta) &&
         summarized_alike(old->run, &run))
         stale = NULL;
-    if (stale && in_summaries(&run, &meta))
+    bool counts_anew = stale && in_summaries(&run, &meta);
+    if (counts_anew)
         stale_add(stale, &run);
 
     int r;
     if ((r = store_withdraw(db, old, stale, error)) < 0 ||
+        (counts_anew && (r = waste_rows_put(db, &run, error)) < 0) ||
         (r = assign_number(db, &run, old, error)) < 0 ||
         (r = assign_usual(db, &run, &meta, old, error)) < 0 ||
         (r = assign_cursor(db, &run, &meta, old, error)) < 0 ||
@@ -126,14 +133,16 @@ static int recount_some(sqlite3 *db, struct error *error)
     AUTO_STALE struct stale stale = {0};
     int r = 1;
     for (int i = 0; r > 0 && i < RECOUNT_BATCH; i++) {
-        int64_t key;
+        int64_t row[2] = {0};
         AUTO_RUN struct run *run = NULL;
-        if ((r = sql_finish(db, db_prepare(db, NEXT_TO_RECOUNT), &key, error)) <= 0)
+        if ((r = db_integers(db, NEXT_TO_RECOUNT, row, 2, error)) <= 0)
             break;
-        if ((r = runs_get(db, key, 0, &run, error)) >= 0)
+        if ((r = runs_get(db, row[0], 0, &run, error)) >= 0 && !row[1])
             stale_remove(&stale, run);
+        if (r >= 0 && run->state != RUN_RUNNING)
+            r = waste_rows_put(db, run, error);
         if (r >= 0 || r == -ENOENT)
-            r = db_integers(db, "DELETE FROM runs_to_recount WHERE key = ?", &key, 1, error);
+            r = db_integers(db, "DELETE FROM runs_to_recount WHERE key = ?", row, 1, error);
         r = r < 0 ? r : 1;
     }
     int updated = r < 0 ? r : summaries_update(db, &stale, error);

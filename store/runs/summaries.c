@@ -163,15 +163,6 @@ int summaries_next_app(sqlite3 *db, int64_t uid, const char *after, char **app, 
     return r ? MIN(r, 0) : -ENOENT;
 }
 
-int summaries_next_uid(sqlite3 *db, int64_t after, int64_t *uid, struct error *error)
-{
-    sqlite3_stmt *statement = sql_query(
-        db, "SELECT owner FROM run_summaries WHERE level = ? AND owner > ? ORDER BY owner", "ii",
-        (int64_t)TOP_LEVEL, after);
-    int r = sql_finish(db, statement, uid, error);
-    return r ? MIN(r, 0) : -ENOENT;
-}
-
 static int put_span(const struct tree *tree, int level, int64_t start_us,
                     const struct snapshot *snapshot)
 {

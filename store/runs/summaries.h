@@ -18,9 +18,6 @@ int summaries_get(sqlite3 *db, const struct run_filter *filter, struct snapshot 
 int summaries_next_app(sqlite3 *db, int64_t uid, const char *after, char **app,
                        struct error *error);
 
-/* The lowest uid above `after` that has ended runs; -ENOENT after the last. */
-int summaries_next_uid(sqlite3 *db, int64_t after, int64_t *uid, struct error *error);
-
 /* The runs whose rows have changed since the summaries last followed. A zeroed one is empty. */
 struct stale {
     struct stale_place *places;

@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List
+from typing import Callable, Dict, Iterator, List, Tuple
 
 ROOT = Path(__file__).resolve().parents[2]
 # 407 days, in the spans of 12.7 days for which store/runs/summaries.c keeps its level 6.
@@ -26,6 +26,7 @@ SPANS, SPAN_US, FIRST_US = 32, 1 << 40, 98 << 44
 FIRST_START, LENGTH_S = FIRST_US / 1e6 + 0.001, SPANS * SPAN_US / 1e6
 SMALL, APPS, USERS = 1000, 10, 20
 PATTERN = 2 * APPS * USERS
+VARIED, MANY_APPS, MANY_USERS = 200000, 5000, 500
 BATCH = 5000
 BULK = 10000
 ROUNDS = 41
@@ -55,11 +56,15 @@ class Daemon:
         """The CPU time of all its threads, by the clock that clock_getcpuclockid() would give."""
         return time.clock_gettime(~self.process.pid << 3 | 2) * 1000
 
-    def ask(self, method: str, path: str, body: str = "") -> float:
-        """Makes the request, and gives its time in ms."""
+    def ask(self, method: str, path: str, body: str = "", uid: int = 0) -> float:
+        """Makes the request as that user, and gives its time in ms."""
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.connect(str(self.socket))
+            os.seteuid(uid)
+            try:
+                connection.sock.connect(str(self.socket))
+            finally:
+                os.seteuid(0)
             began = time.perf_counter()
             connection.request(method, path, body or None)
             response = connection.getresponse()
@@ -89,6 +94,36 @@ def run_line(job: int, start: float, host: str, draw: random.Random) -> str:
             f'"energy_j":{{"package":{cpu_s * 4:.1f},"dram":{cpu_s / 2:.1f}}}}}\n')
 
 
+def varied_run(job: int, draw: random.Random) -> str:
+    """A quarter of the runs are one application's, another quarter go by popularity, and the rest
+    are spread evenly. Most applications have a few users, and u1000 has a tenth of all runs."""
+    kind = draw.random()
+    app = (0 if kind < 0.25 else int(MANY_APPS ** draw.random()) if kind < 0.5
+           else draw.randrange(MANY_APPS))
+    uid = 1000 + (0 if draw.random() < 0.1 else (app * 7 + draw.randrange(4)) % MANY_USERS
+                  if app > 20 else draw.randrange(MANY_USERS))
+    run = json.loads(run_line(job, FIRST_START + job * LENGTH_S / VARIED, "n01", draw))
+    run.update(app=f"app{app}", uid=uid, user=f"u{uid}")
+    if run["state"] == "finished" and job % 5:
+        run["exit_code"] = int(draw.random() < 0.08)
+    if job % 3 == 0:
+        run["tags"] = {"size": str(draw.randrange(30))}
+    if job % 11 == 0:
+        del run["energy_j"]
+    if job % 97 == 0:
+        run.update(scope=uid, claimed=1)
+    return json.dumps(run) + "\n"
+
+
+def fill_varied(program: Path, folder: Path) -> None:
+    draw = random.Random(1)
+    with contextlib.closing(Daemon(program, folder)) as daemon:
+        for first in range(0, VARIED, BATCH):
+            daemon.ask("POST", "/v1/import",
+                       "".join(varied_run(job, draw) for job in range(first, first + BATCH)))
+        print(f"imported {VARIED:,} runs in {daemon.cpu_ms() / 1000:.1f} s of CPU", file=sys.stderr)
+
+
 def load(daemon: Daemon, jobs: range, first_start: float, length_s: float) -> None:
     draw = random.Random(jobs.start)
     for first in range(0, len(jobs), BATCH):
@@ -113,6 +148,8 @@ def repeat_first_span(database: Path, count: int) -> None:
                        "ORDER BY key DESC", shift)
             db.execute("INSERT INTO run_summaries SELECT level, owner, app, start_us + :us, "
                        "snapshot FROM run_summaries WHERE level <= 6 AND start_us < :end", shift)
+            db.execute("INSERT INTO run_waste SELECT start_us + :us, key - :runs, app, uid, "
+                       "figures FROM run_waste WHERE start_us < :end", shift)
         db.execute("DELETE FROM run_summaries WHERE level > 6")
         db.execute("UPDATE run_configurations SET " + ", ".join(
             f"{row[1]} = {row[1]} * {SPANS}"
@@ -177,6 +214,64 @@ def compare(small: Daemon, large: Daemon, count: int) -> Iterator[Row]:
                "cpu_ms": round((large.cpu_ms() - before[1]) / ROUNDS, 3)}
 
 
+def every_route(uid: int) -> Dict[str, List[str]]:
+    """The paths to try for each row: every parameter, with values that match much and little."""
+    def at(share: float) -> int:
+        return int(FIRST_START + share * LENGTH_S)
+
+    def each(*paths: str, queries: List[str]) -> List[str]:
+        return [f"{path}?{query}" for path in paths for query in queries]
+
+    periods = [f"since={at(0.01)}", f"since={at(0.5)}", f"since={at(0.998)}", f"until={at(0.7)}",
+               f"since={at(0.3)}&until={at(0.4)}"]
+    apps = ["/v1/apps/app0", "/v1/apps/app4000"]
+    routes = {
+        "node and daemon": each("/metrics", "/v1/status", "/v1/topology", "/v1/events",
+                                "/v1/openapi.json", "/", queries=[""]),
+        "job list of 50": each("/v1/jobs", queries=[
+            "", "format=csv", "app=app0", "app=none", "user=u1000", "user=u1007&app=app0",
+            "user=u1000&uid=1007", "uid=1000", "state=lost", "state=running", "state=finished",
+            "state=lost&app=app0&user=u1007", f"after={at(0.5)}000000_0", *periods]),
+        "job list of 1,000": each("/v1/jobs", queries=[
+            "limit=1000", "limit=1000&format=csv", "limit=1000&fields=id,app,cpu_s"]),
+        "application list of 50": each("/v1/apps", queries=[
+            f"limit=50&{query}" for query in ["", "uid=1000", "after=app3", *periods]]),
+        "application list of 1,000": each("/v1/apps", queries=["", "format=csv", "uid=1000"]),
+        "application list of 1,000, for a period": each("/v1/apps", queries=periods),
+        "snapshot": each(*apps[:1 if uid else 2], queries=["", "format=csv", *periods]),
+        "scaling": each("/v1/apps/app0/scaling", queries=["", "format=csv", f"uid={uid or 1000}"]),
+        "run table of 1,000": each("/v1/apps/app0/runs", queries=[
+            "", "normalized", "all", "format=csv", "user=u1000", periods[3]]),
+        "run table of 5,000": ["/v1/apps/app0/runs?limit=5000"],
+        "export of 1,000": each("/v1/export", queries=[
+            "limit=1000", "limit=1000&format=csv", f"limit=1000&after={1 << 60}"]),
+    }
+    if not uid:
+        routes["node and daemon"].append("/v1/node?")
+        routes["job"] = each(*(f"/v1/jobs/12345{part}" for part in
+                               ["", "/cpus", "/threads", "/series"]),
+                             queries=["", "run=1&host=n01", "format=csv"])
+        routes["waste"] = each("/v1/waste", queries=["", "by=energy", "format=csv", "limit=5000",
+                                                     *periods])
+    return routes
+
+
+def time_routes(daemon: Daemon) -> Iterator[Row]:
+    """Gives each route's slowest path. Empty parameters make each URL new to the cache."""
+    times: Dict[str, List[Tuple[float, str]]] = {}
+    for uid in 0, 1000, 1007:
+        for name, paths in every_route(uid).items():
+            for path in paths:
+                taken = statistics.median(daemon.ask("GET", path + "&" * turn, uid=uid)
+                                          for turn in range(1, 4))
+                times.setdefault(name, []).append((taken, f"{path} as uid {uid}"))
+    for name, found in times.items():
+        taken, path = max(found)
+        yield {"measure": f"{name}, {VARIED:,} runs of {MANY_APPS:,} applications",
+               "ours": round(taken, 2), "unit": "ms", "target": "100 ms", "met": taken <= 100,
+               "slowest": path}
+
+
 def import_nodes(site: Daemon) -> Row:
     """Ten jobs of 256 nodes each, which arrive node by node."""
     draw = random.Random(2)
@@ -237,6 +332,12 @@ def main() -> None:
                 fill(program, home, count)
             daemons.append(stack.enter_context(contextlib.closing(Daemon(program, home))))
         rows: List[Row] = [*compare(daemons[0], daemons[1], args.runs), import_nodes(daemons[0])]
+        home = folder / "varied"
+        if not home.exists():
+            fill_varied(program, home)
+        # Ordinary users must reach the socket.
+        folder.chmod(0o755)
+        rows += time_routes(stack.enter_context(contextlib.closing(Daemon(program, home))))
     with tempfile.TemporaryDirectory() as scratch:
         rows += bulk(program, args.build.resolve() / "cli/coretally", Path(scratch))
     print(json.dumps(rows, indent=1))

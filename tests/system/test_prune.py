@@ -138,6 +138,7 @@ def test_jobs_are_stored_between_the_steps_of_a_long_prune(start_daemon):
         left.update(daemon.sql("SELECT count(*) FROM runs WHERE key < 0")[0])
     assert len(left - {0, 4000}) >= 3
     assert daemon.sql("SELECT count(*) FROM run_summaries") == [(0,)]
+    assert daemon.sql("SELECT count(*) FROM run_waste") == [(0,)]
 
 
 @pytest.mark.parametrize("flags, message", [

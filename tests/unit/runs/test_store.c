@@ -1,4 +1,5 @@
 #include "store/runs/configurations.h"
+#include "store/runs/waste_rows.h"
 #include "tests/unit/runs/stored.h"
 
 static struct run *get(sqlite3 *db, int64_t key)
@@ -170,6 +171,31 @@ static int64_t random_time(uint64_t *seed)
            (int64_t)random_below(seed, UINT64_C(1) << (7 + random_below(seed, 41)));
 }
 
+static void check_waste(sqlite3 *db, struct run *const *runs, size_t count, int64_t since_us,
+                        int64_t until_us)
+{
+    AUTO(waste_tally_free) struct waste_tally *tally = waste_tally_new();
+    assert_done(waste_rows_tally(db, since_us, until_us, tally, &failure));
+    AUTO_JSON json_t *rows = waste_rank_users(tally, WASTE_CORE_S, SIZE_MAX);
+    for (int64_t uid = 0; uid < 2; uid++) {
+        struct run_filter filter = {NULL, NULL, uid, RUN_FINISHED, since_us, until_us, NULL, true};
+        double expected = 0, found = 0, core_hours = 0;
+        for (size_t i = 0; i < count; i++)
+            if (runs[i] && run_filter_matches(&filter, runs[i])) {
+                expected++;
+                core_hours += 2 * runs[i]->runtime_s / 3600;
+            }
+        for (size_t i = 0; i < json_array_size(rows); i++) {
+            const json_t *row = json_array_get(rows, i);
+            if (json_get_figure(row, "uid") != (double)uid)
+                continue;
+            found += json_get_figure(row, "runs");
+            assert_near(json_get_figure(row, "core_hours"), core_hours, 1e-9);
+        }
+        assert_near(found, expected, 0);
+    }
+}
+
 static void check_filter(sqlite3 *db, struct run *const *runs, size_t count, uint64_t *seed)
 {
     struct run_filter filter = ANY_RUN;
@@ -193,6 +219,8 @@ static void check_filter(sqlite3 *db, struct run *const *runs, size_t count, uin
         assert_near(found.spreads[0].most, expected.spreads[0].most, 0);
         assert_near(found.spreads[0].moments.squares, expected.spreads[0].moments.squares, 1e-3);
     }
+
+    check_waste(db, runs, count, filter.since_us, filter.until_us);
 
     filter.state = (int)random_below(seed, 4) - 1;
     filter.user = random_below(seed, 2) ? "ann" : NULL;
@@ -223,6 +251,7 @@ static void summaries_and_listings_follow_every_change(void **state)
         struct run *run = made_run("{'id': 'x', 'start': 1, 'runtime_s': %d, 'user': '%s'}",
                                    1 + (int)random_below(&seed, 1000), round % 2 ? "ann" : "bob");
         run->key = (int64_t)at + 1;
+        run->cpu_count = 2;
         run->start_us =
             runs[at] && random_below(&seed, 4) ? runs[at]->start_us : random_time(&seed);
         run->state = random_below(&seed, 4) ? RUN_FINISHED : (int)random_below(&seed, 3);
