@@ -2,12 +2,14 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 
 #include "lib/accounting/node_count.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
 
+#define PF_EXITING 0x00000004
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define ENVIRONMENT_LIMIT (4 << 20)
@@ -20,7 +22,8 @@ static double ticks_to_ns(double ticks)
 int task_parse_stat(const char *text, struct task_stat *stat)
 {
     /* Numbered as in proc(5). */
-    enum { PPID = 4, FLAGS = 9, UTIME = 14, STIME, CUTIME, CSTIME, START = 22, PROCESSOR = 39 };
+    enum { PPID = 4, FLAGS = 9, UTIME = 14, STIME, CUTIME, CSTIME, START = 22 };
+    enum { SIGIGNORE = 33, PROCESSOR = 39 };
     const char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || close < open || strlen(close) < 4)
         return -EINVAL;
@@ -33,6 +36,8 @@ int task_parse_stat(const char *text, struct task_stat *stat)
         .cpu = (int)(fields[PROCESSOR] % CPU_LIMIT),
         .kernel = fields[FLAGS] & PF_KTHREAD,
         .forked = fields[FLAGS] & PF_FORKNOEXEC,
+        .exiting = fields[FLAGS] & PF_EXITING,
+        .ignores_children = fields[SIGIGNORE] & 1 << (SIGCHLD - 1),
         .own_ns = ticks_to_ns((double)fields[UTIME] + (double)fields[STIME]),
         .children_ns = ticks_to_ns((double)fields[CUTIME] + (double)fields[CSTIME]),
         .start_ticks = fields[START],
@@ -133,16 +138,6 @@ bool process_descends_from(int proc_fd, int pid, int ancestor)
         if (pid <= 1 || task_read_stat(proc_fd, pid, 0, &stat) < 0)
             return false;
     return pid == ancestor;
-}
-
-double processes_cpu_ns(int proc_fd, const struct pids *pids)
-{
-    double total_ns = NAN;
-    struct task_stat stat;
-    for (size_t i = 0; i < pids->count; i++)
-        if (task_read_stat(proc_fd, pids->ids[i], 0, &stat) == 0)
-            total_ns = add_measured(total_ns, stat.own_ns + stat.children_ns);
-    return total_ns;
 }
 
 void process_parse_environment(const char *block, size_t size, struct process_private *facts)

@@ -9,6 +9,8 @@ struct task_stat {
     int parent, cpu; /* where it last ran */
     bool kernel;
     bool forked;                /* it has run no program since it was forked */
+    bool exiting;               /* a zombie too */
+    bool ignores_children;      /* by SIGCHLD's disposition, so it waits for none */
     double own_ns, children_ns; /* in steps of 10 ms */
     uint64_t start_ticks;       /* since boot; with the pid, it names one process for good */
 };
@@ -45,9 +47,6 @@ void process_add_threads(int proc_fd, int pid, struct pids *tids);
 void process_add_tree(int proc_fd, int pid, struct pids *pids);
 void process_add_all(int proc_fd, struct pids *pids);
 bool process_descends_from(int proc_fd, int pid, int ancestor);
-
-/* The time of those processes and of the children that they have waited for. */
-double processes_cpu_ns(int proc_fd, const struct pids *pids);
 
 #define NUMA_LIMIT 64
 

@@ -6,6 +6,7 @@
 /* Root must have done this much more than a user to own a job: a scheduler's own preparations for
  * a user's job run as root. */
 #define ROOT_LEAD_S 0.1
+#define UNNAMED_JOB "(another user's job)"
 
 struct job *job_new(struct run *run)
 {
@@ -41,6 +42,7 @@ void job_free(struct job *job)
     free(job->alias);
     pids_release(&job->gpus.pids);
     free(job->gpus.reason);
+    process_times_release(&job->cpu_time.processes);
     free(job->scan.threads);
     free(job->memory.heirs);
     pids_release(&job->memory.seen);
@@ -173,9 +175,10 @@ void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum bas
 void job_note_within(struct job *job, const struct job *outer)
 {
     bool named = outer->run->uid == job->run->uid || job->run->uid == 0;
-    if (job->run->within)
+    /* The outer job's owner may become known only later. */
+    if (job->run->within && !(named && streq(job->run->within, UNNAMED_JOB)))
         return;
-    job->run->within = xstrdup(named ? outer->run->id : "(another user's job)");
+    replace_string(&job->run->within, named ? outer->run->id : UNNAMED_JOB);
     job->run->within_scope = named ? outer->run->scope : SCOPE_SYSTEM;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collectors/cgroup.h"
+#include "collectors/process_times.h"
 #include "daemon/jobs/event.h"
 #include "lib/accounting/ledger.h"
 #include "lib/accounting/thread_stats.h"
@@ -48,6 +49,7 @@ enum job_limit {
     LIMIT_THREADS = 1 << 29,
     LIMIT_OFFLINE = 1 << 30,
     LIMIT_LAUNCHER = 1 << 21,
+    LIMIT_UNWAITED = 1 << 24,
 };
 
 /* Beside the run's step of the same index. */
@@ -110,9 +112,11 @@ struct job_tasks {
     int64_t last_active_ns; /* when one last ran, where BPF tells; or 0 */
 };
 
-/* Its cumulative CPU time, where BPF does not follow it. */
+/* For job_cpu_time.c. */
 struct job_cpu_time {
-    double last_ns;
+    double last_ns; /* its cgroup's total, or NAN */
+    bool kept;      /* a cgroup of its has had such a total */
+    struct process_times processes;
     int64_t next_read_ns; /* a walk of many processes is not repeated before then */
     bool emptied;         /* its last task was seen to leave, so last_ns is final */
 };

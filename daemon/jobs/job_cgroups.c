@@ -85,27 +85,6 @@ void job_pick_pids(const struct job *job, int proc_fd, const struct pids *pids, 
     }
 }
 
-double job_cpu_ns(const struct job *job, int proc_fd)
-{
-    for (size_t i = 0; i < job->n_cgroups; i++) {
-        enum hierarchy hierarchy = job->cgroups[i].hierarchy;
-        double cpu_ns = hierarchy <= HIERARCHY_UNIFIED || hierarchy == HIERARCHY_CPUACCT
-                            ? cgroup_cpu_ns(job->cgroups[i].path)
-                            : NAN;
-        if (!isnan(cpu_ns))
-            return cpu_ns;
-    }
-    /* For CPUs that are the job's alone, /proc/stat says the same at less cost. */
-    if (job->bound && job->n_cgroups)
-        return NAN;
-    AUTO_PIDS struct pids pids = {0};
-    if (job->n_cgroups)
-        cgroup_add_pids(job->cgroups[0].path, &pids);
-    else if (job_process_exists(job, proc_fd))
-        process_add_tree(proc_fd, job->pid, &pids);
-    return processes_cpu_ns(proc_fd, &pids);
-}
-
 static struct job_step *open_step(struct job *job, const char *name, int64_t now_us)
 {
     struct run *run = job->run;

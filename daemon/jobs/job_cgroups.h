@@ -23,9 +23,6 @@ void job_read_cgroups(struct job *job, const struct cpus *online);
  * may run nowhere else. */
 void job_pick_pids(const struct job *job, int proc_fd, const struct pids *pids, struct pids *own);
 
-/* Its tasks' cumulative CPU time, from the cgroup or else from /proc; NAN if neither says. */
-double job_cpu_ns(const struct job *job, int proc_fd);
-
 /* Opens the step, unless it is open, and gives it the folder at `path`. Under cgroup v1 it has one
  * in each hierarchy. */
 void job_add_step_folder(struct job *job, const char *name, const char *path, int64_t now_us);

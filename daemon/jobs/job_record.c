@@ -26,6 +26,8 @@ static const struct {
     {LIMIT_OFFLINE, "a CPU of the job was offline, and what ran elsewhere meanwhile is left out"},
     {LIMIT_LAUNCHER, "tasks that a launcher such as srun starts are not its descendants, and are "
                      "left out: see the steps of the scheduler's job"},
+    {LIMIT_UNWAITED, "without BPF its CPU time is read from its processes, so brief ones that it "
+                     "did not wait for may be left out"},
     {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
     {LIMIT_MEMORY, "peak memory is a lower bound: a brief peak or a tmpfs file may be left out"},
     {LIMIT_MEMORY_SAMPLED, "peak memory is a lower bound: it was only sampled"},

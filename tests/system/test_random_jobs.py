@@ -161,6 +161,9 @@ class Mix:
             if job.hooks:
                 self.hook(job, "start", uid=job.uid)
         runs = job.ids if job.kind == "run" else job.inner_ids
+        # /proc has no trace of a task that came and went between two samples, so beside others that
+        # live on it would leave no gap. Such tasks wait until they have been seen.
+        pause = ["wait"] * (self.lacks_cpu_stat(job) and len(job.tasks) > 1 and not self.down)
         for task in job.tasks:
             step = f"/step_{task.step}" if task.step else ""
             command = [self.load, *(f"join={tree.make(name + step)}" for tree, name in job.places),
@@ -168,7 +171,13 @@ class Mix:
             programs = [word for run in runs if task is job.tasks[0]
                         for word in (self.client, "run", "--id", run, "-o", "/dev/null", "--")]
             first, *rest = [*programs, self.load]
-            task.start([*command, f"exec={first}", *rest], self.env)
+            task.start([*command, *pause, f"exec={first}", *rest], self.env)
+        if pause:
+            assert all(task.process.stdout.readline() == b"waiting\n" for task in job.tasks)
+            wait_for(lambda: self.daemon.job(job.id), 60)
+            self.daemon.wait_ticks()
+            for task in job.tasks:
+                task.process.stdin.write(b"x")
 
     def end(self, job):
         job.before_end = time.monotonic()
@@ -186,6 +195,10 @@ class Mix:
 
     def is_lost(self, job):
         return bool(self.outage) and job.phases[-1] == OUTAGE and not job.hooks
+
+    def lacks_cpu_stat(self, job):
+        """Whether the daemon has only the job's processes to read its CPU time from."""
+        return not self.bpf and job.kind == "found" and self.hierarchy == "memory"
 
     def await_stored(self, job, state):
         def is_stored(run):
@@ -268,7 +281,9 @@ def check_cpu(mix, job, run, outermost):
     else:
         # `coretally run` itself works before its run starts and after it ends.
         least_s, most_s = job.tasks[0].own_s, job.tasks[0].waited_s
-    # Without BPF, a process's time is known in steps of 10 ms.
+    if outermost and mix.lacks_cpu_stat(job) and run["cpu_s"]:
+        assert "brief ones that it did not wait for" in run["limits"]
+    # Without BPF, the time of a process's ended children is known in steps of 10 ms.
     error_s = 0.01 * most_s + (0.005 if mix.bpf else 0.05)
     cpu_s = run["cpu_s"] or 0
     assert cpu_s <= most_s + error_s

@@ -1,7 +1,7 @@
 #include "daemon/jobs/attribution/charge.h"
 
 #include "daemon/jobs/attribution/owners.h"
-#include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_cpu_time.h"
 #include "lib/accounting/share.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
@@ -122,14 +122,10 @@ static double advance_cpu_time(struct job *job, const struct sampler *sampler)
     /* A user decides how many processes there are to walk. */
     bool walks = !job_is_system(job);
     int64_t start_ns = walks ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
-    double before_ns = job->cpu_time.last_ns, now_ns = job_cpu_ns(job, sampler->host->proc_fd);
+    double used_ns = job_cpu_time_advance(job, sampler->host->proc_fd);
     int64_t cost_ns = walks ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns : 0;
     job->cpu_time.next_read_ns = cost_ns > SLOW_WALK_NS ? sampler->now_ns + 200 * cost_ns : 0;
-    job->cpu_time.last_ns = now_ns;
-    if (isnan(now_ns) && job->cpu_time.emptied)
-        return 0;
-    /* A process that leaves unwaited for takes its time out of the sum. */
-    return isnan(now_ns - before_ns) ? NAN : MAX(now_ns - before_ns, 0);
+    return used_ns;
 }
 
 static void close_job(struct job_table *table, struct job *job, const struct job *sole,
@@ -174,9 +170,12 @@ static void share_rest(struct job_table *table, const struct job *sole, bool out
     size_t count = 0;
     for (size_t i = 0; i < table->count; i++) {
         struct job *job = table->jobs[i];
+        const struct job *outer = enclosing_job(table, job);
+        if (outer)
+            job_note_within(job, outer);
         /* Nothing tells what ran on its CPUs before an end in the past from what ran after. */
         if (job->end_ns || job_is_exact(job, sampler) ||
-            (job_is_system(job) && !enclosing_job(table, job)) != outermost)
+            (job_is_system(job) && !outer) != outermost)
             continue;
         bool whole = takes_whole_cpus(job, sampler, sole) && !job->cpu_time.emptied;
         double cpu_ns = advance_cpu_time(job, sampler);

@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_cpu_time.h"
 #include "daemon/jobs/resume_state.h"
 
 static bool is_still_there(struct job *job, int proc_fd)
@@ -35,7 +36,7 @@ static void restore(struct job_set *set, struct run *run)
     for (size_t i = 0; i < job->n_cgroups; i++)
         set->watch_cgroup(set->context, job->cgroups[i].path);
     if (!job_is_exact(job, sampler))
-        job->cpu_time.last_ns = job_cpu_ns(job, sampler->host->proc_fd);
+        job_cpu_time_begin(job, sampler->host->proc_fd, false);
 }
 
 int on_restart(struct job_set *set, struct error *error)

@@ -5,6 +5,7 @@
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_cpu_time.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_outcome.h"
 #include "daemon/jobs/job_record.h"
@@ -121,18 +122,17 @@ void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *
     job_memory_begin(job, job_is_exact(job, sampler));
     job_read_cgroups(job, &sampler->topology->online);
     if (!job_is_exact(job, sampler))
-        job->cpu_time.last_ns =
-            old || job->n_cgroups > 1 ? job_cpu_ns(job, sampler->host->proc_fd) : 0;
+        job_cpu_time_begin(job, sampler->host->proc_fd, !old && job->n_cgroups == 1);
     scan_soon(job, sampler->now_ns);
     owners_reset(&set->table);
 }
 
-/* The key of the outermost job that has the process, or 0. Only BPF tells that by itself. */
-static int64_t find_outer(const struct job_table *table, const struct job *inner)
+/* The outermost job that has the process, or NULL. Only BPF tells that by itself. */
+static struct job *find_outer(const struct job_table *table, const struct job *inner)
 {
-    const struct job *outer = NULL;
+    struct job *outer = NULL;
     for (size_t i = 0; i < table->count; i++) {
-        const struct job *job = table->jobs[i];
+        struct job *job = table->jobs[i];
         AUTO_PIDS struct pids own = {0};
         if (job != inner && job_is_open(job) && job_is_located(job) &&
             (!outer || (job_is_system(job) && !job_is_system(outer))))
@@ -140,7 +140,7 @@ static int64_t find_outer(const struct job_table *table, const struct job *inner
                           &own);
         outer = own.count ? job : outer;
     }
-    return outer ? outer->run->key : 0;
+    return outer;
 }
 
 void transition_add_process(struct job_set *set, struct job *job, int pid, uint64_t pid_start,
@@ -162,8 +162,12 @@ void transition_add_process(struct job_set *set, struct job *job, int pid, uint6
     owners_tag(&set->table, job);
     if (sampler->exact)
         return;
-    job->cpu_time.last_ns = job_cpu_ns(job, sampler->host->proc_fd);
-    job->inside_key = find_outer(&set->table, job);
+    job_cpu_time_begin(job, sampler->host->proc_fd, false);
+    struct job *outer = find_outer(&set->table, job);
+    job->inside_key = outer ? outer->run->key : 0;
+    /* No scan may yet have shown whose that job is, and only its owner is told its name. */
+    if (outer)
+        job_infer_owner(outer, uid, 0);
 }
 
 /* From JOB_STARTING, just after its first sample. */
