@@ -23,6 +23,7 @@ struct nvml {
     struct device devices[GPU_LIMIT];
     size_t count;
     enum gpu_hold hold;
+    bool together; /* the driver refused a GPU alone, so all are opened or none */
     bool started;
     int64_t retry_ns;
     struct source_status failure; /* has a text while NVML cannot be started */
@@ -53,16 +54,29 @@ static void forget_devices(struct nvml *nvml)
     memset(nvml->devices, 0, sizeof(nvml->devices));
     nvml->count = MIN(nvml->listed.count, GPU_LIMIT);
     nvml->retry_ns = 0;
+    nvml->together = false;
     for (size_t i = 0; i < nvml->count; i++)
         memcpy(nvml->devices[i].name, nvml->listed.all[i].model, sizeof(nvml->devices[i].name));
+}
+
+static size_t count_in_use(const struct nvml *nvml)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < nvml->listed.count; i++)
+        count += nvml->listed.all[i].in_use;
+    return count;
 }
 
 static bool may_hold(const struct nvml *nvml, size_t index)
 {
     if (!nvml->listed.count)
         return nvml->hold >= GPU_HOLD_UNLESS_IDLE;
-    return nvml->hold == GPU_HOLD_ALL ||
-           (nvml->hold != GPU_HOLD_NONE && nvml->listed.all[index].in_use);
+    if (nvml->hold == GPU_HOLD_ALL || nvml->hold == GPU_HOLD_NONE)
+        return nvml->hold == GPU_HOLD_ALL;
+    if (!nvml->together)
+        return nvml->listed.all[index].in_use;
+    size_t in_use = count_in_use(nvml);
+    return nvml->hold == GPU_HOLD_BUSY ? in_use == nvml->listed.count : in_use > 0;
 }
 
 void nvml_let_go(struct nvml *nvml, enum gpu_hold hold)
@@ -79,6 +93,8 @@ void nvml_let_go(struct nvml *nvml, enum gpu_hold hold)
     }
     if (!any)
         stop(nvml);
+    /* The refusal may have been a passing one, as during a reset. */
+    nvml->together &= any || count_in_use(nvml);
 }
 
 static const char *remedy_for(int result)
@@ -95,7 +111,8 @@ static void start(struct nvml *nvml)
 {
     const struct nvml_library *library = &nvml->library;
     unsigned count = nvml->listed.count;
-    int result = count ? library->InitWithFlags(NVML_INIT_FLAG_NO_ATTACH) : library->Init_v2();
+    int result = count && !nvml->together ? library->InitWithFlags(NVML_INIT_FLAG_NO_ATTACH)
+                                          : library->Init_v2();
     nvml->started = result == NVML_SUCCESS;
     if (nvml->started && !count)
         result = library->DeviceGetCount_v2(&count);
@@ -143,7 +160,19 @@ static bool wants_any(const struct nvml *nvml)
     return !nvml->listed.count && may_hold(nvml, 0);
 }
 
-void nvml_attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns)
+/* Whether a GPU that /proc lists was refused for no fault of its own. */
+static bool needs_all_open(const struct nvml *nvml)
+{
+    for (size_t i = 0; nvml->listed.count && i < nvml->count; i++) {
+        int failure = nvml->devices[i].failure;
+        if (nvml->devices[i].tried && failure != NVML_SUCCESS &&
+            failure != NVML_ERROR_GPU_IS_LOST && failure != NVML_ERROR_NO_PERMISSION)
+            return true;
+    }
+    return false;
+}
+
+static void attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns)
 {
     nvml_let_go(nvml, hold);
     bool due = now_ns >= nvml->retry_ns, failed = false;
@@ -164,6 +193,16 @@ void nvml_attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns)
     }
     if (failed)
         nvml->retry_ns = now_ns + RETRY_NS;
+}
+
+void nvml_attach(struct nvml *nvml, enum gpu_hold hold, int64_t now_ns)
+{
+    attach(nvml, hold, now_ns);
+    if (nvml->together || !needs_all_open(nvml))
+        return;
+    stop(nvml);
+    nvml->together = true;
+    attach(nvml, hold, now_ns);
 }
 
 bool nvml_is_installed(const struct nvml *nvml)
@@ -199,7 +238,8 @@ void nvml_read(struct nvml *nvml, struct gpu_readings *readings, struct source_s
 {
     if (!nvml->count)
         source_off(status, nvml->failure.remedy, "%s",
-                   nvml->failure.text[0] ? nvml->failure.text : "not started during a pause");
+                   nvml->failure.text[0] ? nvml->failure.text
+                                         : "not started during a pause or a prolog");
     for (unsigned i = 0; i < nvml->count; i++) {
         struct device *device = &nvml->devices[i];
         struct gpu_reading *reading =

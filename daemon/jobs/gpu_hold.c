@@ -12,12 +12,23 @@ static bool is_at_work(const struct job *job)
     return job->gpus.on_gpu;
 }
 
+/* A job that only has an allocation here may wait for its first task for hours. */
+static bool prolog_is_running(const struct job_table *table)
+{
+    const int64_t longest_ns = 30 * NS_PER_S;
+    for (size_t i = 0; i < table->count; i++)
+        if (table->jobs[i]->state == JOB_WAITING && job_is_system(table->jobs[i]) &&
+            table->sampler->now_ns - table->jobs[i]->opened_ns < longest_ns)
+            return true;
+    return false;
+}
+
 enum gpu_hold gpu_hold_for(const struct job_table *table, enum idle_gpus policy,
                            bool paused_by_admin)
 {
     if (paused_by_admin)
         return GPU_HOLD_NONE;
-    if (table->sampler->paused)
+    if (table->sampler->paused || prolog_is_running(table))
         return GPU_HOLD_BUSY;
     if (policy == IDLE_GPUS_READ)
         return GPU_HOLD_ALL;

@@ -108,6 +108,34 @@ def test_a_prolog_can_reset_any_gpu_that_no_job_uses(start_daemon, nvidia, pids)
     assert "GPU" not in daemon.job("b")["reason"]
 
 
+def test_a_driver_that_opens_all_gpus_or_none_yields_to_a_prolog(start_daemon, nvidia, pids, root):
+    nvidia.set(busy(pids[0], together=True), IDLE)
+    (root / "slurmstepd.scope/job_1").mkdir(parents=True)
+    daemon = start_daemon("--cgroup-root", root, **nvidia.options)
+    start_jobs(daemon, pids)
+    assert gpu_run(daemon, "a", 1)["power_w"]["gpu"] == near(200)
+    assert nvidia.held(daemon) == [0, 1] and node_gpus(daemon)[1]["power_w"] == near(50)
+    daemon.start_job("2", from_scheduler=True)
+    wait_for(lambda: nvidia.held(daemon) == [])
+    (root / "slurmstepd.scope/job_2").mkdir()
+    wait_for(lambda: nvidia.held(daemon) == [0, 1])
+    nvidia.set(IDLE, IDLE)
+    wait_for(lambda: nvidia.held(daemon) == [])
+    nvidia.set(busy(pids[0]), IDLE)
+    wait_for(lambda: nvidia.held(daemon) == [0] and node_gpus(daemon)[0]["power_w"])
+
+
+def test_idle_gpus_that_are_read_are_closed_for_a_prolog(start_daemon, nvidia, pids, root):
+    nvidia.set(busy(pids[0]), IDLE)
+    (root / "slurmstepd.scope/job_1").mkdir(parents=True)
+    daemon = start_daemon("--cgroup-root", root, "--idle-gpus", "read", **nvidia.options)
+    wait_for(lambda: nvidia.held(daemon) == [0, 1])
+    daemon.start_job("2", from_scheduler=True)
+    wait_for(lambda: nvidia.held(daemon) == [0])
+    (root / "slurmstepd.scope/job_2").mkdir()
+    wait_for(lambda: nvidia.held(daemon) == [0, 1])
+
+
 def test_an_epilog_does_not_wait_for_the_next_read(start_daemon, nvidia, pids):
     nvidia.set(busy(pids[0]))
     daemon = start_daemon("--interval", "10s", **nvidia.options)

@@ -5,6 +5,7 @@
  *
  * Energy is the power over real time, or "energy_j" where that is given. "old": true has no energy
  * counter, "lost": true fails every call, and a figure that is left out is not supported.
+ * "together": true hides it unless NVML started with every GPU attached.
  * "secret": true refuses the list of processes. GPU N is at the PCI address 0000:0N:00.0.
  *
  * As the real one holds /dev/nvidiaN, it holds a descriptor named nvidiaN from the time that it
@@ -112,7 +113,11 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **device)
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, struct nvml_device **device)
 {
-    return nvmlDeviceGetHandleByIndex_v2(strtoul(address + strlen("0000:"), NULL, 16), device);
+    unsigned index = strtoul(address + strlen("0000:"), NULL, 16);
+    AUTO_JSON json_t *gpu = load(&devices[index]);
+    if (json_is_true(json_object_get(gpu, "together")) && !devices[index].fd)
+        return NVML_ERROR_NOT_FOUND;
+    return nvmlDeviceGetHandleByIndex_v2(index, device);
 }
 
 int nvmlDeviceGetName(struct nvml_device *device, char *name, unsigned size)
