@@ -224,7 +224,7 @@ int cmd_doctor(int argc, char **argv)
         "Says what cannot be measured on this machine, why, and the remedy. The status is\n"
         "1 if the daemon does not answer or cannot store, but 0 for absent hardware.\n"
         "The self-test loads every CPU, so run it as root on an idle node. It takes about\n"
-        "16 s, and its status is 1 if a check fails.",
+        "16 to 33 s, and its status is 1 if a check fails.",
         flags};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))

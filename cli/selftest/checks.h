@@ -3,6 +3,10 @@
 
 #include "cli/selftest/load.h"
 
+/* The load on every CPU takes this long where the node's meter is the firmware's, which may lag by
+ * seconds. */
+#define SLOW_METER_S 20
+
 /* The daemon's energy since its start; NAN where it has none. */
 struct energy_totals {
     double metered_j[DOMAIN_COUNT], unattributed_j[DOMAIN_COUNT];

@@ -4,6 +4,7 @@
 #include "cli/selftest/verdict.h"
 #include "collectors/file.h"
 #include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 #define LEAST_RISE 1.05
 /* What no server's parts go beyond, for where the machine states no limit. */
@@ -125,6 +126,22 @@ static bool idle_cpus_spin(const struct tested_node *node)
     return strstr(text, "idle=poll");
 }
 
+/* Why a sound meter of power might not show the load's rise; or NULL. Grace's follow at once. */
+static const char *doubt_of_power(const struct domain_test *test, double rise_w,
+                                  double package_rise_w)
+{
+    if (!streq(test->source, "hwmon"))
+        return NULL;
+    if (json_get_figure(test->trial->node.status, "interval_s") > 1)
+        return "such a meter is read only once an interval";
+    if (test->domain == DOMAIN_PACKAGE)
+        return NULL;
+    if (test->trial->loads[EVERY_CPU].seconds < SLOW_METER_S)
+        return "such a meter may average over longer than the load";
+    bool moved = fabs(rise_w) > 0.01;
+    return moved && isnan(package_rise_w) ? "no meter says how much the packages drew" : NULL;
+}
+
 static void check_rise(struct domain_test *test)
 {
     const struct tested_node *node = &test->trial->node;
@@ -140,10 +157,9 @@ static void check_rise(struct domain_test *test)
         power.least = fmin(power.least, idle_w + package_rise_w / 4);
     const char *doubt =
         !node_is_idle(node) || node_was_busy(node, idle->node_others_s, idle->seconds) ? NOT_IDLE
-        : streq(test->source, "hwmon") ? "such a meter may average over longer than the load"
-        : loaded_share(node) < 0.5     ? "the self-test may use only a few of the CPUs"
-        : idle_cpus_spin(node)         ? "idle CPUs spin, with idle=poll"
-                                       : NULL;
+        : loaded_share(node) < 0.5 ? "the self-test may use only a few of the CPUs"
+        : idle_cpus_spin(node)     ? "idle CPUs spin, with idle=poll"
+                                   : doubt_of_power(test, power.measured - idle_w, package_rise_w);
     if (doubt)
         comparison_doubt(&power, power.least, 0, doubt);
     checks_compare(test->checks, test->check, &power, "%s when idle, then a loop on %d CPU%s",
@@ -202,24 +218,33 @@ static const char *source_of(const struct trial *trial, const char *domain)
     return NULL;
 }
 
-/* The status has a source "DOMAIN-energy" only while a meter of that domain is not believed. */
+/* The status has a source "DOMAIN-energy" only while a meter of that domain is not used. With no
+ * remedy it works, but is of more or less than that domain. */
 static bool add_known_fault(json_t *checks, const struct tested_node *node, const char *domain)
 {
     AUTO_FREE char *row = xasprintf("%s-energy", domain), *check = xasprintf("%s meter", domain);
-    size_t i;
-    json_t *source;
-    json_array_foreach (json_object_get(node->status, "sources"), i, source) {
-        if (!streq(json_get_text(source, "name"), row))
-            continue;
-        /* Such a meter works, but is not the whole node's. */
-        const char *reason = text_or(source, "reason", "the daemon does not believe it");
-        if (strstr(reason, "leaves out the GPUs"))
-            checks_add(checks, check, VERDICT_CANNOT_CHECK, reason, NULL);
-        else
-            checks_add(checks, check, VERDICT_FAIL, reason, json_get_text(source, "remedy"));
-        return true;
+    const json_t *source = node_source(node, row);
+    const char *remedy = json_get_text(source, "remedy");
+    if (source)
+        checks_add(checks, check, remedy ? VERDICT_FAIL : VERDICT_CANNOT_CHECK,
+                   text_or(source, "reason", "the daemon does not believe it"), remedy);
+    return source;
+}
+
+/* A vendor's reason starts with a GPU's number only if there is one, and it lacks figures. */
+static void check_gpus(json_t *checks, const struct trial *trial)
+{
+    static const char *const vendors[] = {"nvml", "amdgpu"};
+    add_known_fault(checks, &trial->node, "gpu");
+    for (size_t i = 0; i < ARRAY_LEN(vendors); i++) {
+        const json_t *source = node_source(&trial->node, vendors[i]);
+        const char *reason = text_or(source, "reason", "");
+        if (text_after(reason, "GPU "))
+            checks_add(checks, vendors[i], VERDICT_FAIL, reason, json_get_text(source, "remedy"));
     }
-    return false;
+    if (json_array_size(json_object_get(trial->latest, "gpus")) || source_of(trial, "gpu"))
+        checks_add(checks, "GPUs", VERDICT_CANNOT_CHECK, "the self-test has no load for them",
+                   "Compare 'coretally run' on a GPU program with the vendor's tool.");
 }
 
 static void check_domain(json_t *checks, const struct trial *trial, enum domain domain)
@@ -255,8 +280,5 @@ void check_energy(json_t *checks, const struct trial *trial)
         if (!add_known_fault(checks, &trial->node, domain_names[domain]))
             check_domain(checks, trial, domain);
     add_known_fault(checks, &trial->node, "core");
-    add_known_fault(checks, &trial->node, "gpu");
-    if (json_array_size(json_object_get(trial->latest, "gpus")) || source_of(trial, "gpu"))
-        checks_add(checks, "GPUs", VERDICT_CANNOT_CHECK, "the self-test has no load for them",
-                   "Compare 'coretally run' on a GPU program with the vendor's tool.");
+    check_gpus(checks, trial);
 }

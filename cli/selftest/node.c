@@ -33,6 +33,16 @@ double node_busy_s(const double *busy_ns, const struct cpus *cpus)
     return sum_ns / NS_PER_S;
 }
 
+const json_t *node_source(const struct tested_node *node, const char *name)
+{
+    size_t i;
+    json_t *source;
+    json_array_foreach (json_object_get(node->status, "sources"), i, source)
+        if (streq(json_get_text(source, "name"), name))
+            return source;
+    return NULL;
+}
+
 bool node_is_idle(const struct tested_node *node)
 {
     return !node->other_jobs && node->busy_share <= IDLE_SHARE;

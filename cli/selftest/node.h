@@ -32,6 +32,9 @@ void node_release(struct tested_node *node);
 const double *node_busy_ns(struct tested_node *node);
 double node_busy_s(const double *busy_ns, const struct cpus *cpus);
 
+/* The daemon's row of that name in `sources`, or NULL. */
+const json_t *node_source(const struct tested_node *node, const char *name);
+
 /* Whether it was quiet before the loads, and has had no other job. */
 bool node_is_idle(const struct tested_node *node);
 

@@ -15,6 +15,8 @@
 /* Where hwloc knows no cache. */
 #define ASSUMED_L1_BYTES (16 * KIB)
 #define ASSUMED_CACHE_BYTES (64 * MIB)
+/* All but the load on every CPU. */
+#define OTHER_LOADS_S 13
 
 /* Too large for the level below the one that the daemon says it counts, so that an event of that
  * lower level shows. */
@@ -71,6 +73,10 @@ static void plan_loads(struct trial *trial)
     }
     loads[EVERY_CPU].cpus = node->usable;
     loads[IDLE].holds_node = loads[EVERY_CPU].holds_node = node->admin && !node->other_jobs;
+    /* The detail says more where there are Grace's sensors, or an average too long to wait for. */
+    if (loads[EVERY_CPU].holds_node &&
+        streq(json_get_text(node_source(node, "hwmon"), "detail"), "node"))
+        loads[EVERY_CPU].seconds = SLOW_METER_S;
     loads[MEMORY].bytes = 64 * MIB;
     size_buffers(trial);
     if (node->other_jobs)
@@ -159,9 +165,10 @@ int self_test(const char *socket, const char *sysfs, bool json)
     int64_t start_us = event_now_us();
     if (node_open(&trial.node, socket, sysfs, &error) < 0)
         return complain("%s", error.text);
-    if (isatty(STDERR_FILENO))
-        fputs("Running known loads, for about 16 s.\n", stderr);
     plan_loads(&trial);
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "Running known loads, for about %.0f s.\n",
+                OTHER_LOADS_S + trial.loads[EVERY_CPU].seconds);
     loads_catch_signals();
     int result = run_loads(&trial, start_us, &error);
     loads_echo_signal();

@@ -214,10 +214,12 @@ static void report_faults(const struct source *source, int domain, struct source
     const struct meters *meters = source->outputs->meters;
     const char *missing = domain < DOMAIN_COUNT ? meters->incomplete[domain] : NULL;
     AUTO_BUF struct buf text = {0};
-    bool own = false;
+    bool own = false, broken = false;
     METERS_FOREACH (meter, meters) {
+        enum meter_fault fault = meter_fault(meter);
         own |= is_of(meter, source, domain);
-        if (is_of(meter, source, domain) && meter_fault(meter)) {
+        if (is_of(meter, source, domain) && fault) {
+            broken |= fault != METER_LACKS_GPUS && fault != METER_IN_PACKAGE;
             buf_puts(&text, ", ");
             meter_explain(meter, &text);
         }
@@ -227,13 +229,14 @@ static void report_faults(const struct source *source, int domain, struct source
     if (!text.length)
         return;
     struct source_status status = {rows[domain]};
-    source_off(&status,
-               missing
-                   ? "Look in the kernel's log for why it is not listed. Until it is, the others "
-                     "are not given for the whole."
-                   : "Look in the kernel's log and the firmware's power settings. The meter "
-                     "is used again as soon as it works.",
-               "%s: %s", source->driver->name, text.data + 2);
+    const char *remedy = NULL;
+    if (missing)
+        remedy = "Look in the kernel's log for why it is not listed. Until it is, the others are "
+                 "not given for the whole.";
+    else if (broken)
+        remedy = "Look in the kernel's log and the firmware's power settings. The meter is used "
+                 "again as soon as it works.";
+    source_off(&status, remedy, "%s: %s", source->driver->name, text.data + 2);
     source_statuses_add(statuses, &status);
 }
 

@@ -48,7 +48,8 @@ void meters_commit(struct source *source, int gpus);
 bool meters_on_amd(const struct source *source);
 
 /* Parts of a driver. The read is of the source's energy counters, but for those of cores. The
- * report has a row for the source, and one for each of its domains that has a fault. */
+ * report has a row for the source, and one for each of its domains that has a fault. That
+ * row has no remedy if its meters work, and are only left unused. */
 void meters_read_counters(struct source *source, int64_t now_ns);
 void meters_close(struct source *source);
 void meters_report(const struct source *source, struct source_statuses *statuses);

@@ -47,7 +47,7 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	Show the daemon's state; say what cannot be measured, and the remedy.
 
 *doctor* *--self-test* [*--sysfs* _DIR_]
-	Run known loads as jobs for about 16 s, and check the daemon's CPU time,
+	Run known loads as jobs for 16 to 33 s, and check the daemon's CPU time,
 	counters, memory and energy against them. Run it as root on an idle node.
 	Each check is pass, FAIL or cannot check, and the status is 1 if any fails.
 	_DIR_ is where the meters' files are, if not _/sys_.

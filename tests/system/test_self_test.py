@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from gpu_machine import MI300A
 from harness import BUILD, CLIENT, Daemon, coretally, needs_root, wait_for
-from machine import HAS_PMU, Powercap, need_exact, power_pmu, write_tree
+from machine import HAS_PMU, Powercap, need_exact, overwrite, power_pmu, write_tree
 from test_superchips_and_cray import nvml
 
 SCRIPTED_CLIENT = BUILD / "tests/support/coretally-scripted"
@@ -30,7 +31,11 @@ ZEN = "vendor_id : AuthenticAMD\ncpu family : 25\nmodel : 1"
 CRAY = {f"cray/pm_counters/{name}": {"idle_w": idle_w, "busy_w": busy_w / len(CPUS), "unit_j": 1,
                                      "range": 2 ** 53}
         for name, idle_w, busy_w in [("energy", 2000, 200), ("cpu_energy", 50, 100),
-                                     ("memory_energy", 30, 0)]}
+                                     ("memory_energy", 30, 0), ("accel0_energy", 50, 100)]}
+APU = {"class/drm/card0/device/device": hex(MI300A), "class/drm/card0/device/gpu_busy_percent": 0,
+       "class/kfd/kfd/proc/none": ""}
+DEAD_GPU = {**APU, "class/drm/card0/device/device": "0x73bf",
+            "class/drm/card0/device/hwmon/hwmon5/power1_average": 0}
 SLOW_METER = {f"class/hwmon/hwmon0/device/{name}": value for name, value in {
     "name": "power_meter", "power1_average": 300_000_000,
     "power1_average_interval": 300_000}.items()}
@@ -53,7 +58,8 @@ class Machine:
     makes events or meters count that many times the truth, and `files` the meters' files."""
 
     def __init__(self, folder, scales={}, files={}, script={}, flags=(), before=None, uid=None,
-                 form=("--json",), rapl=True, tree={}, cpu=INTEL, launcher=(), gpu=False):
+                 form=("--json",), rapl=True, tree={}, cpu=INTEL, launcher=(), gpu=False,
+                 range_uj=RANGE_UJ):
         folder.mkdir()
         sysfs = folder / "sys"
         write_tree(sysfs, {"cpuinfo": cpu, **tree})
@@ -64,7 +70,7 @@ class Machine:
             "intel-rapl:0/constraint_0_max_power_uw": 95_000_000,
             "intel-rapl:0/constraint_0_power_limit_uw": 95_000_000,
             "intel-rapl:0/constraint_1_power_limit_uw": 114_000_000,
-            **{f"{zone}/max_energy_range_uj": RANGE_UJ for zone in ZONES}})
+            **{f"{zone}/max_energy_range_uj": range_uj for zone in ZONES}})
         counted = {"instructions": "instructions", "cycles": "instructions",
                    "cache-misses": "misses"}
         script = {
@@ -81,7 +87,7 @@ class Machine:
             script["per_work"].setdefault(code, {"wall_ns": busy_w * units / 1e9})
             script["energy_files"][f"class/powercap/{zone}/energy_uj"] = {
                 "idle_w": idle_w * files.get(name, 1), "busy_w": busy_w * files.get(name, 1),
-                "range": RANGE_UJ, "unit_j": 1e-6}
+                "range": range_uj, "unit_j": 1e-6}
         (folder / "script.json.work").touch()
         (folder / "script.json.work").chmod(0o666)
         self.daemon = Daemon(folder, "--sysfs", sysfs, "--interval", "1h", *flags, script=script,
@@ -94,6 +100,11 @@ class Machine:
             [*launcher, program, "doctor", "--self-test", "--sysfs", sysfs, *form, "--socket",
              self.daemon.socket], env=self.daemon.env, stdout=subprocess.PIPE, text=True, user=uid)
         self.output = None
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        self.daemon.stop()
 
     def finish(self):
         if self.output is None:
@@ -126,9 +137,11 @@ MACHINES = {
         "multiplex": 0.5, "cache_bytes": MIB // 4,
         "per_work": {"instructions": {"instructions": 1, "cpus": str(CPUS[-1])}}}},
     "busy": {"script": {"busy": 0.5}, "before": lambda daemon: daemon.start_job("7", cpus=CPUS[0])},
-    "cray": {"rapl": False, "cpu": ZEN, "tree": dict.fromkeys(CRAY, 1), "launcher": IN_A_CONTAINER,
+    "cray": {"rapl": False, "cpu": ZEN, "tree": {**dict.fromkeys(CRAY, 1), **APU},
+             "launcher": IN_A_CONTAINER,
              "script": {"energy_files": dict(CRAY), "cache_bytes": MIB // 4}},
     "grace": {"rapl": False, "tree": GRACE, "gpu": True},
+    "frozen grace": {"rapl": False, "tree": {**GRACE, **DEAD_GPU}, "flags": ("--interval", "1s")},
     "paused": {"tree": SLOW_METER,
                "before": lambda daemon: daemon.call("POST", "/v1/pause")},
     **({"user": {"uid": USER}} if os.geteuid() == 0 else {}),
@@ -147,9 +160,7 @@ def machines():
             yield started
         finally:
             for machine in started.values():
-                machine.process.kill()
-                machine.process.wait()
-                machine.daemon.stop()
+                machine.close()
 
 
 def test_a_healthy_machine_passes(machines):
@@ -169,6 +180,7 @@ def test_a_cray_whose_misses_are_those_of_l2_passes_from_a_container(machines):
     assert machine.results("pass") == COUNTS | TIMES | ENERGY
     assert "cray/pm_counters" in machine.check("node meter")["truth"]
     assert machine.check("cache misses, resident")["truth"].endswith(" 64 KiB")
+    assert machine.results("FAIL") == set() and "an APU" in machine.check("gpu meter")["reason"]
 
 
 def test_meters_of_power_and_a_gpu_fail_nothing(machines):
@@ -177,6 +189,27 @@ def test_meters_of_power_and_a_gpu_fail_nothing(machines):
     assert {"package energy adds up", "package power is plausible"} <= machine.results("pass")
     assert {"package meter", "package power rises", "node meter",
             "GPUs"} <= machine.results("cannot check")
+
+
+def test_a_frozen_sensor_and_a_dead_gpu_fail(machines):
+    machine = machines["frozen grace"]
+    assert machine.results("FAIL") == {"package power rises", "amdgpu"}
+    assert machine.check("amdgpu")["reason"] == "GPU 0: its power reads 0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("busy_w, failed", [(400, set()), (300, {"node power rises"})])
+def test_an_acpi_meter_may_lag_but_must_follow_the_load(folder, busy_w, failed):
+    tree = {**SLOW_METER, "class/hwmon/hwmon0/device/power1_average_interval": 1000}
+    machine = Machine(folder / "m", tree=tree, flags=("--interval", "1s"), range_uj=10**12)
+    try:
+        wait_for(lambda: any(job["runtime_s"] > 6
+                             for job in machine.daemon.get("/v1/jobs")["jobs"]), 60)
+        overwrite(folder / "m/sys/class/hwmon/hwmon0/device/power1_average", busy_w * 10**6)
+        assert machine.results("FAIL") == failed
+        assert failed or "node power rises" in machine.results("pass")
+    finally:
+        machine.close()
 
 
 def test_its_runs_are_in_nobody_elses_sums(machines):
