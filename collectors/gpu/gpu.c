@@ -1,9 +1,12 @@
 #include "collectors/gpu/gpu.h"
 
+#include "lib/accounting/meter_check.h"
 #include "lib/util/alloc.h"
 
 /* The largest modules draw under half of this. */
 #define MOST_WATTS 5000.0
+/* A counter moves in steps of up to 0.1 s, and a slow read brings the next one close. */
+#define STILL_S 0.5
 
 void gpu_readings_release(struct gpu_readings *readings)
 {
@@ -32,13 +35,25 @@ bool gpu_readings_metered(const struct gpu_readings *readings)
     return false;
 }
 
+bool gpu_readings_hide_work(const struct gpu_readings *readings, int64_t now_ns)
+{
+    bool stale = now_ns - readings->read_ns > GPU_STALE_NS;
+    GPUS_FOREACH (gpu, readings) {
+        bool unknown = gpu->unlisted || (gpu->n_processes && (gpu->unmetered || stale));
+        if (unknown && !gpu->in_package && (gpu->utilization != 0 || stale))
+            return true;
+    }
+    return false;
+}
+
 const char *gpu_reason(const struct gpu_reading *gpu)
 {
     if (gpu->trouble[0])
         return gpu->trouble;
     if (!gpu->unread)
         return NULL;
-    return gpu->unlisted ? "it is left alone during a pause" : "it is left alone while it is idle";
+    return gpu->unlisted ? "it is left alone during a pause or a prolog"
+                         : "it is left alone while it is idle";
 }
 
 struct gpu_reading *gpu_readings_add(struct gpu_readings *readings, const char *name, unsigned slot)
@@ -100,7 +115,7 @@ static const char *from_counter(struct gpu_meter *now, const struct gpu_meter *b
                                 double span_s, double *joules)
 {
     double used_j = now->counter_j - before->counter_j;
-    now->frozen = used_j == 0;
+    now->frozen = used_j == 0 && (span_s >= STILL_S || before->frozen);
     /* When a counter moves again, nothing says how much of the stall its step covers. */
     if (now->frozen || before->frozen)
         return "its energy counter stands still";
@@ -108,7 +123,7 @@ static const char *from_counter(struct gpu_meter *now, const struct gpu_meter *b
         return "its energy counter started again";
     if (used_j > MOST_WATTS * fmax(span_s, 1))
         return "its energy counter made an impossible step";
-    *joules = used_j;
+    *joules = used_j > 0 ? used_j : NAN;
     return NULL;
 }
 
@@ -116,7 +131,7 @@ static const char *from_power(struct gpu_meter *now, const struct gpu_meter *bef
                               double *joules)
 {
     double watts = now->power_w;
-    if (!(watts > 0 && watts <= MOST_WATTS)) {
+    if (power_check(watts, MOST_WATTS)) {
         now->power_w = NAN;
         return watts == 0 ? "its power reads 0" : "its power is impossible";
     }

@@ -12,8 +12,8 @@
 /* Which NVIDIA GPUs may be kept open. One that is open cannot be reset or change its MIG mode. */
 enum gpu_hold {
     GPU_HOLD_NONE,
-    GPU_HOLD_BUSY,        /* those that a CUDA program is seen to have open too */
-    GPU_HOLD_UNLESS_IDLE, /* the same, but all where that cannot be seen */
+    GPU_HOLD_BUSY,        /* only those that a CUDA program is seen to have open too */
+    GPU_HOLD_UNLESS_IDLE, /* the same, or all if they cannot be told or opened apart */
     GPU_HOLD_ALL,         /* this also keeps awake an AMD GPU that could sleep */
 };
 
@@ -66,6 +66,9 @@ double gpu_readings_energy_j(const struct gpu_readings *readings);
 
 /* Whether the energy of some GPU is being measured. */
 bool gpu_readings_metered(const struct gpu_readings *readings);
+
+/* Whether some GPU may be at work, and nothing says for whom or at what power. */
+bool gpu_readings_hide_work(const struct gpu_readings *readings, int64_t now_ns);
 
 /* Why some of its figures are missing, or NULL. */
 const char *gpu_reason(const struct gpu_reading *gpu);

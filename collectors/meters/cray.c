@@ -28,6 +28,18 @@ static int count_accelerators(const struct host *host)
     return (int)MIN(count, ACCELERATOR_LIMIT);
 }
 
+/* An XC has one counter with no number, which stays at 0 on a node with no accelerator. */
+static void open_lone_accelerator(struct source *source)
+{
+    struct meters *meters = source->outputs->meters;
+    if (!open_file(source, "accel_energy", DOMAIN_GPU, -1))
+        return;
+    struct meter *meter = &meters->all[meters->count - 1];
+    meter_probe(meter);
+    if (meter->fault == METER_ZERO)
+        meters_remove(meters, meter);
+}
+
 /* Cray's meter of the node is better than any other, but this source comes last for the sake of
  * RAPL's finer package figures. */
 static void open_cray(struct source *source)
@@ -44,6 +56,8 @@ static void open_cray(struct source *source)
         snprintf(name, sizeof(name), "accel%d_energy", i);
         open_file(source, name, DOMAIN_GPU, i);
     }
+    if (!accelerators)
+        open_lone_accelerator(source);
     meters_commit(source, accelerators);
 }
 

@@ -227,6 +227,9 @@ void energy_settle(struct energy *energy, struct ledger *ledger)
         METERS_FOREACH (member, energy->meters)
             if (share_pool(member, meter))
                 add_to_pool(energy, member, pool);
+        if (pool->domain == DOMAIN_NODE &&
+            gpu_readings_hide_work(&energy->sources->outputs.gpus->latest, energy->read_ns))
+            pool->indivisible = "it includes a GPU whose power or whose users are unknown";
         if (pool->domain == DOMAIN_PACKAGE) {
             learn_idle(energy, ledger, pool, meter);
             pool->idle_w = idle_power_of(energy->idle, meter->index);

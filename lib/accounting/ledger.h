@@ -80,8 +80,9 @@ struct pool {
     enum domain domain;
     int package; /* -1 for the whole node */
     double joules, idle_w;
-    double average_s;  /* it is of so long a time before, where that matters; or 0 */
-    const char *fault; /* why `joules` is NAN, as a clause; or NULL */
+    double average_s;        /* it is of so long a time before, where that matters; or 0 */
+    const char *fault;       /* why `joules` is NAN, as a clause; or NULL */
+    const char *indivisible; /* why only a job that holds the node gets any, likewise */
 };
 
 /* When a read on another thread began and ended: its values are of some moment between. */

@@ -11,6 +11,7 @@ struct payout {
     enum domain domain;
     struct account *sole; /* takes what would otherwise be unattributed; or NULL */
     double average_s;     /* as in struct pool */
+    const char *indivisible;
 };
 
 /* The CPU's usages, if it is under the pool's meter. */
@@ -45,6 +46,11 @@ static bool is_too_young(const struct payout *payout, const struct account *acco
            account->measured_s - account->window_ns / NS_PER_S < payout->average_s;
 }
 
+static bool lacks_share(const struct payout *payout, const struct account *account)
+{
+    return payout->indivisible && account != payout->sole;
+}
+
 static void pay(const struct payout *payout, struct account *account, int cpu, double joules)
 {
     struct ledger *ledger = payout->ledger;
@@ -53,7 +59,7 @@ static void pay(const struct payout *payout, struct account *account, int cpu, d
         /* A CPU that is reserved for the system must not appear among the job's own. */
         cpu = account->cpu_usages[cpu + 1] ? cpu : TRACK_NODE;
     }
-    if (is_too_young(payout, account)) {
+    if (is_too_young(payout, account) || lacks_share(payout, account)) {
         if (account->nested)
             return;
         account = ledger->rest;
@@ -168,6 +174,8 @@ static void note_coverage(const struct payout *payout, const struct pool *sum)
                 note_unmetered(each, domain, "no driver says which jobs use the node's GPUs");
         } else if (isnan(sum->joules)) {
             note_unmetered(each, domain, sum->fault);
+        } else if (lacks_share(payout, each)) {
+            note_unmetered(each, domain, payout->indivisible);
         } else if (is_too_young(payout, each)) {
             AUTO_FREE char *why =
                 xasprintf("the meter averages over %g s, so it is of earlier work for that long",
@@ -196,11 +204,12 @@ static double settle_domain(struct ledger *ledger, struct account *sole, enum do
             sum.idle_w += pool->idle_w;
             sum.average_s = MAX(sum.average_s, pool->average_s);
             sum.fault = sum.fault ? sum.fault : pool->fault;
+            sum.indivisible = pool->indivisible;
         }
     ledger->metered[domain] = any && !isnan(sum.joules);
     if (!any)
         return NAN;
-    struct payout payout = {ledger, domain, sole, sum.average_s};
+    struct payout payout = {ledger, domain, sole, sum.average_s, sum.indivisible};
     note_coverage(&payout, &sum);
     if (!(sum.joules > 0))
         return sum.joules;

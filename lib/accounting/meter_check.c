@@ -75,9 +75,11 @@ double energy_counter_advance(struct energy_counter *counter, uint64_t raw, int6
 
 enum meter_fault power_check(double watts, double highest_w)
 {
-    return watts == 0                        ? METER_ZERO
-           : watts > 0 && watts <= highest_w ? METER_SOUND
-                                             : METER_IMPOSSIBLE;
+    if (watts == 0)
+        return METER_ZERO;
+    /* A large node may draw about this much, but not to the microwatt. */
+    bool all_ones = watts == UINT32_MAX / 1e6 || watts == INT32_MAX / 1e6;
+    return watts > 0 && watts <= highest_w && !all_ones ? METER_SOUND : METER_IMPOSSIBLE;
 }
 
 bool power_watch_add(struct power_watch *watch, double watts, double busy_share, double span_s,

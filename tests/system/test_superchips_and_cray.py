@@ -32,10 +32,10 @@ def process():
         sleeper.kill()
 
 
-def nvml(folder, *gpus):
+def nvml(folder, *gpus, **faults):
     """The environment for a mock of NVML with GPUs of (watts, pid or None)."""
     (folder / "gpus.json").write_text(json.dumps([
-        {"power_w": watts, "utilization": 90 if pid else 0, "memory_bytes": 1e9,
+        {"power_w": watts, "utilization": 90 if pid else 0, "memory_bytes": 1e9, **faults,
          "processes": [{"pid": pid, "memory_bytes": 1e9, "utilization": 90}] if pid else []}
         for watts, pid in gpus]))
     library, = {path.parent for path in BUILD.glob("tests/**/libnvidia-ml.so.1")}
@@ -113,6 +113,25 @@ def test_a_gh200s_gpu_goes_to_the_job_that_uses_it(start_daemon, folder, sysfs, 
     assert gpu_run["power_w"]["node"] == approx(650 * 5 / 6 if sockets else 500, rel=0.06)
     assert cpu_run["power_w"]["node"] == approx(650 / 6 if sockets else 150, rel=0.06)
     assert_books_balance(daemon, [gpu_run, cpu_run], "node")
+
+
+@pytest.mark.parametrize("faults", [{"energy_j": 5000}, {"secret": True}, {}],
+                         ids=["frozen", "unlisted", "paused"])
+def test_a_gh200s_gpu_goes_to_nobody_while_it_is_not_read(start_daemon, folder, sysfs, process,
+                                                          faults):
+    hwmon_meters(sysfs, {"Module Power Socket 0": 650, **grace(100)})
+    daemon = start_daemon("--sysfs", sysfs, script={"busy": {"2-3": 1}},
+                          env=nvml(folder, (500, process.pid), **faults))
+    if not faults:
+        daemon.call("POST", "/v1/pause", {})
+    wait_for(lambda: any(gpu["reason"] for gpu in daemon.get("/v1/node")["gpus"]))
+    whole = timed_job(daemon, "whole")
+    daemon.start_job("gpu", pid=process.pid, cpus="0-1")
+    runs = [timed_job(daemon, "cpu", cpus="2-3"), daemon.end_job("gpu")]
+    for run in runs:
+        assert run["energy_j"]["node"] is None and "it includes a GPU whose" in run["reason"]
+    assert runs[0]["power_w"]["package"] == approx(100) and whole["power_w"]["node"] == approx(650)
+    assert_books_balance(daemon, [whole, *runs], "node")
 
 
 def test_quad_gh200(start_daemon, folder, sysfs, process):
@@ -210,3 +229,29 @@ def test_a_job_that_shares_a_cray_is_told_why_it_has_no_gpu_energy(start_daemon,
     with cray_counters(sysfs, **LUMI):
         run = timed_job(start_daemon("--sysfs", sysfs, script=EIGHT_CPUS), ticks=5, cpus="0")
     assert run["energy_j"]["gpu"] is None and "no driver says which jobs" in run["reason"]
+
+
+@pytest.mark.parametrize("watts", [200, 0])
+def test_a_cray_xc_has_one_accelerator_or_none(start_daemon, sysfs, watts):
+    write_tree(sysfs, {"cray/pm_counters/accel_energy": "0 J"})
+    with cray_counters(sysfs, energy=400, **({"accel_energy": watts} if watts else {})):
+        daemon = start_daemon("--sysfs", sysfs, script={})
+        run = timed_job(daemon, ticks=10)
+    assert (run["energy_j"]["gpu"] or 0) / run["energy_j"]["node"] == approx(watts / 400, rel=0.15)
+    assert source(daemon, "cray")["detail"] == ("node, gpu" if watts else "node")
+    assert "gpu energy is missing" not in run["reason"]
+
+
+def test_a_cray_of_four_gh200s_counts_each_part_once(start_daemon, folder, sysfs):
+    hwmon_meters(sysfs, {**grace(100, 100, 100, 100),
+                         **{f"Module Power Socket {n}": 650 for n in range(4)}})
+    parts = {f"{name}{n}_energy": watts for n in range(4)
+             for name, watts in (("cpu", 100), ("accel", 500))}
+    with cray_counters(sysfs, energy=2800, cpu_energy=400, **parts):
+        daemon = start_daemon("--sysfs", sysfs, script=saved_machine(folder, [36, 900, 1800, 2700]))
+        run = timed_job(daemon, ticks=10)
+    assert {meter["name"]: meter["source"] for meter in daemon.get("/v1/node")["meters"]} == {
+        "node": "cray", **{f"gpu-{n}": "cray" for n in range(4)},
+        **{f"package-{n}": "hwmon" for n in range(4)}}
+    assert run["power_w"]["package"] == approx(400)
+    assert run["energy_j"]["gpu"] / run["energy_total_j"] == approx(2000 / 2800, rel=0.15)

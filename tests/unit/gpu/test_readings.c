@@ -43,6 +43,18 @@ static void a_counter_that_stalls_jumps_or_restarts_gives_no_energy(UNUSED void 
     play(steps, ARRAY_LEN(steps));
 }
 
+static void a_counter_need_not_move_between_two_close_reads(UNUSED void **state)
+{
+    struct gpu_meter meter = {0};
+    struct gpu_reading gpu = {0};
+    gpu_meter_advance(&meter, 1000, NAN, "", 1000 * NS_PER_MS, &gpu);
+    gpu_meter_advance(&meter, 1000, NAN, "", 1050 * NS_PER_MS, &gpu);
+    assert_missing(gpu.energy_j);
+    gpu_meter_advance(&meter, 1300, NAN, "", 2050 * NS_PER_MS, &gpu);
+    assert_near(gpu.energy_j, 300, 0);
+    assert_string_equal(gpu.trouble, "");
+}
+
 static void power_that_is_dead_or_impossible_gives_no_energy(UNUSED void **state)
 {
     static const struct step steps[] = {
@@ -54,6 +66,7 @@ static void power_that_is_dead_or_impossible_gives_no_energy(UNUSED void **state
         {NAN, 0, NAN, "reads 0"},
         {NAN, -5, NAN, "impossible"},
         {NAN, INFINITY, NAN, "impossible"},
+        {NAN, UINT32_MAX / 1e6, NAN, "impossible"},
     };
     play(steps, ARRAY_LEN(steps));
 }
@@ -117,6 +130,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_counter_that_stalls_jumps_or_restarts_gives_no_energy),
+        cmocka_unit_test(a_counter_need_not_move_between_two_close_reads),
         cmocka_unit_test(power_that_is_dead_or_impossible_gives_no_energy),
         cmocka_unit_test(impossible_usage_is_missing),
         cmocka_unit_test(the_accumulator_is_found_in_each_fixed_table),
