@@ -29,6 +29,7 @@ struct exact {
     int *flushed; /* by CPU: the number of entries of its last flush, or a negative errno */
     int *chosen, *results; /* room for a call on every CPU */
     uint64_t thread_overflows;
+    struct thread_queue threads;
     struct buf *spilled; /* by CPU: the entries of its last flush that were not in its bank */
     struct exact_refusal *refusals;
     size_t n_refusals;
@@ -85,24 +86,34 @@ static bool get_item(struct exact *exact, enum exact_operation operation, enum e
     return make_call(exact, &call, key, value) == 0;
 }
 
-/* Each item of the result, which the caller frees, is a key and then its value. */
-static void *get_all(struct exact *exact, enum exact_operation operation, enum exact_fd map,
-                     size_t *total)
+/* Adds a batch of a map's items, each its key and then its value. False after the last. */
+static bool get_batch(struct exact *exact, enum exact_operation operation, enum exact_fd map,
+                      uint32_t *cursor, struct buf *items)
 {
     enum { BATCH = 128 };
     struct exact_call call = map_call(exact, operation, map);
     size_t key_size = call.key_size, value_size = call.value_size;
     AUTO_FREE char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
-    struct buf items = {0};
-    for (int result = 0; result == 0;) {
-        call.count = BATCH;
-        result = make_call(exact, &call, keys, values);
-        for (size_t i = 0; (result == 0 || result == -ENOENT) && i < call.count; i++) {
-            buf_add(&items, keys + i * key_size, key_size);
-            buf_add(&items, values + i * value_size, value_size);
-        }
+    call.count = BATCH;
+    call.bucket = *cursor;
+    int result = make_call(exact, &call, keys, values);
+    for (size_t i = 0; (result == 0 || result == -ENOENT) && i < call.count; i++) {
+        buf_add(items, keys + i * key_size, key_size);
+        buf_add(items, values + i * value_size, value_size);
     }
-    *total = items.length / (key_size + value_size);
+    *cursor = call.bucket;
+    return result == 0;
+}
+
+/* Each item of the result, which the caller frees, is a key and then its value. */
+static void *get_all(struct exact *exact, enum exact_operation operation, enum exact_fd map,
+                     size_t *total)
+{
+    struct exact_call call = map_call(exact, operation, map);
+    struct buf items = {0};
+    for (uint32_t cursor = 0; get_batch(exact, operation, map, &cursor, &items);)
+        continue;
+    *total = items.length / (call.key_size + call.value_size);
     return items.data;
 }
 
@@ -186,6 +197,7 @@ void exact_close(struct exact *exact)
     free(exact->chosen);
     free(exact->results);
     free(exact->refusals);
+    thread_queue_release(&exact->threads);
     free(exact->kept[0].items);
     free(exact->kept[1].items);
     free(exact);
@@ -393,34 +405,22 @@ void exact_configure(struct exact *exact, bool record_threads, bool use_tags)
         free(take_all(exact, POOL_TAGS, EXACT_FD_TAGS, &count));
 }
 
-static int compare_records(const void *left, const void *right)
+bool exact_gather_threads(struct exact *exact, uint32_t *cursor)
 {
-    const struct exact_thread_record *a = left, *b = right;
-    if (a->key.tid != b->key.tid)
-        return a->key.tid < b->key.tid ? -1 : 1;
-    if (a->key.exec_id != b->key.exec_id)
-        return a->key.exec_id - b->key.exec_id;
-    return (unsigned char)b->thread.exe[0] - (unsigned char)a->thread.exe[0];
+    AUTO_BUF struct buf items = {0};
+    bool more = get_batch(exact, EXACT_TAKE_BATCH, EXACT_FD_THREADS, cursor, &items);
+    thread_queue_add(&exact->threads, (struct exact_thread_record *)items.data,
+                     items.length / sizeof(struct exact_thread_record));
+    if (!more) {
+        note_emptied(exact, POOL_THREADS);
+        age_lineages(exact);
+    }
+    return more;
 }
 
-size_t exact_take_threads(struct exact *exact, struct exact_thread_record **taken)
+struct thread_queue *exact_thread_queue(struct exact *exact)
 {
-    size_t total;
-    struct exact_thread_record *records = take_all(exact, POOL_THREADS, EXACT_FD_THREADS, &total);
-    age_lineages(exact);
-
-    if (total)
-        qsort(records, total, sizeof(*records), compare_records);
-    for (size_t i = 0; i < total; i++) {
-        struct exact_thread *thread = &records[i].thread;
-        thread->name[sizeof(thread->name) - 1] = '\0';
-        bool same = i && records[i].key.tid == records[i - 1].key.tid &&
-                    records[i].key.exec_id == records[i - 1].key.exec_id;
-        if (!thread->exe[0] && same)
-            memcpy(thread->exe, records[i - 1].thread.exe, sizeof(thread->exe));
-    }
-    *taken = records;
-    return total;
+    return &exact->threads;
 }
 
 bool exact_threads_full(const struct exact *exact)

@@ -4,7 +4,7 @@
 
 #include "collectors/bpf/call.h"
 #include "collectors/bpf/load.h"
-#include "lib/util/buf.h"
+#include "collectors/bpf/thread_queue.h"
 #include "lib/util/cpus.h"
 
 struct exact;
@@ -63,13 +63,10 @@ void exact_set_job(struct exact *exact, uint64_t owner, uint64_t job_key);
 /* Switches off what no job needs. */
 void exact_configure(struct exact *exact, bool record_threads, bool use_tags);
 
-struct exact_thread_record {
-    struct exact_thread_key key;
-    struct exact_thread thread;
-};
-
-/* Takes the threads recorded since the last call, sorted by thread; the caller frees them. */
-size_t exact_take_threads(struct exact *exact, struct exact_thread_record **records);
+/* Moves some of the threads' records from the kernel to the queue. *cursor is 0 at first. False
+ * once it has been through them all. */
+bool exact_gather_threads(struct exact *exact, uint32_t *cursor);
+struct thread_queue *exact_thread_queue(struct exact *exact);
 
 /* Whether they should be taken now, to make room. */
 bool exact_threads_full(const struct exact *exact);

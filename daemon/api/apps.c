@@ -27,14 +27,14 @@ static int answer_apps(struct view *view, json_t **body, struct error *error)
         if (snapshot.last_us && json_array_size(apps) == limit)
             break;
         if (snapshot.last_us)
-            json_array_append_new(apps, snapshot_to_json(&snapshot, app, view->metrics));
+            json_array_append_new(apps, snapshot_to_json(&snapshot, app, view_metrics(view)));
     }
     if (r < 0)
         return r;
     json_t *next = app ? json_object_get(json_array_get(apps, limit - 1), "app") : NULL;
     *body = json_pack("{sOsO?}", "apps", apps, "next", next);
     if (!json_array_size(apps) && wants_csv(view->request))
-        json_put(*body, "blank", snapshot_to_json(&(struct snapshot){0}, "", view->metrics));
+        json_put(*body, "blank", snapshot_to_json(&(struct snapshot){0}, "", view_metrics(view)));
     return 0;
 }
 
@@ -70,7 +70,7 @@ static int answer_app(struct view *view, json_t **body, struct error *error)
         (r = snapshot_inputs_add(&inputs, app, inputs.filter.uid, &snapshot, error)) < 0 ||
         (!snapshot.last_us && (r = check_app(view, error)) < 0))
         return r;
-    *body = snapshot_to_json(&snapshot, app, view->metrics);
+    *body = snapshot_to_json(&snapshot, app, view_metrics(view));
     json_put(*body, "has_model", json_boolean(has_model(view->request, view->db)));
     return 0;
 }
@@ -160,12 +160,12 @@ static int answer_run_table(struct view *view, json_t **body, struct error *erro
         return r;
     *body =
         json_pack("{so sb so sO sI sI sI}", "app", json_text(page.filter.app), "normalized",
-                  normalized, "runs", run_table_to_json(runs, view->metrics, normalized), "next",
-                  next, "unknown_outcomes", selection.unknown, "unknown_outcomes_left_out",
+                  normalized, "runs", run_table_to_json(runs, view_metrics(view), normalized),
+                  "next", next, "unknown_outcomes", selection.unknown, "unknown_outcomes_left_out",
                   selection.unknown_left_out, "failed_left_out", selection.failed);
     if (!runs->count && wants_csv(view->request)) {
         run_list_add(runs, run_new());
-        AUTO_JSON json_t *rows = run_table_to_json(runs, view->metrics, normalized);
+        AUTO_JSON json_t *rows = run_table_to_json(runs, view_metrics(view), normalized);
         json_put(*body, "blank", json_incref(json_array_get(rows, 0)));
     }
     return 0;

@@ -1,5 +1,6 @@
 #include "daemon/api/backend.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 #include "daemon/api/status.h"
@@ -23,13 +24,14 @@ struct backend {
     struct backend_parts parts;
     int64_t started_us;
     double startup_cpu_s;
+    pthread_mutex_t listing_lock;
 };
 
 struct backend *backend_new(const struct backend_parts *parts)
 {
     struct backend *backend = xcalloc(1, sizeof(*backend));
     *backend = (struct backend){*parts, parts->host->wall_us(parts->host),
-                                status_cpu_s(helper_pid(parts->helper))};
+                                status_cpu_s(helper_pid(parts->helper)), PTHREAD_MUTEX_INITIALIZER};
     return backend;
 }
 
@@ -145,24 +147,42 @@ struct node_view *backend_node(struct backend *backend)
 
 struct listing_call {
     struct backend *backend;
-    const struct backend_filter *filter;
-    struct run_list *list;
+    struct run_listing listing;
+    struct backend_extras *extras;
+    bool done;
 };
 
 static void list_on_loop(void *context)
 {
-    const struct listing_call *call = context;
-    const struct backend_filter *filter = call->filter;
-    lifecycle_list_runs(
-        call->backend->parts.lifecycle,
-        &(struct run_selection){filter->id, filter->app, filter->uid, filter->parts}, call->list);
+    struct listing_call *call = context;
+    struct backend_extras *extras = call->extras;
+    struct sampler *sampler = sampler_of(call->backend);
+    call->done = lifecycle_list_runs(call->backend->parts.lifecycle, &call->listing);
+    if (!call->done || !extras)
+        return;
+    if (extras->metrics)
+        *extras->metrics = metrics_ref(sampler->plan->metrics);
+    if (extras->status)
+        *extras->status = make_status(call->backend);
+    if (extras->node)
+        *extras->node = node_view_new(sampler);
 }
 
 void backend_runs(struct backend *backend, const struct backend_filter *filter,
-                  struct run_list *list)
+                  struct run_list *list, struct backend_extras *extras)
 {
-    mailbox_call(backend->parts.mailbox, list_on_loop,
-                 &(struct listing_call){backend, filter, list});
+    struct listing_call call = {
+        backend, {{filter->id, filter->uid, filter->parts, filter->placed}}, extras};
+    mailbox_call(backend->parts.mailbox, list_on_loop, &call);
+    if (!call.done) {
+        pthread_mutex_lock(&backend->listing_lock);
+        call.listing.exclusive = true;
+        for (; !call.done; mailbox_call(backend->parts.mailbox, list_on_loop, &call))
+            run_listing_work(&call.listing);
+        pthread_mutex_unlock(&backend->listing_lock);
+    }
+    run_listing_finish(&call.listing);
+    *list = call.listing.runs;
 }
 
 struct job_call {

@@ -50,12 +50,22 @@ struct node_view *backend_node(struct backend *backend);
  * not stored yet. They are newer than the stored ones of the same key, but may lack `number`, the
  * usual_* members and, once stored, their parts. */
 struct backend_filter {
-    const char *id, *app; /* NULL for any */
-    int64_t uid;          /* -1 for any */
+    const char *id; /* NULL for any */
+    int64_t uid;    /* -1 for any */
     unsigned parts;
+    bool placed; /* without it, a running run's placement is out of date */
 };
+
+/* Where to put what else is wanted from the same moment; NULL for what is not. */
+struct backend_extras {
+    struct metrics **metrics;
+    struct status_view **status;
+    struct node_view **node;
+};
+
+/* `list` must be empty, and `extras` may be NULL. */
 void backend_runs(struct backend *backend, const struct backend_filter *filter,
-                  struct run_list *list);
+                  struct run_list *list, struct backend_extras *extras);
 
 struct job_request {
     struct caller caller;

@@ -41,7 +41,7 @@ static int export_lines(struct outflow *flow, struct error *error)
             return r;
         if (r == 0)
             break;
-        run_add_record(&text, run, flow->view.metrics, flow->cursor);
+        run_add_record(&text, run, view_metrics(&flow->view), flow->cursor);
         if (text.length > RUN_IMPORT_LIMIT)
             return too_long(error);
     }

@@ -118,7 +118,7 @@ static int answer_job(struct view *view, json_t **body, struct error *error)
         return r;
     *body = view_run_to_json(view, run);
     if (nodes.count)
-        json_put(*body, "per_node", run_nodes_to_json(&nodes, view->metrics));
+        json_put(*body, "per_node", run_nodes_to_json(&nodes, view_metrics(view)));
     return 0;
 }
 
@@ -188,7 +188,7 @@ static int answer_cpus(struct view *view, json_t **body, struct error *error)
     json_t *cpus = json_array();
     for (size_t i = 0; i < placed.nodes.count; i++)
         placement_add_cpus(cpus, placed.nodes.runs[i], topology_of(&placed, placed.nodes.runs[i]),
-                           view->metrics);
+                           view_metrics(view));
     *body = view_heading(placed.run, json_array_size(cpus)
                                          ? NULL
                                          : lack_of_detail(placed.run, "no CPU was charged to it"));

@@ -282,16 +282,16 @@ static int get_metrics(struct request *request, struct error *error)
     if (result < 0)
         return result;
     const struct caller *caller = &request->caller;
-    AUTO_BUF struct buf text = {0};
-    AUTO(status_view_free) struct status_view *status = backend_status(request->context);
-    prometheus_add_status(&text, status, caller->reader);
-    if (caller->reader) {
-        AUTO(node_view_free) struct node_view *view = backend_node(request->context);
-        prometheus_add_node(&text, view);
-    }
+    AUTO(status_view_free) struct status_view *status = NULL;
+    AUTO(node_view_free) struct node_view *node = NULL;
     AUTO_RUN_LIST struct run_list runs = {0};
-    backend_runs(request->context,
-                 &(struct backend_filter){.uid = caller->reader ? -1 : caller->uid}, &runs);
+    backend_runs(
+        request->context, &(struct backend_filter){.uid = caller->reader ? -1 : caller->uid}, &runs,
+        &(struct backend_extras){.status = &status, .node = caller->reader ? &node : NULL});
+    AUTO_BUF struct buf text = {0};
+    prometheus_add_status(&text, status, caller->reader);
+    if (node)
+        prometheus_add_node(&text, node);
     prometheus_add_runs(&text, &runs, backend_now_us(request->context));
     return reply_text(request, PROMETHEUS_TYPE, &text);
 }

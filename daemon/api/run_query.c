@@ -33,11 +33,11 @@ static void memory_release(struct memory *memory)
 #define AUTO_MEMORY __attribute__((cleanup(memory_release)))
 
 /* Of every app: a run may have changed its app since it was stored. */
-static void memory_load(struct view *view, int64_t uid, unsigned parts, struct memory *memory)
+static void memory_load(struct view *view, const struct backend_filter *filter,
+                        struct memory *memory)
 {
     struct run_list *list = &memory->list;
-    backend_runs(view->request->context, &(struct backend_filter){.uid = uid, .parts = parts},
-                 list);
+    view_runs(view, filter, list);
     memory->keys = xcalloc(list->count, sizeof(*memory->keys));
     for (size_t i = 0; i < list->count; i++)
         memory->keys[i] = list->runs[i]->key;
@@ -113,7 +113,7 @@ int run_query_page(struct view *view, const struct page *page, unsigned parts,
                    struct run_list *runs, json_t **next, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
-    memory_load(view, page->filter.uid, parts, &memory);
+    memory_load(view, &(struct backend_filter){NULL, page->filter.uid, parts, true}, &memory);
     struct run **in_memory = memory.list.runs;
     size_t n_in_memory = memory.list.count;
 
@@ -143,7 +143,7 @@ int run_query_unsummarized(struct view *view, const struct run_filter *filter,
                            struct run_list *runs, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
-    memory_load(view, filter->uid, 0, &memory);
+    memory_load(view, &(struct backend_filter){.uid = filter->uid}, &memory);
     int r = 0;
     for (size_t i = 0; r >= 0 && i < memory.list.count; i++) {
         struct run **run = &memory.list.runs[i];
@@ -262,8 +262,7 @@ int run_query_find(struct view *view, unsigned parts, struct run **result, struc
         parameter_filter(request, &filter, error) < 0)
         return -EINVAL;
     search.owner = filter.uid;
-    backend_runs(request->context, &(struct backend_filter){request->name, NULL, -1, parts},
-                 &in_memory);
+    view_runs(view, &(struct backend_filter){request->name, -1, parts, true}, &in_memory);
 
     bool named = parameter_text(request, "uid");
     int64_t scopes[] = {named ? filter.uid : SCOPE_SYSTEM,

@@ -116,7 +116,7 @@ static int answer_series(struct view *view, json_t **body, struct error *error)
     *body = view_heading(run, series.n_points ? gap : lack);
     json_put(*body, "step_s",
              json_figure(series.step_us ? (double)series.step_us / US_PER_S : NAN));
-    json_put(*body, "points", points_to_json(&series, run, view->metrics));
+    json_put(*body, "points", points_to_json(&series, run, view_metrics(view)));
     return 0;
 }
 
@@ -152,7 +152,7 @@ int handle_series(struct request *request, struct error *error)
     backend_runs(
         request->context,
         &(struct backend_filter){.id = request->name, .uid = visible_uid(&request->caller)},
-        &in_memory);
+        &in_memory, NULL);
     await_last_tick(request->context, &in_memory);
     if (in_memory.count)
         backend_flush_samples(request->context);

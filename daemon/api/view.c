@@ -7,7 +7,20 @@
 
 struct view view_new(struct request *request)
 {
-    return (struct view){.request = request, .metrics = backend_metrics(request->context)};
+    return (struct view){.request = request};
+}
+
+const struct metrics *view_metrics(struct view *view)
+{
+    if (!view->metrics)
+        view->metrics = backend_metrics(view->request->context);
+    return view->metrics;
+}
+
+void view_runs(struct view *view, const struct backend_filter *filter, struct run_list *list)
+{
+    backend_runs(view->request->context, filter, list,
+                 &(struct backend_extras){view->metrics ? NULL : &view->metrics});
 }
 
 void view_release(struct view *view)
@@ -68,7 +81,7 @@ json_t *view_run_to_json(struct view *view, const struct run *run)
     bool needs_matrix = run->key > 0 && run->remote_memory_share > 0;
     if (needs_matrix && !view->matrix_sought)
         seek_matrix(view);
-    return run_to_json(run, view->metrics, needs_matrix ? view->matrix : NULL);
+    return run_to_json(run, view_metrics(view), needs_matrix ? view->matrix : NULL);
 }
 
 json_t *view_heading(const struct run *run, const char *lack)

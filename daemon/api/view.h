@@ -6,8 +6,8 @@
 
 struct view {
     struct request *request;
-    sqlite3 *db; /* NULL where only the runs in memory are at hand */
-    struct metrics *metrics;
+    sqlite3 *db;             /* NULL where only the runs in memory are at hand */
+    struct metrics *metrics; /* NULL until view_metrics() or view_runs() */
     struct bandwidth *matrix;
     bool matrix_sought;
 };
@@ -16,6 +16,11 @@ struct view {
 struct view view_new(struct request *request);
 void view_release(struct view *view);
 #define AUTO_VIEW __attribute__((cleanup(view_release)))
+
+const struct metrics *view_metrics(struct view *view);
+
+/* As backend_runs(). The metrics come along, which saves the event loop a wake-up. */
+void view_runs(struct view *view, const struct backend_filter *filter, struct run_list *list);
 
 /* Makes the body of an answer, a new reference. */
 typedef int view_answer(struct view *view, json_t **body, struct error *error);

@@ -1,4 +1,4 @@
-/* Work that may block. It gets a thread of its own while its connection is suspended, so that the
+/* Work that may block. It has a thread to itself while its connection is suspended, so that the
  * listener's thread goes on answering others. */
 #pragma once
 

@@ -117,6 +117,7 @@ static void forget_tasks(struct job *job)
         run->threads = -1;
     run->processes = -1;
     job->tasks.earlier = (struct busy_count){0};
+    job->tasks.copied = false;
     thread_stats_hide_all(run);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/jobs/job_record.h"
 
+#include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/analysis/placement.h"
@@ -46,10 +47,9 @@ void job_open_account(struct job *job, struct sampler *sampler)
 
 /* Without a launcher's word, each busy process is a rank. With it, whatever a rank starts beside
  * itself, processes too, counts as its threads. */
-static void count_ranks(struct job *job)
+static void count_ranks(struct job *job, struct busy_count busy)
 {
     struct run *run = job->run;
-    struct busy_count busy = thread_stats_count_dated(run);
     int64_t processes = MAX(busy.processes, job->tasks.earlier.processes);
     int64_t threads = MAX(busy.threads, job->tasks.earlier.threads);
     if (!processes)
@@ -66,18 +66,34 @@ static void count_ranks(struct job *job)
         run->threads = threads;
 }
 
-static void summarize_threads(struct job *job)
+static void describe_threads(struct job *job, struct busy_count busy)
 {
     struct run *run = job->run;
     struct job_tasks *tasks = &job->tasks;
-    if (!tasks->unsummarized)
-        return;
     tasks->unsummarized = false;
     const struct program *top = programs_top(&tasks->programs);
     if (top && job->basis.app == BASIS_OBSERVED)
         replace_string(&run->app, top->name);
     job_name_steps(job);
-    count_ranks(job);
+    count_ranks(job, busy);
+}
+
+static void summarize_threads(struct job *job)
+{
+    threads_merge(job);
+    if (job->tasks.unsummarized)
+        describe_threads(job, thread_stats_count_dated(job->run));
+}
+
+void job_swap_threads(struct job *job, struct run *merged, struct busy_count busy)
+{
+    struct run *run = job->run, before = *run;
+    run->thread_times = merged->thread_times;
+    run->n_thread_times = merged->n_thread_times;
+    merged->thread_times = before.thread_times;
+    merged->n_thread_times = before.n_thread_times;
+    job->tasks.unsorted = false;
+    describe_threads(job, busy);
 }
 
 static void add_clause(char **text, const char *clause)
@@ -204,10 +220,14 @@ static void add_account(struct run *run, const struct job *job, const struct sam
         run->runtime_s = NAN;
 }
 
+bool job_is_allotted(const struct job *job)
+{
+    return job->basis.cpus >= BASIS_KERNEL || job->basis.cpu_count != BASIS_OBSERVED;
+}
+
 static void add_placement(struct run *run, const struct job *job, const struct sampler *sampler)
 {
-    bool allotted = job->basis.cpus >= BASIS_KERNEL || job->basis.cpu_count != BASIS_OBSERVED;
-    placement_summarize(run, sampler->topology, allotted);
+    placement_summarize(run, sampler->topology, job_is_allotted(job));
 }
 
 struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
@@ -247,6 +267,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
         replace_string(&run->app, NULL);
     run_clear_totals(run);
     job->tasks.programs = (struct programs){0};
+    job->tasks.copied = false;
     job->limits &= ~NOT_CHARGED;
     job->scan.witness_ns = 0;
     job->tasks.earlier = (struct busy_count){0};

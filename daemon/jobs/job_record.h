@@ -14,6 +14,12 @@ void job_close_account(struct job *job, const struct sampler *sampler);
 struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
                          bool placed);
 
+/* For placement_summarize(). */
+bool job_is_allotted(const struct job *job);
+
+/* Trades the job's thread rows for a copy that another thread has merged and counted. */
+void job_swap_threads(struct job *job, struct run *merged, struct busy_count busy);
+
 /* Forgets all that it was charged with so far. Unless it `had_no_tasks`, that time is a gap. */
 void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks);
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pytest import approx
@@ -84,6 +85,22 @@ def test_one_users_sleeping_threads_change_no_other_run(daemon, folder):
         with users_run(daemon, folder, 4002, LOAD, "spin=200", "wait"):
             run = daemon.end_job("4002", caller=4002)
     assert 0.2 <= run["cpu_s"] < 0.5 and run["app"] == "load" and not flags(run)
+
+
+def test_clients_that_list_a_crowd_at_once_each_see_all_of_it(daemon, folder):
+    def tids(_):
+        return [thread["tid"] for thread in daemon.get("/v1/jobs/4001/threads?uid=4001")["threads"]]
+
+    with users_run(need_exact(daemon), folder, 4001, CROWD, "threads", "1500"):
+        wait_for(lambda: len(tids(0)) > 1500)
+        with ThreadPoolExecutor() as pool:
+            daemon.wait_ticks()
+            lists = list(pool.map(tids, range(4)))
+        running = daemon.get("/v1/jobs/4001?uid=4001")
+        run = daemon.end_job("4001", caller=4001)
+    assert lists == [tids(0)] * 4 and len(set(lists[0])) == len(lists[0])
+    assert running["app"] == run["app"] == "crowd" and running["ranks"] == run["ranks"] == 1
+    assert running["affinity_stability"] > 0
 
 
 def test_one_users_cgroups_shorten_only_their_own_run(cgroups, daemon):

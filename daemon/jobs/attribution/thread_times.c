@@ -6,6 +6,8 @@
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
+#define BATCH 256 /* records */
+
 void threads_add(struct job *job, int step, const struct thread_slice *slice)
 {
     struct run *run = job->run;
@@ -22,6 +24,7 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
     if (step >= 0 && job->steps[step].programs)
         programs_add(job->steps[step].programs, exe, slice->row.cpu_s);
     job->tasks.unsummarized = job->tasks.unsorted = true;
+    job->tasks.copied = false;
     run->wait_s = add_measured(run->wait_s, slice->row.wait_s);
     /* Neither a launcher that only waits nor, on a job's CPUs, another user is part of its layout.
      */
@@ -101,10 +104,42 @@ static void add_record(struct job_table *table, const struct job *sole,
     }
 }
 
+bool threads_drained(const struct job_table *table)
+{
+    return !table->sampler->exact || table->drained_ns == table->sampler->now_ns;
+}
+
 void threads_drain_once(struct job_table *table)
 {
-    if (table->drained_ns != table->sampler->now_ns)
+    if (!threads_drained(table))
         threads_drain(table);
+}
+
+/* Adds a batch of those that were gathered. False if that was the last. */
+static bool add_batch(struct job_table *table)
+{
+    AUTO_FREE struct exact_thread_record *records = NULL;
+    size_t count = thread_queue_take(exact_thread_queue(table->sampler->exact), BATCH, &records);
+    const struct job *sole = job_table_sole(table);
+    for (size_t i = 0; table->count && i < count; i++)
+        add_record(table, sole, &records[i]);
+    return count == BATCH;
+}
+
+bool threads_drain_part(struct job_table *table, struct thread_drain *drain)
+{
+    if (drain->done || threads_drained(table))
+        return false;
+    if (!drain->sample_ns)
+        drain->sample_ns = table->sampler->now_ns;
+    if (!drain->gathered && exact_gather_threads(table->sampler->exact, &drain->cursor))
+        return true;
+    drain->gathered = true;
+    if (add_batch(table))
+        return true;
+    drain->done = true;
+    table->drained_ns = MAX(table->drained_ns, drain->sample_ns);
+    return false;
 }
 
 void threads_drain(struct job_table *table)
@@ -112,11 +147,10 @@ void threads_drain(struct job_table *table)
     if (!table->sampler->exact)
         return;
     table->drained_ns = table->sampler->now_ns;
-    AUTO_FREE struct exact_thread_record *records = NULL;
-    size_t count = exact_take_threads(table->sampler->exact, &records);
-    const struct job *sole = job_table_sole(table);
-    for (size_t i = 0; table->count && i < count; i++)
-        add_record(table, sole, &records[i]);
+    for (uint32_t cursor = 0; exact_gather_threads(table->sampler->exact, &cursor);)
+        continue;
+    while (add_batch(table))
+        continue;
     for (size_t i = 0; i < table->count; i++)
         threads_merge(table->jobs[i]);
 }

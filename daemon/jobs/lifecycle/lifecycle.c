@@ -351,41 +351,20 @@ const char *lifecycle_host_name(const struct lifecycle *lifecycle)
     return lifecycle->set.host_name;
 }
 
-struct listing_context {
-    const struct run_selection *selection;
-    struct run_list *list;
-};
-
-static bool has_id_and_owner(const struct run *run, const struct run_selection *selection)
-{
-    return (!selection->id || streq(run->id, selection->id)) &&
-           (selection->uid < 0 || run->uid == selection->uid);
-}
-
 static void list_ended(const struct run *run, void *context)
 {
-    const struct listing_context *listing = context;
-    const struct run_selection *selection = listing->selection;
-    if (has_id_and_owner(run, selection) && (!selection->app || streq(run->app, selection->app)))
-        run_list_add(listing->list, run_copy(run, selection->parts));
+    struct run_listing *listing = context;
+    if (run_is_selected(&listing->selection, run))
+        run_list_add(&listing->runs, run_copy(run, listing->selection.parts));
 }
 
-void lifecycle_list_runs(struct lifecycle *lifecycle, const struct run_selection *selection,
-                         struct run_list *list)
+bool lifecycle_list_runs(struct lifecycle *lifecycle, struct run_listing *listing)
 {
     struct job_table *table = &lifecycle->set.table;
-    ended_runs_visit(lifecycle->set.ended, table->sampler->now_ns - RECENT_NS, list_ended,
-                     &(struct listing_context){selection, list});
-    if (table->count)
-        threads_drain_once(table);
-    for (size_t i = 0; i < table->count; i++) {
-        if (!has_id_and_owner(table->jobs[i]->run, selection))
-            continue;
-        AUTO_RUN struct run *run =
-            job_snapshot(table->jobs[i], table->sampler, selection->parts, true);
-        if (!selection->app || streq(run->app, selection->app))
-            run_list_add(list, TAKE(run));
-    }
+    if (!run_listing_turn(listing, table))
+        return false;
+    ended_runs_visit(lifecycle->set.ended, table->sampler->now_ns - RECENT_NS, list_ended, listing);
+    return true;
 }
 
 struct run_progress lifecycle_get_run(struct lifecycle *lifecycle, int64_t key)

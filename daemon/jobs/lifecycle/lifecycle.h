@@ -7,6 +7,7 @@
 #include "daemon/helper.h"
 #include "daemon/jobs/job_table.h"
 #include "daemon/jobs/lifecycle/events.h"
+#include "daemon/jobs/run_listing.h"
 #include "daemon/jobs/step_aside.h"
 
 struct lifecycle;
@@ -88,16 +89,9 @@ const struct step_aside *lifecycle_step_aside(const struct lifecycle *lifecycle)
 struct job_table *lifecycle_jobs(struct lifecycle *lifecycle);
 const char *lifecycle_host_name(const struct lifecycle *lifecycle);
 
-struct run_selection {
-    const char *id, *app; /* NULL for any */
-    int64_t uid;          /* -1 for any */
-    unsigned parts;
-};
-
-/* Adds copies of the runs that the database may have in an older version or not at all, and of
- * those that ended in the last few minutes. */
-void lifecycle_list_runs(struct lifecycle *lifecycle, const struct run_selection *selection,
-                         struct run_list *list);
+/* As run_listing_turn(). The last turn also adds the runs that ended in the last few minutes, and
+ * those that the database may have in an older version or not at all. */
+bool lifecycle_list_runs(struct lifecycle *lifecycle, struct run_listing *listing);
 
 struct run_progress {
     struct run *run; /* a copy with its steps, or NULL if it has left memory */

@@ -1,3 +1,4 @@
+#include "collectors/bpf/thread_queue.h"
 #include "collectors/tasks.h"
 #include "lib/accounting/cgroup_pattern.h"
 #include "lib/accounting/node_count.h"
@@ -193,6 +194,32 @@ static void only_a_jobs_own_memory_is_placed(UNUSED void **state)
     assert_near(facts.numa_bytes[2], 4 << 20, 0);
 }
 
+static void records_leave_by_thread_and_share_their_executable(UNUSED void **state)
+{
+    enum { HIGHEST_TID = (1 << 22) - 1 };
+    struct thread_queue queue = {0};
+    /* Each of 100 threads has a record with the executable, and one without in another batch. */
+    for (unsigned batch = 0; batch < 20; batch++) {
+        struct exact_thread_record records[10] = {0};
+        for (unsigned i = 0; i < ARRAY_LEN(records); i++) {
+            uint32_t tid = records[i].key.tid = HIGHEST_TID - (batch * 10 + i) * 37 % 100;
+            if ((batch < 10) == tid % 2)
+                snprintf(records[i].thread.exe, sizeof(records[i].thread.exe), "%u", tid);
+        }
+        thread_queue_add(&queue, records, ARRAY_LEN(records));
+    }
+    for (size_t taken = 0, count; taken < 200; taken += count) {
+        AUTO_FREE struct exact_thread_record *records = NULL;
+        count = thread_queue_take(&queue, 7, &records);
+        assert_int_equal(count, MIN(7, 200 - taken));
+        for (size_t i = 0; i < count; i++) {
+            assert_int_equal(records[i].key.tid, HIGHEST_TID - 99 + (taken + i) / 2);
+            assert_int_equal(strtoul(records[i].thread.exe, NULL, 10), records[i].key.tid);
+        }
+    }
+    assert_null(queue.order);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +227,7 @@ int main(void)
         cmocka_unit_test(nodes_are_counted_from_any_schedulers_list),
         cmocka_unit_test(a_pbs_job_and_its_cgroup_are_spelled_alike),
         cmocka_unit_test(a_hundred_thousand_threads_keep_the_busy_ones_and_all_the_time),
+        cmocka_unit_test(records_leave_by_thread_and_share_their_executable),
         cmocka_unit_test(helper_threads_are_not_counted),
         cmocka_unit_test(only_what_ran_at_one_time_is_counted),
         cmocka_unit_test(a_shell_that_sleeps_is_one_rank),

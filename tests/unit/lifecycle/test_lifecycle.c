@@ -226,7 +226,7 @@ static void step_comes_and_goes(struct rig *rig, const char *name, const char *s
 /* Ends more jobs than memory keeps. */
 static void push_out_of_memory(struct rig *rig, const char *id)
 {
-    AUTO_RUN_LIST struct run_list runs = {0}, in_memory = {0};
+    AUTO_RUN_LIST struct run_list runs = {0};
     for (int i = 0; i <= 300; i++) {
         if (i == 300)
             rig_runs(rig, id, &runs);
@@ -234,8 +234,9 @@ static void push_out_of_memory(struct rig *rig, const char *id)
         rig_hook(rig, "filler", true, "{}", 0);
         lifecycle_dispatch(rig->lifecycle);
     }
-    lifecycle_list_runs(rig->lifecycle, &(struct run_selection){id, NULL, -1}, &in_memory);
-    assert_int_equal(in_memory.count, 0);
+    struct run_listing in_memory = {{id, -1}, .exclusive = true};
+    assert_true(lifecycle_list_runs(rig->lifecycle, &in_memory));
+    assert_int_equal(in_memory.runs.count, 0);
 }
 
 static void steps_under_an_alias_are_one_run_wherever_it_is(void **state)

@@ -1,0 +1,39 @@
+/* Copies the open jobs' runs for another thread, without holding up the event loop. That thread
+ * takes turns with the loop: it sorts and sums the threads' rows, and the loop only moves them. */
+#pragma once
+
+#include "daemon/jobs/attribution/thread_times.h"
+
+struct run_selection {
+    const char *id; /* NULL for any */
+    int64_t uid;    /* -1 for any */
+    unsigned parts;
+    bool placed; /* whether to work out the placement of those that are open */
+};
+
+bool run_is_selected(const struct run_selection *selection, const struct run *run);
+
+/* Start with {selection}. */
+struct run_listing {
+    struct run_selection selection;
+    /* Set once no other listing is under way. Until then a turn finishes only what is quick. */
+    bool exclusive;
+    struct run_list runs;
+
+    bool planned;
+    struct thread_drain drain;
+    struct thread_copy *copies;
+    size_t n_copies, next_copy;
+    struct unplaced *unplaced;
+    size_t n_unplaced;
+    struct topology *topology;
+};
+
+/* One short turn, on the event loop's thread. True once it has added to `runs`. */
+bool run_listing_turn(struct run_listing *listing, struct job_table *table);
+
+/* After each turn but the last, on any thread. */
+void run_listing_work(struct run_listing *listing);
+
+/* After the last, on any thread. Leaves only `runs`, which are then whole, for the caller. */
+void run_listing_finish(struct run_listing *listing);
