@@ -4,12 +4,13 @@
 #include "lib/util/buf.h"
 #include "lib/util/cpus.h"
 
-/* A counting event on one CPU, for all tasks. Reads give the group format with both times. */
+/* An event on one CPU, for all tasks. Reads give the group format with both times. */
 struct perf_request {
     uint32_t type;
     uint64_t config, config1, config2;
     bool exclude_user, exclude_kernel, exclude_hv;
     int cpu;
+    uint64_t sample_period; /* 0 for one that only counts */
 };
 
 /* What a read of a group's leader returns. */

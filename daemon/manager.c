@@ -177,6 +177,16 @@ static void on_jobs_changed(void *context)
     devices_let_go(manager->devices);
 }
 
+static void collect_ticks(void *context, int64_t until_ns)
+{
+    timer_collect(((struct manager *)context)->timer, until_ns);
+}
+
+static void collect_all_ticks(void *context)
+{
+    collect_ticks(context, INT64_MAX);
+}
+
 static void on_totals(void *context)
 {
     lifecycle_totals_read(((struct manager *)context)->lifecycle);
@@ -286,6 +296,7 @@ static int open_sampling(struct manager *manager, struct error *error)
         .job_pause = config->job_pause,
         .changed = on_jobs_changed,
         .watch_cgroup = watch_cgroup,
+        .collect = collect_ticks,
         .context = manager,
     });
     manager->devices =
@@ -297,6 +308,7 @@ static int open_sampling(struct manager *manager, struct error *error)
                    &manager->timer) < 0)
         return FAIL(error, EMFILE, "cannot set up the timer: %m");
     timer_start(manager->timer, config->interval_ns);
+    mailbox_set_prelude(manager->mailbox, collect_all_ticks, manager);
     return 0;
 }
 

@@ -6,6 +6,16 @@ typedef unsigned long long abi_u64;
 
 #define EXACT_COUNTERS 32 /* on one CPU at one time */
 #define EXACT_LEVELS 16   /* of cgroups */
+#define EXACT_METERS 4    /* that one CPU reads at its own ticks */
+
+/* Each CPU has a ring of entries, and a ring of the banks that they make up. */
+#define EXACT_ENTRIES 64
+#define EXACT_BANKS 16
+/* A bank is searched in order at each change of owner. More owners go to the spill map. */
+#define EXACT_BANK_ENTRIES 16
+
+/* As `ticks_from_ns`: CPUs close no bank by themselves. */
+#define EXACT_HELD (~0ULL)
 
 enum hierarchy {
     HIERARCHY_NONE = -1,
@@ -33,13 +43,12 @@ enum exact_pool {
 struct exact_shape {
     abi_u32 cpus;
     abi_u32 counters; /* readings in an entry */
-    abi_u32 slots;    /* places in the perf array for each CPU */
-    abi_u32 entries;  /* in a bank */
+    abi_u32 slots;    /* places in the perf array for each CPU; its meters have the last ones */
     abi_u32 places[POOL_COUNT];
 };
 
 /* The arguments of the flush program. */
-enum exact_command { EXACT_FLIP, EXACT_UPDATE, EXACT_CALIBRATE, EXACT_SET_TAG, EXACT_SET_JOB };
+enum exact_command { EXACT_CLOSE, EXACT_UPDATE, EXACT_CALIBRATE, EXACT_SET_TAG, EXACT_SET_JOB };
 struct exact_request {
     abi_u64 command;
     abi_u64 pid, uid, tag;  /* for EXACT_SET_TAG */
@@ -50,7 +59,7 @@ struct exact_reading {
     abi_u64 value, enabled_ns, running_ns;
 };
 
-/* What one owner used of one CPU since the last flip. An owner is a set of cgroups and a tag; 0
+/* What one owner used of one CPU in the time of a bank. An owner is a set of cgroups and a tag; 0
  * stands for those that found no room. cpu_ns is negative where it corrects an earlier one.
  */
 struct exact_entry {
@@ -70,19 +79,36 @@ struct exact_list {
     abi_u32 slots[EXACT_COUNTERS];
 };
 
-/* Only its own CPU writes this, except `wanted`. A flip makes the other bank the reader's. */
+/* One CPU's entries between two samples. Entries and banks are numbered from the start, and lie in
+ * their rings by the remainder. */
+struct exact_bank {
+    abi_u32 first, used;
+    abi_u64 last_spilled;         /* the head of its list in the spill map, or 0 */
+    abi_u64 closed_ns;            /* on the monotonic clock */
+    abi_u64 meters[EXACT_METERS]; /* their counts, if the CPU's timer closed it */
+};
+
+/* Only its own CPU writes this, but for the last members. A closed bank is the reader's. */
 struct exact_cpu {
     abi_u64 task, css_set, tag, owner;
     abi_u64 since_ns, read_ns, runtime_ns, charged_ns, delay_ns;
     long long pending_ns;
     abi_u32 pid, tid;
-    abi_u32 entry;           /* the current one's index among all banks */
-    abi_u64 spilled;         /* or, if this is not 0, its owner in the spill map */
-    abi_u64 last_spilled[2]; /* by bank */
-    abi_u32 bank, used[2], wakeup_sent;
+    abi_u32 entry;   /* the current one's index among all CPUs' */
+    abi_u32 bank;    /* the open one's number */
+    abi_u64 spilled; /* if this is not 0, the current entry's owner in the spill map */
+    struct exact_bank open;
+    abi_u32 wakeup_sent, flushing;
     abi_u64 disagreements, overflows;
-    struct exact_list list, wanted;
+    struct exact_list list;
     struct exact_reading last[EXACT_COUNTERS];
+    abi_u64 fired_ns; /* when its timer last did */
+    struct exact_bank closed[EXACT_BANKS];
+
+    /* The reader writes these. */
+    struct exact_list wanted;
+    abi_u32 meters;                     /* how many it has */
+    abi_u32 banks_taken, entries_taken; /* the places of these are free, and zero, again */
 } __attribute__((aligned(64)));
 
 struct exact_globals {
@@ -95,7 +121,9 @@ struct exact_globals {
         abi_u32 crowded; /* some user is near their limit */
     } pools[POOL_COUNT];
     abi_u32 pid_level;
+    abi_u32 sample_wanted; /* the daemon should take one before the next tick */
     abi_u64 pid_namespace;
+    abi_u64 ticks_from_ns; /* from then on, each CPU's timer closes its bank */
 };
 
 /* By uid. */

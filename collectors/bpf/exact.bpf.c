@@ -1,7 +1,7 @@
 /* Keeps each CPU's owner, and moves counter deltas and CPU time to it.
  *
  * Every program here runs on the CPU whose state it changes, with preemption off, and the reader
- * only touches the bank that a flip has handed over. So there are no locks. Owners
+ * only touches the banks that have been closed. So there are no locks. Owners
  * are recorded whether or not they are jobs, so nothing is lost while a new cgroup is noticed. */
 #include "collectors/bpf/abi.h"
 #include "collectors/bpf/common.bpf.h"
@@ -18,7 +18,7 @@ const volatile struct exact_shape shape = {0};
 /* The loader sets the sizes that are 1 here. */
 MAP(globals, ARRAY, __u32, sizeof(struct exact_globals), 1, BPF_F_MMAPABLE);
 MAP(states, ARRAY, __u32, sizeof(struct exact_cpu), 1, BPF_F_MMAPABLE);
-MAP(banks, ARRAY, __u32, 1, 1, BPF_F_MMAPABLE);
+MAP(entries, ARRAY, __u32, 1, 1, BPF_F_MMAPABLE);
 MAP(counters, PERF_EVENT_ARRAY, __u32, sizeof(__u32), 1, 0);
 MAP(spill, HASH, struct exact_spill_key, 1, 1, 0);
 MAP(blank, ARRAY, __u32, 1, 1, 0); /* an entry of zeros */
@@ -74,13 +74,28 @@ static __always_inline int find_here_typed(struct here *here)
     return found;
 }
 
-/* Asks the daemon for a sample soon. */
-static __always_inline void send_wakeup(struct exact_cpu *state)
+static __always_inline void wake_daemon(void)
 {
     __u64 nothing = 0;
-    if (!state->wakeup_sent)
-        bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), 0);
-    state->wakeup_sent = 1;
+    bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), 0);
+}
+
+/* Asks the daemon for a sample soon. */
+static __always_inline void want_sample(const struct here *here)
+{
+    if (here->state->wakeup_sent)
+        return;
+    here->state->wakeup_sent = here->globals->sample_wanted = 1;
+    wake_daemon();
+}
+
+/* Leaves the next tick to the daemon, which must first learn of some change. */
+static __always_inline void hold_ticks(const struct here *here)
+{
+    if (here->globals->ticks_from_ns == EXACT_HELD)
+        return;
+    here->globals->ticks_from_ns = EXACT_HELD;
+    wake_daemon();
 }
 
 static __always_inline struct exact_user *find_user(__u32 uid)
@@ -115,7 +130,7 @@ __noinline int take_place(__u64 which, __u32 uid)
     /* The daemon can empty the pools before the tags. */
     if (2 * own->used >= free && which < POOL_TAGS) {
         pool->crowded = 1;
-        send_wakeup(here.state);
+        want_sample(&here);
     }
     /* The margin is for other CPUs, which may be taking places at this moment. */
     if (own->used + (int)shape.cpus >= free) {
@@ -251,65 +266,7 @@ __noinline int note_ancestors(__u64 hierarchy, __u64 address)
     return 0;
 }
 
-/* Makes the owner's entry in the spill map the current one, unless there is no room for it.
- * Returns 1 if it is new there. */
-static __always_inline int choose_spilled(const struct here *here, __u32 uid)
-{
-    struct exact_cpu *state = here->state;
-    struct exact_spill_key key = {state->owner, here->cpu, state->bank};
-    if (bpf_map_lookup_elem(&spill, &key)) {
-        state->spilled = key.owner;
-        return 0;
-    }
-    __u32 zero = 0;
-    struct exact_entry *entry = bpf_map_lookup_elem(&blank, &zero);
-    if (!entry || !take_place(POOL_SPILL, uid) ||
-        bpf_map_update_elem(&spill, &key, entry, BPF_NOEXIST) != 0 ||
-        !(entry = bpf_map_lookup_elem(&spill, &key)))
-        return 0;
-    __u64 *last = state->bank ? &state->last_spilled[1] : &state->last_spilled[0];
-    entry->owner = *last;
-    state->spilled = *last = key.owner;
-    return 1;
-}
-
-/* Makes the owner's entry since the last flip the current one. Returns 1 if it is new. */
-__noinline int choose_entry(__u32 uid)
-{
-    struct here here;
-    if (!find_here(&here))
-        return 0;
-    struct exact_cpu *state = here.state;
-    __u32 *used = state->bank ? &state->used[1] : &state->used[0];
-    __u32 first = (here.cpu * 2 + state->bank) * shape.entries;
-    __u64 owner = state->owner;
-    struct exact_entry *entry;
-    __u32 index = first;
-    state->spilled = 0;
-    for (__u32 i = 0; i < shape.entries && i < *used; i++) {
-        index = first + i;
-        entry = bpf_map_lookup_elem(&banks, &index);
-        if (entry && entry->owner == owner) {
-            state->entry = index;
-            return 0;
-        }
-    }
-    /* The bank's last entry is for all who find no room in the spill map either. */
-    if (*used >= shape.entries - 1) {
-        int fresh = choose_spilled(&here, uid);
-        if (state->spilled)
-            return fresh;
-        state->overflows++;
-        *used = shape.entries;
-        state->entry = first + shape.entries - 1;
-        return 0;
-    }
-    state->entry = index = first + (*used)++;
-    entry = bpf_map_lookup_elem(&banks, &index);
-    if (entry)
-        entry->owner = owner;
-    return 1;
-}
+#include "collectors/bpf/banks.bpf.h"
 
 enum charge {
     CHARGE_NOTHING, /* only takes a baseline */
@@ -332,7 +289,7 @@ __noinline int read_counters(enum charge charge, __u64 now_ns)
         /* The verifier wants to know the map of each call, so the two must not become one. */
         barrier_var(entry);
     } else {
-        entry = bpf_map_lookup_elem(&banks, &index);
+        entry = bpf_map_lookup_elem(&entries, &index);
     }
     if (!entry)
         return 0;
@@ -374,6 +331,8 @@ static __always_inline void enter_owner(const struct here *here, struct task_str
         return;
     lineage->tag = here->state->tag;
     bpf_map_update_elem(&lineages, &owner, lineage, BPF_ANY);
+    /* Its memory counts towards a job's only once the daemon has seen it. */
+    hold_ticks(here);
 }
 
 static __always_inline __u64 delay_of(const struct here *here, struct task_struct *task)
@@ -533,7 +492,7 @@ int on_attach(__u64 *args)
     pass(&here, current, current);
     /* What was moved may be running elsewhere, and only a flush can reach it there. */
     if (moved != current || moved->signal->nr_threads > 1)
-        send_wakeup(here.state);
+        want_sample(&here);
     return 0;
 }
 
@@ -567,40 +526,4 @@ int on_fork(__u64 *args)
 
 #include "collectors/bpf/ending.bpf.h"
 #include "collectors/bpf/memory.bpf.h"
-
-/* Run by the daemon on each CPU in turn. */
-SEC("raw_tp/flush")
-int flush(__u64 *args)
-{
-    struct task_struct *current = current_task();
-    const struct exact_request *request = (void *)args;
-    __u64 command = request->command;
-    struct here here;
-    if (!find_here(&here))
-        return 0;
-    if (command == EXACT_CALIBRATE) {
-        find_namespace(current, &here.globals->pid_level, &here.globals->pid_namespace);
-        return 0;
-    }
-    if (command == EXACT_SET_JOB)
-        return set_job(request->owner, request->job_key);
-    if (command == EXACT_SET_TAG)
-        return set_tag(request->pid, request->uid, request->tag);
-    struct exact_cpu *state = here.state;
-    __u64 now_ns = bpf_ktime_get_ns();
-    enum charge charge = state->task ? CHARGE_ALL : CHARGE_NOTHING;
-    catch_up(&here, current, now_ns);
-    charge_task(&here, current, now_ns, 0);
-    follow_task(&here, current, now_ns);
-    read_counters(charge, now_ns);
-    if (state->list.generation != state->wanted.generation) {
-        state->list = state->wanted;
-        read_counters(CHARGE_NOTHING, now_ns);
-    }
-    if (command == EXACT_FLIP) {
-        state->bank = !state->bank;
-        state->wakeup_sent = 0;
-    }
-    enter_owner(&here, current);
-    return 0;
-}
+#include "collectors/bpf/sample.bpf.h"

@@ -1,12 +1,10 @@
 #include "collectors/bpf/exact.h"
 
+#include "collectors/bpf/banks.h"
 #include "collectors/bpf/mapping.h"
 #include "lib/util/alloc.h"
 
-enum { MAPPED = EXACT_FD_BANKS + 1 };
-
-/* A bank is searched in order at each change of owner, and read without a system call. */
-#define BANK_ENTRIES 16
+enum { MAPPED = EXACT_FD_ENTRIES + 1 };
 
 struct kept_lineages {
     struct kept_lineage {
@@ -22,15 +20,20 @@ struct exact {
     void *maps[MAPPED];
     size_t sizes[MAPPED];
     struct exact_globals *globals;
-    struct exact_cpu *states;
+    struct banks banks;
     struct wakeups wakeups;
     struct exact_privilege privilege;
     bool relayed;
-    int *flushed; /* by CPU: the number of entries of its last flush, or a negative errno */
+    struct buf entries; /* of the last sample, CPU by CPU */
+    struct taken {
+        size_t offset;
+        int count; /* or a negative errno */
+        struct exact_bank last;
+    } * taken;             /* by CPU */
+    bool flushed;          /* the last sample left no closed bank behind */
     int *chosen, *results; /* room for a call on every CPU */
     uint64_t thread_overflows;
     struct thread_queue threads;
-    struct buf *spilled; /* by CPU: the entries of its last flush that were not in its bank */
     struct exact_refusal *refusals;
     size_t n_refusals;
     /* Those taken out of the kernel's map, newest first. Entries and threads that were recorded
@@ -44,8 +47,7 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
     return (struct exact_shape){
         .cpus = cpus,
         .counters = MIN(counters, EXACT_COUNTERS),
-        .slots = slots,
-        .entries = BANK_ENTRIES,
+        .slots = slots + EXACT_METERS,
         .places = {[POOL_SPILL] = MIN(MAX(64 * cpus, 8192), 1 << 16),
                    [POOL_LINEAGES] = MIN(MAX(32 * cpus, 8192), 1 << 15),
                    [POOL_THREADS] = MIN(MAX(256 * cpus, 16384), 1 << 17),
@@ -148,13 +150,15 @@ static int attach(struct exact *exact)
     const struct exact_shape *shape = &exact->shape;
     exact->sizes[EXACT_FD_GLOBALS] = sizeof(struct exact_globals);
     exact->sizes[EXACT_FD_STATES] = shape->cpus * sizeof(struct exact_cpu);
-    exact->sizes[EXACT_FD_BANKS] = exact_entry_size(shape) * shape->cpus * 2 * shape->entries;
+    exact->sizes[EXACT_FD_ENTRIES] = exact_entry_size(shape) * shape->cpus * EXACT_ENTRIES;
     for (int i = 0; i < MAPPED; i++)
         if (!(exact->maps[i] = map_shared(exact->fds[i], 0, exact->sizes[i], PROT_WRITE)))
             return -errno;
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
     exact->globals->sample = 1;
-    exact->states = exact->maps[EXACT_FD_STATES];
+    exact_hold_ticks(exact);
+    exact->banks = (struct banks){exact->maps[EXACT_FD_STATES], exact->maps[EXACT_FD_ENTRIES],
+                                  exact_entry_size(shape)};
     if (wakeups_open(&exact->wakeups, exact->fds[EXACT_FD_WAKEUPS]) < 0)
         return -errno;
     return run_on(exact, -1, (struct exact_request){EXACT_CALIBRATE});
@@ -165,8 +169,7 @@ int exact_open(const struct exact_shape *shape, const int fds[EXACT_FD_COUNT],
 {
     struct exact *exact = xcalloc(1, sizeof(*exact));
     exact->shape = *shape;
-    exact->spilled = xcalloc(shape->cpus, sizeof(*exact->spilled));
-    exact->flushed = xcalloc(shape->cpus, sizeof(int));
+    exact->taken = xcalloc(shape->cpus, sizeof(*exact->taken));
     exact->chosen = xcalloc(shape->cpus, sizeof(int));
     exact->results = xcalloc(shape->cpus, sizeof(int));
     exact->privilege = privilege;
@@ -190,10 +193,8 @@ void exact_close(struct exact *exact)
         unmap(exact->maps[i], exact->sizes[i]);
     for (int i = 0; i < EXACT_FD_COUNT; i++)
         close(exact->fds[i]);
-    for (size_t cpu = 0; cpu < exact->shape.cpus; cpu++)
-        buf_release(&exact->spilled[cpu]);
-    free(exact->spilled);
-    free(exact->flushed);
+    buf_release(&exact->entries);
+    free(exact->taken);
     free(exact->chosen);
     free(exact->results);
     free(exact->refusals);
@@ -214,7 +215,7 @@ int exact_set_counter(struct exact *exact, int cpu, size_t slot, int fd)
 
 void exact_select(struct exact *exact, int cpu, const uint32_t *slots, size_t count)
 {
-    struct exact_list *wanted = &exact->states[cpu].wanted;
+    struct exact_list *wanted = &exact->banks.states[cpu].wanted;
     wanted->generation++;
     wanted->count = count;
     for (size_t i = 0; i < count; i++)
@@ -231,64 +232,120 @@ void exact_update_all(struct exact *exact, const struct cpus *cpus)
     run_on_chosen(exact, choose_cpus(exact, cpus), (struct exact_request){EXACT_UPDATE});
 }
 
-static struct exact_entry *idle_bank(const struct exact *exact, int cpu, int index)
+/* Moves the entries of the CPU's oldest bank out of the spill map. */
+static void take_spilled(struct exact *exact, int cpu, const struct exact_bank *bank)
 {
-    size_t first = ((size_t)cpu * 2 + !exact->states[cpu].bank) * exact->shape.entries;
-    char *banks = exact->maps[EXACT_FD_BANKS];
-    return (void *)(banks + (first + index) * exact_entry_size(&exact->shape));
-}
-
-/* Moves the idle bank's entries out of the spill map, and returns how many there were. */
-static int take_spilled(struct exact *exact, int cpu)
-{
-    struct exact_cpu *state = &exact->states[cpu];
-    struct exact_spill_key key = {state->last_spilled[!state->bank], cpu, !state->bank};
-    struct buf *spilled = &exact->spilled[cpu];
-    size_t size = exact_entry_size(&exact->shape);
-    state->last_spilled[key.bank] = 0;
-    buf_release(spilled);
+    struct exact_spill_key key = {bank->last_spilled, cpu, exact->banks.states[cpu].banks_taken};
     while (key.owner) {
-        struct exact_entry *entry = (void *)buf_reserve(spilled, size);
+        struct exact_entry *entry = (void *)buf_reserve(&exact->entries, exact->banks.entry_size);
         if (!get_item(exact, EXACT_TAKE, EXACT_FD_SPILL, &key, entry))
             break;
         uint64_t earlier = entry->owner;
         entry->owner = key.owner;
         key.owner = earlier;
-        spilled->length += size;
+        exact->entries.length += exact->banks.entry_size;
     }
-    return (int)(spilled->length / size);
+}
+
+/* Adds the banks that the CPU had closed by then to this sample. `none` stands for no bank. */
+static void take_banks(struct exact *exact, int cpu, int64_t until_ns, int none)
+{
+    struct taken *taken = &exact->taken[cpu];
+    taken->offset = exact->entries.length;
+    taken->count = none;
+    for (const struct exact_bank *bank; (bank = banks_oldest(&exact->banks, cpu, until_ns));) {
+        taken->last = *bank;
+        take_spilled(exact, cpu, bank);
+        banks_take(&exact->banks, cpu, &exact->entries);
+        taken->count = (int)((exact->entries.length - taken->offset) / exact->banks.entry_size);
+    }
 }
 
 void exact_flush(struct exact *exact, const struct cpus *cpus)
 {
     size_t count = choose_cpus(exact, cpus);
-    for (size_t i = 0; i < count; i++) {
-        int cpu = exact->chosen[i];
-        uint32_t *used = &exact->states[cpu].used[!exact->states[cpu].bank];
-        memset(idle_bank(exact, cpu, 0), 0, *used * exact_entry_size(&exact->shape));
-        *used = 0;
+    exact_hold_ticks(exact);
+    run_on_chosen(exact, count, (struct exact_request){EXACT_CLOSE});
+    buf_clear(&exact->entries);
+    for (size_t i = 0; i < count; i++)
+        take_banks(exact, exact->chosen[i], INT64_MAX, MIN(exact->results[i], 0));
+    exact->flushed = true;
+}
+
+int64_t exact_find_tick(const struct exact *exact, const struct cpus *cpus, int64_t from_ns,
+                        int64_t until_ns)
+{
+    int64_t first_ns = 0;
+    for (int cpu = 0; cpu < (int)exact->shape.cpus; cpu++) {
+        if (!cpus_has(cpus, cpu))
+            continue;
+        const struct exact_bank *bank = banks_newest(&exact->banks, cpu, until_ns);
+        if (!bank || (int64_t)bank->closed_ns < from_ns)
+            return 0;
+        if (!first_ns || (int64_t)bank->closed_ns < first_ns)
+            first_ns = (int64_t)bank->closed_ns;
     }
-    run_on_chosen(exact, count, (struct exact_request){EXACT_FLIP});
-    for (size_t i = 0; i < count; i++) {
-        int cpu = exact->chosen[i], result = exact->results[i];
-        const struct exact_cpu *state = &exact->states[cpu];
-        exact->flushed[cpu] =
-            result < 0 ? result : (int)state->used[!state->bank] + take_spilled(exact, cpu);
-    }
+    return first_ns;
+}
+
+void exact_take_tick(struct exact *exact, const struct cpus *cpus, int64_t until_ns)
+{
+    size_t count = choose_cpus(exact, cpus);
+    buf_clear(&exact->entries);
+    for (size_t i = 0; i < count; i++)
+        take_banks(exact, exact->chosen[i], until_ns, 0);
+    exact->flushed = false;
 }
 
 int exact_entries(const struct exact *exact, int cpu)
 {
-    return exact->flushed[cpu];
+    return exact->taken[cpu].count;
 }
 
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index)
 {
-    const struct exact_cpu *state = &exact->states[cpu];
-    int banked = (int)state->used[!state->bank];
-    if (index < banked)
-        return idle_bank(exact, cpu, index);
-    return (void *)(exact->spilled[cpu].data + (index - banked) * exact_entry_size(&exact->shape));
+    return (void *)(exact->entries.data + exact->taken[cpu].offset +
+                    index * exact->banks.entry_size);
+}
+
+void exact_allow_ticks(struct exact *exact, int64_t from_ns)
+{
+    __atomic_store_n(&exact->globals->ticks_from_ns, from_ns, __ATOMIC_SEQ_CST);
+}
+
+void exact_hold_ticks(struct exact *exact)
+{
+    __atomic_store_n(&exact->globals->ticks_from_ns, EXACT_HELD, __ATOMIC_SEQ_CST);
+}
+
+bool exact_ticks_held(const struct exact *exact)
+{
+    return __atomic_load_n(&exact->globals->ticks_from_ns, __ATOMIC_SEQ_CST) == EXACT_HELD;
+}
+
+int exact_timer_fd(const struct exact *exact)
+{
+    return exact->fds[EXACT_FD_TIMER];
+}
+
+int64_t exact_timer_fired_ns(const struct exact *exact, int cpu)
+{
+    return (int64_t)__atomic_load_n(&exact->banks.states[cpu].fired_ns, __ATOMIC_RELAXED);
+}
+
+int exact_set_meter(struct exact *exact, int cpu, size_t place, int fd)
+{
+    if (cpu < 0 || cpu >= (int)exact->shape.cpus || place >= EXACT_METERS)
+        return -ENOSPC;
+    struct exact_cpu *state = &exact->banks.states[cpu];
+    state->meters = MAX(state->meters, place + 1);
+    return exact_set_counter(exact, cpu, exact->shape.slots - EXACT_METERS + place, fd);
+}
+
+uint64_t exact_meter(const struct exact *exact, int cpu, size_t place, int64_t *time_ns)
+{
+    *time_ns = (int64_t)exact->taken[cpu].last.closed_ns;
+    return exact->taken[cpu].last.meters[place];
 }
 
 /* Starts every user's count of places again. */
@@ -301,7 +358,8 @@ static void note_emptied(struct exact *exact, enum exact_pool which)
 
 void exact_end_sample(struct exact *exact)
 {
-    note_emptied(exact, POOL_SPILL);
+    if (exact->flushed)
+        note_emptied(exact, POOL_SPILL);
     free(TAKE(exact->refusals));
     exact->n_refusals = 0;
     uint32_t sample = __atomic_fetch_add(&exact->globals->sample, 1, __ATOMIC_SEQ_CST);
@@ -434,17 +492,18 @@ int exact_wakeup_fd(const struct exact *exact)
     return exact->fds[EXACT_FD_WAKEUPS];
 }
 
-void exact_clear_wakeups(struct exact *exact)
+bool exact_take_wakeups(struct exact *exact)
 {
     wakeups_clear(&exact->wakeups);
+    return __atomic_exchange_n(&exact->globals->sample_wanted, 0, __ATOMIC_SEQ_CST);
 }
 
 struct exact_losses exact_losses(const struct exact *exact)
 {
     struct exact_losses losses = {.thread_overflows = exact->thread_overflows};
     for (size_t cpu = 0; cpu < exact->shape.cpus; cpu++) {
-        losses.disagreements += exact->states[cpu].disagreements;
-        losses.overflows += exact->states[cpu].overflows;
+        losses.disagreements += exact->banks.states[cpu].disagreements;
+        losses.overflows += exact->banks.states[cpu].overflows;
     }
     return losses;
 }

@@ -1,5 +1,6 @@
 /* The reader of the BPF program: who used each CPU and its counters, and which threads ran where.
- * One flush for each CPU takes the place of the group read. For the event loop's thread. */
+ * A sample is a flush of each CPU, or a tick that the CPUs' own timers took earlier. For the event
+ * loop's thread. */
 #pragma once
 
 #include "collectors/bpf/call.h"
@@ -33,11 +34,40 @@ void exact_select(struct exact *exact, int cpu, const uint32_t *slots, size_t co
 void exact_update(struct exact *exact, int cpu);
 void exact_update_all(struct exact *exact, const struct cpus *cpus);
 
-/* Ends those CPUs' intervals. A CPU's entries stay until its next flush; their number is a negative
- * errno if it was offline. */
+/* Ends those CPUs' intervals now, and holds their ticks. The sample has all that no other took. */
 void exact_flush(struct exact *exact, const struct cpus *cpus);
+
+/* By so long after a CPU has begun a tick, all that it wrote can be seen. */
+#define EXACT_TICK_SETTLES_NS (500 * NS_PER_US)
+
+/* If each of those CPUs took a tick within that time, which is at least so long ago: when the first
+ * did. Otherwise 0. */
+int64_t exact_find_tick(const struct exact *exact, const struct cpus *cpus, int64_t from_ns,
+                        int64_t until_ns);
+
+/* Makes a sample of the ticks that they took until then. It costs no system call. */
+void exact_take_tick(struct exact *exact, const struct cpus *cpus, int64_t until_ns);
+
+/* A CPU's entries stay until the next sample; their number is a negative errno if it was offline.
+ */
 int exact_entries(const struct exact *exact, int cpu);
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index);
+
+/* CPUs take ticks from that time on, until the ticks are held. The program holds them too, and
+ * wakes the daemon, when a cgroup, an owner or a CPU comes or goes, or when it cannot take one. */
+void exact_allow_ticks(struct exact *exact, int64_t from_ns);
+void exact_hold_ticks(struct exact *exact);
+bool exact_ticks_held(const struct exact *exact);
+
+/* The program for a CPU's timer, and when it last ran there; 0 if never. */
+int exact_timer_fd(const struct exact *exact);
+int64_t exact_timer_fired_ns(const struct exact *exact, int cpu);
+
+/* Has the CPU read that perf event at its ticks. Its places are filled from 0 up. */
+int exact_set_meter(struct exact *exact, int cpu, size_t place, int fd);
+
+/* After exact_take_tick(): its count, and when that was read. */
+uint64_t exact_meter(const struct exact *exact, int cpu, size_t place, int64_t *time_ns);
 
 /* A user whose tasks found no room in some pools, and so were not all followed. */
 struct exact_refusal {
@@ -45,7 +75,7 @@ struct exact_refusal {
     unsigned pools; /* 1 << enum exact_pool */
 };
 
-/* After the flush. */
+/* After each sample. */
 void exact_end_sample(struct exact *exact);
 
 /* Those of the sample that was last ended. */
@@ -71,9 +101,10 @@ struct thread_queue *exact_thread_queue(struct exact *exact);
 /* Whether they should be taken now, to make room. */
 bool exact_threads_full(const struct exact *exact);
 
-/* Readable when the program wants a sample before the next tick. */
+/* Readable when the program has held the ticks, has little room for more, or wants a sample before
+ * the next. Taking the wake-ups tells whether it wants one. */
 int exact_wakeup_fd(const struct exact *exact);
-void exact_clear_wakeups(struct exact *exact);
+bool exact_take_wakeups(struct exact *exact);
 
 struct exact_losses {
     uint64_t disagreements;    /* switches at which the task or its cgroups were not as last seen */

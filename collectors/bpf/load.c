@@ -18,8 +18,8 @@ static bool shape_is_sane(const struct exact_shape *shape)
     for (int pool = 0; pool < POOL_COUNT; pool++)
         if (shape->places[pool] > 1 << 17)
             return false;
-    return shape->cpus <= CPU_LIMIT && shape->counters <= EXACT_COUNTERS && shape->slots <= 4096 &&
-           shape->entries >= 2 && shape->entries <= 128;
+    return shape->cpus <= CPU_LIMIT && shape->counters <= EXACT_COUNTERS &&
+           shape->slots >= EXACT_METERS && shape->slots <= 4096;
 }
 
 static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
@@ -30,8 +30,8 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
     } sizes[] = {
         {"states", shape->cpus},
         {"scratch", shape->cpus},
-        {"banks", shape->cpus * 2 * shape->entries},
-        {"counters", shape->cpus * MAX(shape->slots, 1)},
+        {"entries", shape->cpus * EXACT_ENTRIES},
+        {"counters", shape->cpus * shape->slots},
         /* An LRU map keeps up to 128 free elements on each CPU. */
         {"users", 1024 + 128 * MIN(shape->cpus, 128)},
         {"memory_totals", 4096 + 128 * MIN(shape->cpus, 128)},
@@ -45,7 +45,7 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
     for (size_t i = 0; i < ARRAY_LEN(sizes); i++)
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, sizes[i].map),
                                  sizes[i].entries);
-    static const char *const of_entries[] = {"banks", "spill", "blank"};
+    static const char *const of_entries[] = {"entries", "spill", "blank"};
     for (size_t i = 0; i < ARRAY_LEN(of_entries); i++)
         bpf_map__set_value_size(bpf_object__find_map_by_name(object, of_entries[i]),
                                 exact_entry_size(shape));
@@ -53,17 +53,30 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
                                       sizeof(*shape));
 }
 
+static int find_program(const struct bpf_object *object, const char *name)
+{
+    return bpf_program__fd(bpf_object__find_program_by_name(object, name));
+}
+
 static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
+    /* Maps, programs, programs that name their tracepoint, and the tracepoints of on_change. */
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals",   "states",  "banks",   "counters", "spill",   "lineages",
-        "threads",   "tags",    "users",   "wakeups",  "flush",   "on_switch",
-        "on_attach", "on_exec", "on_fork", "on_rss",   "on_exit", "on_signal",
+        "globals",   "states",       "entries",      "counters",      "spill",       "lineages",
+        "threads",   "tags",         "users",        "wakeups",       "flush",       "on_timer",
+        "on_switch", "on_attach",    "on_exec",      "on_fork",       "on_rss",      "on_exit",
+        "on_signal", "cgroup_mkdir", "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
     };
-    int fd = which < EXACT_FD_FLUSH
-                 ? bpf_object__find_map_fd_by_name(object, names[which])
-                 : bpf_program__fd(bpf_object__find_program_by_name(object, names[which]));
-    fd = which < EXACT_FD_LINKS ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : bpf_raw_tracepoint_open(NULL, fd);
+    const char *name = names[which];
+    int fd;
+    if (which < EXACT_FD_FLUSH)
+        fd = fcntl(bpf_object__find_map_fd_by_name(object, name), F_DUPFD_CLOEXEC, 0);
+    else if (which < EXACT_FD_LINKS)
+        fd = fcntl(find_program(object, name), F_DUPFD_CLOEXEC, 0);
+    else if (which < EXACT_FD_CHANGE_LINKS)
+        fd = bpf_raw_tracepoint_open(NULL, find_program(object, name));
+    else
+        fd = bpf_raw_tracepoint_open(name, find_program(object, "on_change"));
     return fd < 0 ? -errno : fd;
 }
 

@@ -7,7 +7,7 @@
 enum exact_fd {
     EXACT_FD_GLOBALS,
     EXACT_FD_STATES,
-    EXACT_FD_BANKS,
+    EXACT_FD_ENTRIES,
     EXACT_FD_COUNTERS,
     EXACT_FD_SPILL,
     EXACT_FD_LINEAGES,
@@ -16,8 +16,10 @@ enum exact_fd {
     EXACT_FD_USERS,
     EXACT_FD_WAKEUPS,
     EXACT_FD_FLUSH,
+    EXACT_FD_TIMER,
     EXACT_FD_LINKS, /* closing these detaches the program */
-    EXACT_FD_COUNT = EXACT_FD_LINKS + 7,
+    EXACT_FD_CHANGE_LINKS = EXACT_FD_LINKS + 7,
+    EXACT_FD_COUNT = EXACT_FD_CHANGE_LINKS + 4,
 };
 
 static inline size_t exact_entry_size(const struct exact_shape *shape)

@@ -1,5 +1,5 @@
-collectors_sources += files('exact.c', 'mapping.c', 'profilers.c')
-collectors_sources += files('thread_queue.c')
+collectors_sources += files('banks.c', 'cpu_timers.c', 'exact.c', 'mapping.c', 'profilers.c',
+  'thread_queue.c')
 if get_option('bpf')
   # Older ones cannot look up the value of a kernel's enum.
   clang = find_program('clang', version: '>= 12', native: true)

@@ -69,7 +69,7 @@ static bool is_replaced(const struct meter *meter)
  * new one starts at 0, and stays suspect until it moves. */
 static void renew_event(struct meter *meter, int64_t now_ns)
 {
-    if (!meter->access->starts_at_zero || now_ns - meter->reopened_ns < REOPEN_GAP_NS)
+    if (!meter_is_perf_event(meter) || now_ns - meter->reopened_ns < REOPEN_GAP_NS)
         return;
     meter->reopened_ns = now_ns;
     if (reopen(meter))
@@ -102,6 +102,23 @@ static int64_t span_of(const struct meter *meter, const struct meter_value *valu
                                                                         : span_ns;
 }
 
+void meter_take_counter(struct meter *meter, const struct meter_value *value, int64_t read_ns)
+{
+    struct energy_counter *counter = &meter->counter;
+    meter->late = false;
+    meter->span_ns = span_of(meter, value, read_ns);
+    if (!counter->known || value->raw != counter->last)
+        meter->stamp_us = value->stamp_us;
+    meter->joules = energy_counter_advance(counter, value->raw, read_ns);
+    /* A core that sleeps may draw nothing. */
+    if (meter->domain == DOMAIN_CORE && counter->fault == METER_FROZEN)
+        counter->fault = METER_SOUND;
+    if (is_zero(meter, value))
+        counter->fault = METER_FROZEN;
+    meter->fault =
+        counter->fault == METER_FROZEN && is_zero(meter, value) ? METER_ZERO : counter->fault;
+}
+
 void meter_read_counter(struct meter *meter, int64_t now_ns)
 {
     struct energy_counter *counter = &meter->counter;
@@ -119,18 +136,7 @@ void meter_read_counter(struct meter *meter, int64_t now_ns)
             renew_event(meter, now_ns);
         return;
     }
-    meter->late = false;
-    meter->span_ns = span_of(meter, &value, now_ns);
-    if (!counter->known || value.raw != counter->last)
-        meter->stamp_us = value.stamp_us;
-    meter->joules = energy_counter_advance(counter, value.raw, now_ns);
-    /* A core that sleeps may draw nothing. */
-    if (meter->domain == DOMAIN_CORE && counter->fault == METER_FROZEN)
-        counter->fault = METER_SOUND;
-    if (is_zero(meter, &value))
-        counter->fault = METER_FROZEN;
-    meter->fault =
-        counter->fault == METER_FROZEN && is_zero(meter, &value) ? METER_ZERO : counter->fault;
+    meter_take_counter(meter, &value, now_ns);
     if (meter->fault == METER_FROZEN)
         renew_event(meter, now_ns);
 }

@@ -62,6 +62,11 @@ static inline enum meter_fault meter_fault(const struct meter *meter)
     return meter->fault ? meter->fault : meter->doubt;
 }
 
+static inline bool meter_is_perf_event(const struct meter *meter)
+{
+    return meter->access->starts_at_zero;
+}
+
 /* Appends a clause that names a meter which has a fault, and says what that is. */
 void meter_explain(const struct meter *meter, struct buf *text);
 
@@ -70,6 +75,9 @@ int meter_read(const struct meter *meter, struct meter_value *value);
 
 /* Sets the `joules` and the `fault` of an energy counter. */
 void meter_read_counter(struct meter *meter, int64_t now_ns);
+
+/* The same from a value that was read at that time. */
+void meter_take_counter(struct meter *meter, const struct meter_value *value, int64_t read_ns);
 
 /* Gives a power meter what meter_read() returned and read at that time. */
 void meter_take_power(struct meter *meter, int result, uint64_t microwatts, int64_t read_ns);

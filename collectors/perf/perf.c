@@ -317,6 +317,11 @@ bool perf_rotates(const struct perf *perf)
     return perf->schedule.n_turns > 1;
 }
 
+bool perf_needs_no_calls(const struct perf *perf)
+{
+    return perf->exact && perf->started && !perf_rotates(perf) && !perf->n_uncore;
+}
+
 struct refusal perf_refusal(const struct perf *perf, size_t index)
 {
     const struct event_column *column = &perf->plan->columns[index];

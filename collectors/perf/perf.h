@@ -44,5 +44,8 @@ void perf_read_node(struct perf *perf, struct count *columns);
 
 bool perf_rotates(const struct perf *perf);
 
+/* Whether the BPF program can take a tick alone: no events take turns, and none is node-wide. */
+bool perf_needs_no_calls(const struct perf *perf);
+
 /* Why a column cannot be counted; a NULL reason if it can. */
 struct refusal perf_refusal(const struct perf *perf, size_t column);

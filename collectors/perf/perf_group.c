@@ -15,6 +15,17 @@ const struct event_code *native_code(const struct native_event *native, int cpu)
     return NULL;
 }
 
+int perf_open_sparing(struct host *host, const struct perf_request *request, int leader)
+{
+    struct rlimit files;
+    int fd = host->perf_open(host, request, leader);
+    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        (rlim_t)fd + SPARE_DESCRIPTORS <= files.rlim_cur)
+        return fd;
+    host->perf_close(host, fd);
+    return -EMFILE;
+}
+
 int group_add(struct perf_group *group, struct host *host, const struct event_code *code, int cpu,
               size_t native)
 {
@@ -26,14 +37,9 @@ int group_add(struct perf_group *group, struct host *host, const struct event_co
         code->type,         code->config,         code->config1,    code->config2,
         code->exclude_user, code->exclude_kernel, code->exclude_hv, cpu,
     };
-    int fd = host->perf_open(host, &request, group->count ? group->fds[0] : -1);
+    int fd = perf_open_sparing(host, &request, group->count ? group->fds[0] : -1);
     if (fd < 0)
         return fd;
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && (rlim_t)fd + SPARE_DESCRIPTORS > files.rlim_cur) {
-        host->perf_close(host, fd);
-        return -EMFILE;
-    }
     group->fds[group->count] = fd;
     group->natives[group->count++] = (uint8_t)native;
     return 0;

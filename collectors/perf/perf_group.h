@@ -16,6 +16,9 @@ struct perf_group {
 /* The code that counts a native on that CPU, or NULL. */
 const struct event_code *native_code(const struct native_event *native, int cpu);
 
+/* As the host's perf_open(), but -EMFILE where that leaves too few descriptors for other work. */
+int perf_open_sparing(struct host *host, const struct perf_request *request, int leader);
+
 /* Opens one more event; the group stays disabled. -ENOENT without a code. */
 int group_add(struct perf_group *group, struct host *host, const struct event_code *code, int cpu,
               size_t native);

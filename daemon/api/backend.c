@@ -78,6 +78,7 @@ static struct status_view *make_status(const struct backend *backend)
         .interval_ns = counts.interval_ns,
         .paused_until_us = until_ns ? until_us : 0,
         .ticks = counts.ticks,
+        .cpu_ticks = counts.cpu_ticks,
         .missed_ticks = counts.missed_ticks,
         .jobs_running = running,
         .startup_cpu_s = backend->startup_cpu_s,

@@ -59,6 +59,7 @@ struct status_view *status_view_new(const struct status_inputs *inputs)
                                  .started_us = inputs->started_us,
                                  .interval_s = (double)inputs->interval_ns / NS_PER_S,
                                  .samples = inputs->ticks,
+                                 .samples_by_cpus = inputs->cpu_ticks,
                                  .cpus = cpus_count(&sampler->topology->online),
                                  .jobs_running = inputs->jobs_running,
                                  .exact = sampler->exact,

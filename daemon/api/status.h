@@ -15,7 +15,7 @@ struct status_inputs {
     int helper_pid;
     int64_t started_us, interval_ns;
     int64_t paused_until_us; /* 0 unless an admin has paused the counters */
-    uint64_t ticks, missed_ticks;
+    uint64_t ticks, cpu_ticks, missed_ticks;
     int jobs_running;
     double startup_cpu_s; /* is left out of the cost of a sample */
 };

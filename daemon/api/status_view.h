@@ -9,7 +9,7 @@ struct status_view {
     char *host_name;
     int64_t started_us;
     double interval_s;
-    uint64_t samples;
+    uint64_t samples, samples_by_cpus;
     int cpus, jobs_running;
     bool exact, paused;
     int64_t paused_until_us; /* 0 unless an admin has paused the counters */

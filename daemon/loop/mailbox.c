@@ -19,6 +19,8 @@ struct mailbox {
     sd_event_source *source;
     pthread_mutex_t lock;
     struct call *first, **last;
+    void (*prelude)(void *context);
+    void *context;
 };
 
 /* One call for each turn of the loop, so that a tick never waits behind a queue. */
@@ -34,6 +36,8 @@ static int on_call(UNUSED sd_event_source *source, int fd, UNUSED uint32_t event
     if (!mailbox->first)
         mailbox->last = &mailbox->first;
     pthread_mutex_unlock(&mailbox->lock);
+    if (mailbox->prelude)
+        mailbox->prelude(mailbox->context);
     call->function(call->context);
     sem_post(&call->done);
     return 0;
@@ -48,6 +52,12 @@ int mailbox_open(sd_event *event, struct mailbox **opened)
     if (mailbox->fd < 0)
         return -errno;
     return sd_event_add_io(event, &mailbox->source, mailbox->fd, EPOLLIN, on_call, mailbox);
+}
+
+void mailbox_set_prelude(struct mailbox *mailbox, void (*prelude)(void *context), void *context)
+{
+    mailbox->prelude = prelude;
+    mailbox->context = context;
 }
 
 void mailbox_call(struct mailbox *mailbox, void (*function)(void *context), void *context)

@@ -9,6 +9,9 @@ struct mailbox;
 
 int mailbox_open(sd_event *event, struct mailbox **mailbox);
 
+/* Has the loop call this before each of the others' functions. */
+void mailbox_set_prelude(struct mailbox *mailbox, void (*prelude)(void *context), void *context);
+
 /* From any other thread; returns when the loop has called `function`. */
 void mailbox_call(struct mailbox *mailbox, void (*function)(void *context), void *context);
 

@@ -19,12 +19,17 @@ struct timer {
 
     int fd;
     sd_event_source *periodic, *one_shot, *bpf;
-    int64_t period_ns, due_ns; /* the timerfd's period, and when it last should have fired */
+    int64_t period_ns, due_ns; /* of samples, and when the last should have been taken */
+    int64_t wake_ns;           /* when the timerfd fires; 0 if it is not set */
     int64_t periods_per_tick, periods;
     int64_t one_shot_ns, sample_by_ns, flushed_ns, whole_ns;
     struct timer_counts counts;
     uint64_t stored_ticks, stored_ticket;
-    _Atomic uint64_t generation;
+
+    /* The generation is `changes` and the number of whole periods since `origin_ns`. */
+    struct host *host;
+    _Atomic uint64_t changes;
+    _Atomic int64_t origin_ns, generation_ns;
 };
 
 static struct sampler *sampler_of(const struct timer *timer)
@@ -32,13 +37,67 @@ static struct sampler *sampler_of(const struct timer *timer)
     return lifecycle_jobs(timer->lifecycle)->sampler;
 }
 
-/* Work that can wait a little is done at the next tick, and so costs no wake-up of its own. */
+static int64_t now_ns(const struct timer *timer)
+{
+    return timer->host->monotonic_ns(timer->host);
+}
+
+static struct tick_grid grid_of(const struct timer *timer)
+{
+    return (struct tick_grid){timer->due_ns, timer->period_ns,
+                              MIN(MAX(timer->period_ns / 100, NS_PER_MS), 10 * NS_PER_MS)};
+}
+
+/* So long after a tick is due, every CPU has taken it. */
+static int64_t lag_ns(const struct timer *timer)
+{
+    return 2 * grid_of(timer).tolerance_ns;
+}
+
+static bool cpus_take_ticks(const struct timer *timer)
+{
+    return sampler_of(timer)->exact && !exact_ticks_held(sampler_of(timer)->exact);
+}
+
+static bool can_delegate(const struct timer *timer)
+{
+    return sampler_can_delegate(sampler_of(timer)) && lifecycle_is_steady(timer->lifecycle);
+}
+
+static bool timers_in_phase(const struct timer *timer)
+{
+    const struct sampler *sampler = sampler_of(timer);
+    struct tick_grid grid = grid_of(timer);
+    return cpu_timers_in_phase(sampler->timers, &sampler->topology->online, &grid);
+}
+
+/* The daemon wakes for each tick or, while the CPUs take them, for a checkpoint or a device. */
+static void arm_periodic(struct timer *timer)
+{
+    if (cpus_take_ticks(timer) && !can_delegate(timer))
+        exact_hold_ticks(sampler_of(timer)->exact);
+    int64_t periods = (timer->flushed_ns + FLUSH_NS - timer->due_ns) / timer->period_ns;
+    bool delegated = cpus_take_ticks(timer);
+    int64_t device_ns = delegated ? devices_next_ns(timer->devices) : 0;
+    if (!delegated)
+        periods = MIN(periods, 1);
+    else if (device_ns)
+        periods = MIN(periods, MAX(howmany(device_ns - timer->due_ns, timer->period_ns), 1));
+    int64_t wake_ns = timer->due_ns + periods * timer->period_ns + (delegated ? lag_ns(timer) : 0);
+    if (wake_ns == timer->wake_ns)
+        return;
+    timer->wake_ns = wake_ns;
+    struct itimerspec times = {.it_value = {wake_ns / NS_PER_S, wake_ns % NS_PER_S}};
+    timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &times, NULL);
+}
+
+/* Work that can wait a little is done at the next wake-up, and so costs none of its own. */
 static void arm_one_shot(struct timer *timer)
 {
     int64_t wake_ns = lifecycle_next_wake_ns(timer->lifecycle);
     if (timer->sample_by_ns)
         wake_ns = wake_ns ? MIN(wake_ns, timer->sample_by_ns) : timer->sample_by_ns;
-    if (wake_ns > timer->due_ns + timer->period_ns - timer->period_ns / 4)
+    if (wake_ns > timer->wake_ns - timer->period_ns / 4)
         wake_ns = 0;
     if (wake_ns == timer->one_shot_ns || !timer->one_shot)
         return;
@@ -47,16 +106,23 @@ static void arm_one_shot(struct timer *timer)
     sd_event_source_set_enabled(timer->one_shot, wake_ns ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
+static void arm(struct timer *timer)
+{
+    arm_periodic(timer);
+    arm_one_shot(timer);
+}
+
 void timer_changed(struct timer *timer)
 {
-    timer->generation++;
-    arm_one_shot(timer);
+    timer->changes++;
+    arm(timer);
 }
 
 static void take_sample(struct timer *timer, enum sample_kind kind)
 {
     lifecycle_sample(timer->lifecycle, kind, timer->due_ns);
-    timer->sample_by_ns = 0;
+    if (!sampler_of(timer)->by_cpus)
+        timer->sample_by_ns = 0;
 }
 
 static void store_tick(struct timer *timer)
@@ -65,12 +131,50 @@ static void store_tick(struct timer *timer)
     timer->counts.ticks++;
 }
 
+/* Takes the sample that is due so many periods after the last. */
+static void end_periods(struct timer *timer, int64_t periods)
+{
+    timer->due_ns += periods * timer->period_ns;
+    timer->periods += periods;
+    bool tick = timer->periods >= timer->periods_per_tick;
+    take_sample(timer, tick ? SAMPLE_TICK : SAMPLE_METERED);
+    if (!tick)
+        return;
+    timer->counts.missed_ticks += timer->periods / timer->periods_per_tick - 1;
+    timer->counts.cpu_ticks += sampler_of(timer)->by_cpus;
+    timer->periods %= timer->periods_per_tick;
+    store_tick(timer);
+}
+
+/* A tick that some CPU did not take becomes part of the next. */
+static bool collect(struct timer *timer, int64_t until_ns)
+{
+    struct sampler *sampler = sampler_of(timer);
+    int64_t first_ns = timer->due_ns;
+    if (!sampler->exact)
+        return false;
+    until_ns = MIN(until_ns, now_ns(timer) - lag_ns(timer));
+    for (int64_t due_ns = first_ns + timer->period_ns; due_ns <= until_ns;
+         due_ns += timer->period_ns)
+        if (sampler_find_tick(sampler, due_ns, timer->period_ns))
+            end_periods(timer, (due_ns - timer->due_ns) / timer->period_ns);
+    return timer->due_ns != first_ns;
+}
+
+void timer_collect(struct timer *timer, int64_t until_ns)
+{
+    if (!collect(timer, until_ns))
+        return;
+    devices_poll(timer->devices, sampler_of(timer));
+    arm(timer);
+}
+
 static int on_one_shot(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
 {
     struct timer *timer = context;
-    struct host *host = sampler_of(timer)->host;
     timer->one_shot_ns = 0;
-    if (timer->sample_by_ns && host->monotonic_ns(host) >= timer->sample_by_ns)
+    timer_collect(timer, INT64_MAX);
+    if (timer->sample_by_ns && now_ns(timer) >= timer->sample_by_ns)
         take_sample(timer, SAMPLE_COUNTERS);
     lifecycle_wake(timer->lifecycle);
     timer_changed(timer);
@@ -81,15 +185,18 @@ static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
                          void *context)
 {
     struct timer *timer = context;
-    exact_clear_wakeups(sampler_of(timer)->exact);
-    if (lifecycle_jobs(timer->lifecycle)->count) {
+    bool wanted = exact_take_wakeups(sampler_of(timer)->exact);
+    timer_collect(timer, INT64_MAX);
+    /* The CPUs' own ticks neither reach a task that was moved nor make room in the pools. */
+    if (wanted)
+        exact_hold_ticks(sampler_of(timer)->exact);
+    if (wanted && lifecycle_jobs(timer->lifecycle)->count)
         timer->sample_by_ns = sampler_of(timer)->now_ns + WAKEUP_GAP_NS;
-        arm_one_shot(timer);
-    }
+    arm(timer);
     return 0;
 }
 
-/* The BPF program asks for samples between ticks. */
+/* The BPF program asks for samples between ticks, and hands the ticks back. */
 static void follow_bpf(struct timer *timer)
 {
     struct exact *exact = sampler_of(timer)->exact;
@@ -128,21 +235,33 @@ static void checkpoint(struct timer *timer)
     timer->stored_ticket = writer_flush(timer->writer, true);
 }
 
-static int on_period(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+/* Takes the sample that no CPU has, and leaves the next ones to them if it can. */
+static void tick_here(struct timer *timer, int64_t periods)
+{
+    struct sampler *sampler = sampler_of(timer);
+    struct tick_grid grid = grid_of(timer);
+    grid.due_ns += periods * timer->period_ns;
+    if (can_delegate(timer))
+        cpu_timers_align(sampler->timers, &sampler->topology->online, &grid);
+    end_periods(timer, periods);
+    if (can_delegate(timer) && timers_in_phase(timer))
+        exact_allow_ticks(sampler->exact, timer->due_ns + timer->period_ns / 2);
+}
+
+static int on_period(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                     void *context)
 {
     struct timer *timer = context;
-    uint64_t periods;
-    if (read(fd, &periods, sizeof(periods)) != sizeof(periods))
-        return 0;
-    timer->due_ns += (int64_t)periods * timer->period_ns;
-    timer->periods += (int64_t)periods;
-    bool tick = timer->periods >= timer->periods_per_tick;
-    take_sample(timer, tick ? SAMPLE_TICK : SAMPLE_METERED);
-    if (tick) {
-        timer->counts.missed_ticks += timer->periods / timer->periods_per_tick - 1;
-        timer->periods %= timer->periods_per_tick;
-        store_tick(timer);
-    }
+    /* Setting the timerfd again is what clears it. */
+    timer->wake_ns = 0;
+    collect(timer, INT64_MAX);
+    int64_t periods =
+        (now_ns(timer) - timer->due_ns - (cpus_take_ticks(timer) ? lag_ns(timer) : 0)) /
+        timer->period_ns;
+    if (periods > 0)
+        tick_here(timer, periods);
+    else if (cpus_take_ticks(timer) && !timers_in_phase(timer))
+        exact_hold_ticks(sampler_of(timer)->exact);
     devices_poll(timer->devices, sampler_of(timer));
     if (timer->due_ns + timer->period_ns - timer->flushed_ns > FLUSH_NS)
         checkpoint(timer);
@@ -154,6 +273,7 @@ static int on_period(UNUSED sd_event_source *source, int fd, UNUSED uint32_t eve
 
 void timer_tick(struct timer *timer, struct sampler *next)
 {
+    collect(timer, INT64_MAX);
     take_sample(timer, next ? SAMPLE_METERED : SAMPLE_TICK);
     /* The new counters were running before the old ones were read for the last time. */
     if (next)
@@ -178,10 +298,10 @@ void timer_start(struct timer *timer, int64_t interval_ns)
     timer->due_ns = sampler_of(timer)->tick_ns;
     if (!timer->flushed_ns)
         timer->flushed_ns = timer->whole_ns = timer->due_ns;
-    int64_t first_ns = timer->due_ns + timer->period_ns;
-    struct itimerspec times = {{timer->period_ns / NS_PER_S, timer->period_ns % NS_PER_S},
-                               {first_ns / NS_PER_S, first_ns % NS_PER_S}};
-    timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &times, NULL);
+    timer->changes = timer_generation(timer) + 1;
+    timer->origin_ns = timer->due_ns + lag_ns(timer);
+    timer->generation_ns = timer->period_ns;
+    arm_periodic(timer);
 }
 
 static void remove_sources(struct timer *timer)
@@ -194,6 +314,7 @@ static void remove_sources(struct timer *timer)
 void timer_stop(struct timer *timer)
 {
     remove_sources(timer);
+    collect(timer, INT64_MAX);
     take_sample(timer, SAMPLE_METERED);
     store_tick(timer);
     save_idle_power(timer);
@@ -203,7 +324,8 @@ int timer_open(sd_event *event, struct lifecycle *lifecycle, struct devices *dev
                struct writer *writer, struct timer **opened)
 {
     struct timer *timer = *opened = xcalloc(1, sizeof(*timer));
-    *timer = (struct timer){event, lifecycle, devices, writer};
+    *timer = (struct timer){event, lifecycle, devices, writer, .generation_ns = INT64_MAX};
+    timer->host = sampler_of(timer)->host;
     timer->fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (timer->fd < 0 ||
         sd_event_add_time(event, &timer->one_shot, CLOCK_MONOTONIC, 0, 1000, on_one_shot, timer) <
@@ -227,7 +349,7 @@ void timer_close(struct timer *timer)
 
 uint64_t timer_generation(const struct timer *timer)
 {
-    return timer->generation;
+    return timer->changes + (now_ns(timer) - timer->origin_ns) / timer->generation_ns;
 }
 
 struct timer_counts timer_counts(const struct timer *timer)

@@ -1,5 +1,6 @@
-/* When samples are taken and stored: the ticks, and the wake-ups between them. For the event
- * loop's thread, but for timer_generation(). */
+/* When samples are taken and stored: the ticks, and the wake-ups between them. While nothing
+ * changes, the CPUs take the ticks by themselves and the daemon sleeps until the next checkpoint.
+ * For the event loop's thread, but for timer_generation(). */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -17,6 +18,10 @@ void timer_close(struct timer *timer);
 /* Ticks at that interval, counted from the sampler's last tick. */
 void timer_start(struct timer *timer, int64_t interval_ns);
 
+/* Charges and stores the ticks that the CPUs have taken until then, on the monotonic clock. Call it
+ * before reading live figures. */
+void timer_collect(struct timer *timer, int64_t until_ns);
+
 /* Takes a last sample, queues it for the database, and ticks no more. */
 void timer_stop(struct timer *timer);
 
@@ -29,11 +34,12 @@ uint64_t timer_flush(struct timer *timer);
 /* Call it after any change that answers, or the next wake-up, depend on. */
 void timer_changed(struct timer *timer);
 
-/* Grows with every tick and every timer_changed(). For any thread. */
+/* Grows with every tick, collected or not, and every timer_changed(). For any thread. */
 uint64_t timer_generation(const struct timer *timer);
 
 struct timer_counts {
     int64_t interval_ns;
     uint64_t ticks, missed_ticks;
+    uint64_t cpu_ticks; /* those that the CPUs took */
 };
 struct timer_counts timer_counts(const struct timer *timer);

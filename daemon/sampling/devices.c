@@ -204,6 +204,17 @@ void devices_poll(struct devices *devices, struct sampler *sampler)
     take_arrivals(devices);
 }
 
+int64_t devices_next_ns(const struct devices *devices)
+{
+    int64_t next_ns = 0;
+    for (const struct reader *each = devices->readers; each < devices->readers + devices->count;
+         each++)
+        if (source_of(each)->driver->pace == PACE_SECOND && source_of(each)->present &&
+            (!next_ns || each->due_ns + SECOND_GAP_NS < next_ns))
+            next_ns = each->due_ns + SECOND_GAP_NS;
+    return next_ns;
+}
+
 struct devices *devices_open(struct mailbox *mailbox, struct sampler *sampler,
                              const struct device_listeners *listeners)
 {

@@ -29,5 +29,8 @@ bool devices_idle(const struct devices *devices);
  * sampler is replaced. */
 void devices_poll(struct devices *devices, struct sampler *sampler);
 
+/* When devices_poll() next has a source to read that cannot wait, on the monotonic clock; or 0. */
+int64_t devices_next_ns(const struct devices *devices);
+
 /* Closes at once the GPUs that may no longer be held. It reads none, so users may cause it. */
 void devices_let_go(struct devices *devices);

@@ -43,8 +43,12 @@ void energy_open(struct energy *energy, struct sources *sources, struct idle_pow
     *energy = (struct energy){.sources = sources, .meters = meters, .idle = idle};
     energy->sums = xcalloc(meters->count, sizeof(*energy->sums));
     energy->pools = xcalloc(meters->count, sizeof(*energy->pools));
-    for (size_t i = 0; i < meters->count; i++)
-        energy->sums[i].power_w = NAN;
+    for (size_t i = 0; i < meters->count; i++) {
+        energy->sums[i] = (struct meter_sums){.power_w = NAN, .shared_fd = -1};
+        for (const struct meter *other = meters->all; other < meters->all + i; other++)
+            energy->sums[i].place +=
+                meter_is_perf_event(other) && other->request.cpu == meters->all[i].request.cpu;
+    }
 }
 
 void energy_close(struct energy *energy)
@@ -69,13 +73,50 @@ static void note_fault(struct energy *energy, const struct meter *meter)
     meter_explain(meter, &sums->fault);
 }
 
-void energy_read(struct energy *energy, int64_t now_ns)
+static void integrate_powers(struct energy *energy, int64_t now_ns)
 {
-    sources_read(energy->sources, PACE_ENERGY, now_ns);
     METERS_FOREACH (meter, energy->meters)
         if (source_may_block(meter->source))
             meter_integrate_power(meter, now_ns, now_ns - energy->read_ns);
     energy->read_ns = now_ns;
+}
+
+void energy_read(struct energy *energy, int64_t now_ns)
+{
+    sources_read(energy->sources, PACE_ENERGY, now_ns);
+    integrate_powers(energy, now_ns);
+    energy->cpus_read = false;
+}
+
+bool energy_share_counters(struct energy *energy, struct exact *exact)
+{
+    METERS_FOREACH (meter, energy->meters) {
+        struct meter_sums *sums = sums_of(energy, meter);
+        if (source_may_block(meter->source))
+            continue;
+        if (!meter_is_perf_event(meter) || meter->fault ||
+            (sums->shared_fd != meter->fd &&
+             exact_set_meter(exact, meter->request.cpu, sums->place, meter->fd) < 0)) {
+            sums->shared_fd = -1;
+            return false;
+        }
+        sums->shared_fd = meter->fd;
+    }
+    return true;
+}
+
+void energy_take_tick(struct energy *energy, const struct exact *exact, int64_t tick_ns)
+{
+    METERS_FOREACH (meter, energy->meters) {
+        if (!meter_is_perf_event(meter))
+            continue;
+        int64_t read_ns;
+        struct meter_value value = {
+            exact_meter(exact, meter->request.cpu, sums_of(energy, meter)->place, &read_ns)};
+        meter_take_counter(meter, &value, read_ns);
+    }
+    integrate_powers(energy, tick_ns);
+    energy->cpus_read = true;
 }
 
 /* A counter that froze part of the way through a window would pass for a very low power. */
@@ -99,7 +140,7 @@ void energy_book(struct energy *energy, struct ledger *ledger)
         energy->settled_ns = energy->read_ns;
     METERS_FOREACH (meter, meters) {
         /* Each of these interrupts its core, which takes a while, so each has a time of its own. */
-        if (meter->domain == DOMAIN_CORE)
+        if (meter->domain == DOMAIN_CORE && !energy->cpus_read)
             meter_read_counter(meter, host->monotonic_ns(host));
         note_fault(energy, meter);
         if (!ledger)

@@ -1,6 +1,7 @@
 /* From the meters' readings to the ledger's pools, and what the node last drew. */
 #pragma once
 
+#include "collectors/bpf/exact.h"
 #include "collectors/meters/meter_set.h"
 #include "collectors/sources.h"
 #include "lib/accounting/ledger.h"
@@ -25,6 +26,7 @@ struct energy {
     struct idle_power *idle;
     bool gpus_metered; /* by their driver */
     bool late;         /* some meter's last read failed, so splitting should wait for its next */
+    bool cpus_read;    /* the last reads were those of the CPUs' own tick */
     int64_t read_ns, settled_ns;
     double below_parts_s; /* for so long the node's meters have read far less than the packages' */
     struct meter_sums {
@@ -35,6 +37,8 @@ struct energy {
         double idle_w;    /* a new idle power, until the next read bears it out; or 0 */
         struct buf fault; /* the last that the meter had, in words */
         struct power_watch watch;
+        size_t place;  /* among its CPU's meters in the BPF program */
+        int shared_fd; /* the descriptor that the program has, or -1 */
     } * sums;
     struct pool *pools;
 };
@@ -45,7 +49,14 @@ void energy_close(struct energy *energy);
 /* Reads the meters. Call it right after the clock gave `now_ns`, since any delay shows as power. */
 void energy_read(struct energy *energy, int64_t now_ns);
 
-/* After that: reads the cores' own meters, and records every meter in the ledger's last columns.
+/* Gives the BPF program the energy counters, and returns whether the CPUs can read them all at
+ * their own ticks: each must be a perf event, and sound. */
+bool energy_share_counters(struct energy *energy, struct exact *exact);
+
+/* In place of energy_read(), after exact_take_tick() for that time. */
+void energy_take_tick(struct energy *energy, const struct exact *exact, int64_t tick_ns);
+
+/* After either: reads the cores' own meters, and records every meter in the ledger's last columns.
  * NULL only takes a baseline. */
 void energy_book(struct energy *energy, struct ledger *ledger);
 

@@ -28,6 +28,7 @@ static void open_sources(struct sampler *sampler, const struct config *config)
                                             bpf ? helper_load_exact : NULL, helper_call_exact});
     const struct source_outputs *outputs = &sampler->sources->outputs;
     sampler->exact = outputs->exact;
+    sampler->timers = sampler->exact ? cpu_timers_new(sampler->host, sampler->exact) : NULL;
     sampler->exact_status = *outputs->exact_status;
     sampler->perf = outputs->perf;
     sampler->busy_ns = outputs->busy_ns;
@@ -145,6 +146,7 @@ void sampler_close(struct sampler *sampler)
     latest_close(&sampler->latest);
     ledger_free(sampler->ledger);
     energy_close(&sampler->energy);
+    cpu_timers_free(sampler->timers);
     sources_close(sampler->sources);
     topology_free(sampler->topology);
     event_plan_free(sampler->plan);
@@ -156,12 +158,15 @@ void sampler_close(struct sampler *sampler)
 }
 
 /* Changes each CPU's turn, and then flushes them all in one call, which may go to the helper. */
-static void flush_exact(struct sampler *sampler, bool rotate)
+static void sample_exact(struct sampler *sampler, bool rotate)
 {
     CPUS_FOREACH (cpu, &sampler->topology->online)
         if (cpu < sampler->host->cpu_limit)
             sampler->readings[cpu] = perf_read(sampler->perf, cpu, rotate, NULL);
-    exact_flush(sampler->exact, &sampler->topology->online);
+    if (sampler->by_cpus)
+        exact_take_tick(sampler->exact, &sampler->topology->online, sampler->found_until_ns);
+    else
+        exact_flush(sampler->exact, &sampler->topology->online);
 }
 
 /* Sums the CPU's owners. False if it is offline. */
@@ -213,17 +218,42 @@ static bool read_cpu(struct sampler *sampler, int cpu, bool rotate)
     return starved;
 }
 
+static bool should_replan(const struct sampler *sampler)
+{
+    return sampler->starved_ticks >= STARVED_TICKS &&
+           (!sampler->replanned_ns || sampler->now_ns - sampler->replanned_ns > REPLAN_NS);
+}
+
+bool sampler_can_delegate(struct sampler *sampler)
+{
+    return perf_needs_no_calls(sampler->perf) && !sampler->check_online &&
+           !should_replan(sampler) && energy_share_counters(&sampler->energy, sampler->exact);
+}
+
+bool sampler_find_tick(struct sampler *sampler, int64_t due_ns, int64_t period_ns)
+{
+    int64_t settled_ns = sampler->host->monotonic_ns(sampler->host) - EXACT_TICK_SETTLES_NS;
+    sampler->found_until_ns = MIN(due_ns + period_ns / 4, settled_ns);
+    sampler->found_ns = exact_find_tick(sampler->exact, &sampler->topology->online,
+                                        due_ns - period_ns / 4, sampler->found_until_ns);
+    return sampler->found_ns != 0;
+}
+
 void sampler_read(struct sampler *sampler, enum sample_kind kind)
 {
     struct host *host = sampler->host;
-    int64_t now_ns = host->monotonic_ns(host);
-    if (kind != SAMPLE_COUNTERS)
+    sampler->by_cpus = sampler->found_ns != 0;
+    int64_t now_ns = sampler->by_cpus ? sampler->found_ns : host->monotonic_ns(host);
+    sampler->found_ns = 0;
+    if (kind != SAMPLE_COUNTERS && !sampler->by_cpus)
         energy_read(&sampler->energy, now_ns);
     ledger_begin(sampler->ledger, (double)(now_ns - sampler->now_ns));
     sampler->now_ns = now_ns;
     sources_read(sampler->sources, PACE_SAMPLE, now_ns);
     if (sampler->exact)
-        flush_exact(sampler, kind == SAMPLE_TICK);
+        sample_exact(sampler, kind == SAMPLE_TICK);
+    if (sampler->by_cpus)
+        energy_take_tick(&sampler->energy, sampler->exact, now_ns);
     bool starved = true;
     CPUS_FOREACH (cpu, &sampler->topology->online)
         if (cpu < host->cpu_limit)
@@ -276,6 +306,8 @@ static void follow_hotplug(struct sampler *sampler)
         if (cpus_has(&online, cpu) == cpus_has(&before, cpu) && !cpus_has(&sampler->frozen, cpu))
             continue;
         perf_reopen(sampler->perf, cpu);
+        if (sampler->timers)
+            cpu_timers_stop_cpu(sampler->timers, cpu);
         sampler->entries[cpu] = 0;
     }
     sampler->frozen = (struct cpus){0};
@@ -291,8 +323,7 @@ static void mend_counters(struct sampler *sampler)
      */
     if (!sampler->paused && !perf_started(sampler->perf)) {
         sampler_pause(sampler, false);
-    } else if (sampler->starved_ticks >= STARVED_TICKS &&
-               (!sampler->replanned_ns || sampler->now_ns - sampler->replanned_ns > REPLAN_NS)) {
+    } else if (should_replan(sampler)) {
         sampler->replanned_ns = sampler->now_ns;
         perf_stop(sampler->perf);
     }
@@ -325,16 +356,19 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
 
 void sampler_store(struct sampler *sampler, struct writer *writer)
 {
+    struct host *host = sampler->host;
     int64_t span_ns = sampler->now_ns - sampler->tick_ns;
     struct sample sample = ledger_emit(sampler->ledger);
-    sample.time_us = sampler->host->wall_us(sampler->host);
+    sample.time_us = host->wall_us(host) - (host->monotonic_ns(host) - sampler->now_ns) / NS_PER_US;
     sample.span_us = span_ns / NS_PER_US;
     writer_add_sample(writer, &sample);
     latest_take(&sampler->latest, &sample);
     energy_end_tick(&sampler->energy);
     ledger_next_tick(sampler->ledger);
     sampler->tick_ns = sampler->now_ns;
-    mend_counters(sampler);
+    /* Later ticks of the CPUs' own were counted with the same groups as this one. */
+    if (!sampler->by_cpus)
+        mend_counters(sampler);
 }
 
 void sampler_pause(struct sampler *sampler, bool paused)
@@ -342,6 +376,8 @@ void sampler_pause(struct sampler *sampler, bool paused)
     sampler->paused = paused;
     if (paused) {
         perf_stop(sampler->perf);
+        if (sampler->timers)
+            cpu_timers_stop(sampler->timers);
     } else if (!perf_started(sampler->perf)) {
         perf_start(sampler->perf, &sampler->topology->online);
         explain_missing(sampler);

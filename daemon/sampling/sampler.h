@@ -2,6 +2,7 @@
  * sampler_finish() the caller charges them. For the event loop's thread. */
 #pragma once
 
+#include "collectors/bpf/cpu_timers.h"
 #include "collectors/perf/perf.h"
 #include "collectors/sources.h"
 #include "daemon/config.h"
@@ -20,7 +21,8 @@ struct sampler {
     struct topology *topology;
     struct cpus reserved_cpus; /* those that the configuration says no job gets */
     struct sources *sources;
-    struct exact *exact; /* NULL where there is no BPF */
+    struct exact *exact;       /* NULL where there is no BPF */
+    struct cpu_timers *timers; /* the same */
     struct source_status exact_status;
     struct perf *perf;
     struct energy energy;
@@ -32,6 +34,9 @@ struct sampler {
     int64_t now_ns, tick_ns; /* of the last sample, and of the last tick */
     int64_t settled_tick_ns; /* the last tick at which energy was split, by the timer's own count */
     int64_t replanned_ns;
+    /* A tick of the CPUs' own, for the next sample: when the first took it, and by when all did. */
+    int64_t found_ns, found_until_ns;
+    bool by_cpus; /* the last sample was such a one */
     bool paused, check_online;
     bool split_between_ticks; /* energy was last split between ticks */
     int starved_ticks;
@@ -59,6 +64,12 @@ void sampler_close(struct sampler *sampler);
 
 /* Starts the first interval now. */
 void sampler_baseline(struct sampler *sampler);
+
+/* Whether the CPUs can take the ticks by themselves, as far as the sources go. */
+bool sampler_can_delegate(struct sampler *sampler);
+
+/* Whether every CPU took that tick. If so, the next sample is of that time instead of now. */
+bool sampler_find_tick(struct sampler *sampler, int64_t due_ns, int64_t period_ns);
 
 void sampler_read(struct sampler *sampler, enum sample_kind kind);
 

@@ -5,6 +5,7 @@ Prints JSON rows. Needs root, two CPUs and cgroup v2. Name parts to run only tho
 """
 import argparse
 import contextlib
+import ctypes
 import json
 import math
 import os
@@ -18,13 +19,15 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
-from harness import BUILD, Daemon  # noqa: E402
+from harness import BUILD, ROOT, Daemon  # noqa: E402
 from machine import LOAD, Cgroups, power_pmu  # noqa: E402
 from serving import free_address  # noqa: E402
 
 EVENTS = "cpu-clock,task-clock,context-switches,cpu-migrations,page-faults,minor-faults"
 EIGHT_EVENTS = ("cycles,instructions,cache-references,cache-misses,branches,context-switches,"
                 "cpu-migrations,page-faults")
+# The commit of release 0.1.0.
+RELEASE = "6fdc0409ccaa3c7c8e19cbfaa2e1fd1e78fa7dbc"
 HOUSEKEEPING, *_, BUSY = sorted(os.sched_getaffinity(0))
 
 
@@ -41,6 +44,27 @@ def family(pid):
 def cpu_us(pids):
     return sum(int(path.read_text().split()[0]) for pid in pids
                for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1000
+
+
+@contextlib.contextmanager
+def bpf_timed():
+    """The kernel times BPF programs for as long as this descriptor is open."""
+    descriptor = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
+    assert descriptor >= 0
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def timer_bpf_us(pid):
+    """The time of the process's BPF programs of type perf_event, which timers run."""
+    total = 0
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found = re.search(r"prog_type:\s+7\n.*run_time_ns:\s+(\d+)", path.read_text(), re.S)
+            total += int(found[1]) / 1000 if found else 0
+    return total
 
 
 def resident_mib(pids):
@@ -72,9 +96,11 @@ def running(*command):
 
 
 @contextlib.contextmanager
-def coretallyd(*flags, **options):
+def coretallyd(*flags, program=None, **options):
     with scratch() as folder:
-        daemon = Daemon(folder, *flags, **options).start()
+        daemon = Daemon(folder, *flags, **options)
+        daemon.program = program or daemon.program
+        daemon.start()
         try:
             yield daemon
         finally:
@@ -124,17 +150,23 @@ def cpu(seconds):
             # Half a period apart, so that neither finds the caches warmed by the other.
             daemon.wait_ticks()
             time.sleep(interval_ms / 2000)
-            with perf_stat(interval_ms) as perf:
+            with perf_stat(interval_ms) as perf, bpf_timed():
                 time.sleep(10)
                 groups = [family(daemon.process.pid), [perf.pid], scrapers]
-                before = [cpu_us(group) for group in groups]
+
+                def used_us():
+                    return [*map(cpu_us, groups), timer_bpf_us(daemon.process.pid)]
+
+                before = used_us()
                 time.sleep(span_s)
-                ours, peer, scraped = [(cpu_us(group) - start) / (span_s * 1000 / interval_ms)
-                                       for group, start in zip(groups, before)]
+                ours, peer, scraped, in_bpf = [(end - start) / (span_s * 1000 / interval_ms)
+                                               for start, end in zip(before, used_us())]
+                ours += in_bpf
             memory = resident_mib(groups[0])
             assert daemon.job("1")["attribution"] == "exact"
         measure = f"CPU per sample at {1000 // interval_ms} Hz"
-        yield row(measure, ours, "µs", "at most 1/3", ours <= peer / 3, peer, "perf stat")
+        yield row(measure, ours, "µs", "at most 1/5", ours <= peer / 5, peer, "perf stat")
+        yield row(f"{measure}, the part in timers' BPF", in_bpf, "µs", None, None)
         yield row(measure, ours, "µs", "at most 1/10", ours <= scraped / 10, scraped,
                   "node_exporter and Prometheus")
         yield row(f"Resident memory at {1000 // interval_ms} Hz", memory, "MiB", "at most 12",
@@ -163,9 +195,20 @@ def alternate(rounds, measure, **monitors):
     return excess
 
 
-def ours_at(interval):
+def ours_at(interval, program=None):
     return lambda tree: coretallyd("--events", EVENTS, "--interval", interval, "--cgroup-root",
-                                   tree.root)
+                                   tree.root, program=program)
+
+
+def build_release():
+    source, daemon = BUILD / "release", "daemon/coretallyd"
+    if not (source / "build" / daemon).exists():
+        source.mkdir(exist_ok=True)
+        subprocess.run(["tar", "x"], cwd=source, check=True,
+                       input=subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT))
+        for command in (["meson", "setup", "build"], ["ninja", "-C", "build", "--quiet", daemon]):
+            subprocess.run(command, cwd=source, stdout=sys.stderr, check=True)
+    return source / "build" / daemon
 
 
 def disturbance(seconds):
@@ -175,16 +218,16 @@ def disturbance(seconds):
                        ours=ours_at("10ms"), perf=lambda _: perf_stat(10))
     os.sched_setaffinity(0, {HOUSEKEEPING, BUSY})
     ours, peer = statistics.median(excess["ours"]), statistics.median(excess["perf"])
-    yield row("Time taken from a spinning application, per sample", ours, "µs", "at most 1/2",
-              ours <= peer / 2, peer, "perf stat")
+    yield row("Time taken from a spinning application, per sample", ours, "µs", "at most 1/4",
+              ours <= peer / 4, peer, "perf stat")
 
 
 def switches(seconds):
     excess = alternate(max(int(seconds / 6), 3), lambda tree: in_job(tree, "pingpong=100000"),
-                       ours=ours_at("1s"))
-    added = statistics.median(excess["ours"]) / 1000
-    yield row("Added cost of a context switch within a job", added, "µs", "at most 0.3",
-              added <= 0.3)
+                       ours=ours_at("1s"), release=ours_at("1s", build_release()))
+    added, before = (statistics.median(excess[name]) / 1000 for name in ("ours", "release"))
+    yield row("Added cost of a context switch within a job", added, "µs", "no more",
+              added <= before, before, "release 0.1.0")
 
 
 def slowdown(seconds):

@@ -27,6 +27,7 @@ struct lifecycle {
     int64_t paused_until_ns;
     struct step_aside aside;
     void (*changed)(void *context);
+    void (*collect)(void *context, int64_t until_ns);
 };
 
 static void append(struct event_list *list, struct lifecycle_event *event)
@@ -75,8 +76,17 @@ static void publish(struct lifecycle *lifecycle)
     lifecycle->changed(set->context);
 }
 
+/* Before a change of that time; 0 stands for now. */
+static void collect_ticks(struct lifecycle *lifecycle, int64_t time_us)
+{
+    if (lifecycle->collect)
+        lifecycle->collect(lifecycle->set.context,
+                           time_us ? job_set_monotonic_of(&lifecycle->set, time_us) : INT64_MAX);
+}
+
 void lifecycle_send(struct lifecycle *lifecycle, struct lifecycle_event *event)
 {
+    collect_ticks(lifecycle, event->kind == EVENT_HOOK ? event->hook.fields.time_us : 0);
     event->result = 0;
     if (event->kind == EVENT_HOOK)
         event->result = on_hook_admit(&lifecycle->set, event);
@@ -190,6 +200,7 @@ bool lifecycle_has_events(const struct lifecycle *lifecycle)
 
 void lifecycle_check_cgroups(struct lifecycle *lifecycle, int64_t after_ns)
 {
+    collect_ticks(lifecycle, 0);
     on_cgroups_unwatched(&lifecycle->set, after_ns);
     transition_complete(&lifecycle->set);
     publish(lifecycle);
@@ -219,6 +230,18 @@ void lifecycle_totals_read(struct lifecycle *lifecycle)
 {
     transition_retire_settled(&lifecycle->set);
     publish(lifecycle);
+}
+
+bool lifecycle_is_steady(const struct lifecycle *lifecycle)
+{
+    const struct job_table *table = &lifecycle->set.table;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct job *job = table->jobs[i];
+        if ((job->state != JOB_RUNNING && job->state != JOB_WAITING) ||
+            (job_is_located(job) && !job_is_exact(job, table->sampler)))
+            return false;
+    }
+    return !lifecycle->queue.first && !lifecycle->aside.count && !lifecycle->aside.since_us;
 }
 
 void lifecycle_set_period(struct lifecycle *lifecycle, int64_t period_ns)
@@ -325,6 +348,7 @@ void lifecycle_pause(struct lifecycle *lifecycle, int64_t until_ns)
 void lifecycle_set_profilers(struct lifecycle *lifecycle, const struct profiler *profilers,
                              size_t count)
 {
+    collect_ticks(lifecycle, 0);
     step_aside_update(&lifecycle->aside, &lifecycle->set.table, profilers, count);
     step_aside(lifecycle);
     publish(lifecycle);
@@ -419,6 +443,7 @@ struct lifecycle *lifecycle_new(const struct lifecycle_parts *parts)
     gethostname(set->host_name, sizeof(set->host_name) - 1);
     lifecycle->job_pause = parts->job_pause;
     lifecycle->changed = parts->changed;
+    lifecycle->collect = parts->collect;
     return lifecycle;
 }
 

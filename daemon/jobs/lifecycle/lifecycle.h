@@ -23,6 +23,9 @@ struct lifecycle_parts {
     void (*changed)(void *context);
     /* Called with a cgroup that a hook named, so that its removal is reported. */
     void (*watch_cgroup)(void *context, const char *path);
+    /* Called before a change, to have the ticks until then charged to the jobs as they were. May be
+     * NULL. */
+    void (*collect)(void *context, int64_t until_ns);
     void *context;
 };
 
@@ -58,6 +61,10 @@ void lifecycle_sample(struct lifecycle *lifecycle, enum sample_kind kind, int64_
 
 /* After a read of the node-wide totals, which a job that has ended may be waiting for. */
 void lifecycle_totals_read(struct lifecycle *lifecycle);
+
+/* Whether ticks can be charged some time after they were taken: no job is beginning or ending, and
+ * none needs anything read at each. */
+bool lifecycle_is_steady(const struct lifecycle *lifecycle);
 
 /* The timer promises a sample at least this often. A longer gap means that the daemon was held up.
  */

@@ -51,12 +51,6 @@ static void open_job(struct job_set *set, struct job *job, enum job_state state)
     owners_reset(&set->table);
 }
 
-/* The monotonic clock at that time, which is not later than now. */
-static int64_t monotonic_of(const struct job_set *set, int64_t time_us)
-{
-    return job_set_now_ns(set) - MAX(job_set_now_us(set) - time_us, 0) * NS_PER_US;
-}
-
 static struct job *new_job(struct job_set *set, int64_t scope, const char *id, int64_t time_us)
 {
     struct run *run = run_new();
@@ -68,7 +62,7 @@ static struct job *new_job(struct job_set *set, int64_t scope, const char *id, i
     /* Keys follow the clock, so that none comes again even if the database was set aside. */
     run->key = set->last_key = MAX(set->last_key + 1, now_us);
     struct job *job = job_new(run);
-    job->start_ns = time_us ? monotonic_of(set, time_us) : 0;
+    job->start_ns = time_us ? job_set_monotonic_of(set, time_us) : 0;
     return job;
 }
 
@@ -246,7 +240,7 @@ void transition_resume(struct job_set *set, struct job *job, int64_t time_us)
         /* It had no tasks between its steps, so nothing went uncounted while the daemon ran. */
         int64_t end_ns = job->start_ns + (int64_t)(run->runtime_s * NS_PER_S);
         int64_t until_ns =
-            time_us ? MIN(monotonic_of(set, time_us), sampler->now_ns) : sampler->now_ns;
+            time_us ? MIN(job_set_monotonic_of(set, time_us), sampler->now_ns) : sampler->now_ns;
         double idle_s = (double)MAX(until_ns - MAX(end_ns, set->started_ns), 0) / NS_PER_S;
         run->runtime_s += idle_s;
         run->measured_s += idle_s;

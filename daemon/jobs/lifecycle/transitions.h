@@ -37,6 +37,12 @@ static inline int64_t job_set_now_us(const struct job_set *set)
     return set->table.sampler->host->wall_us(set->table.sampler->host);
 }
 
+/* The monotonic clock at that time, which is not later than now. */
+static inline int64_t job_set_monotonic_of(const struct job_set *set, int64_t time_us)
+{
+    return job_set_now_ns(set) - MAX(job_set_now_us(set) - time_us, 0) * NS_PER_US;
+}
+
 /* Takes a sample and charges the jobs. Those that were JOB_STARTING or JOB_STOPPING move on, and
  * so do those that now have their energy: any of these may be freed. */
 void transition_sample(struct job_set *set, enum sample_kind kind, int64_t due_ns);

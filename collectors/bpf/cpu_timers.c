@@ -1,0 +1,106 @@
+#include "collectors/bpf/cpu_timers.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+
+#include "collectors/perf/perf_group.h"
+#include "lib/util/alloc.h"
+
+/* After the kernel has refused a timer, the daemon takes the ticks for so long. */
+#define RETRY_NS (60 * NS_PER_S)
+
+struct cpu_timers {
+    struct host *host;
+    struct exact *exact;
+    int64_t retry_ns;
+    struct cpu_timer {
+        int fd;
+        int64_t period_ns, started_ns;
+    } all[];
+};
+
+struct cpu_timers *cpu_timers_new(struct host *host, struct exact *exact)
+{
+    struct cpu_timers *timers =
+        xcalloc(1, sizeof(*timers) + host->cpu_limit * sizeof(struct cpu_timer));
+    *timers = (struct cpu_timers){host, exact};
+    for (int cpu = 0; cpu < host->cpu_limit; cpu++)
+        timers->all[cpu].fd = -1;
+    return timers;
+}
+
+void cpu_timers_stop_cpu(struct cpu_timers *timers, int cpu)
+{
+    close_fd(&timers->all[cpu].fd);
+    timers->all[cpu].period_ns = 0;
+}
+
+void cpu_timers_stop(struct cpu_timers *timers)
+{
+    for (int cpu = 0; cpu < timers->host->cpu_limit; cpu++)
+        cpu_timers_stop_cpu(timers, cpu);
+}
+
+void cpu_timers_free(struct cpu_timers *timers)
+{
+    if (timers)
+        cpu_timers_stop(timers);
+    free(timers);
+}
+
+static bool is_in_phase(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)
+{
+    const struct cpu_timer *timer = &timers->all[cpu];
+    int64_t last_ns = MAX(timer->started_ns, exact_timer_fired_ns(timers->exact, cpu));
+    int64_t off_ns = llabs(last_ns - grid->due_ns);
+    if (timer->period_ns != grid->period_ns || off_ns > 2 * grid->period_ns)
+        return false;
+    off_ns %= grid->period_ns;
+    return MIN(off_ns, grid->period_ns - off_ns) <= grid->tolerance_ns;
+}
+
+bool cpu_timers_in_phase(const struct cpu_timers *timers, const struct cpus *cpus,
+                         const struct tick_grid *grid)
+{
+    for (int cpu = 0; cpu < timers->host->cpu_limit; cpu++)
+        if (cpus_has(cpus, cpu) && !is_in_phase(timers, cpu, grid))
+            return false;
+    return true;
+}
+
+static int open_timer(struct cpu_timers *timers, int cpu, uint64_t period_ns)
+{
+    struct host *host = timers->host;
+    int fd = timers->all[cpu].fd =
+        perf_open_sparing(host,
+                          &(struct perf_request){PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
+                                                 .cpu = cpu, .sample_period = period_ns},
+                          -1);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, exact_timer_fd(timers->exact)) < 0)
+        return -1;
+    return host->perf_enable(host, fd, true);
+}
+
+void cpu_timers_align(struct cpu_timers *timers, const struct cpus *cpus,
+                      const struct tick_grid *grid)
+{
+    struct host *host = timers->host;
+    int64_t now_ns = host->monotonic_ns(host);
+    uint64_t period_ns = grid->period_ns;
+    for (int cpu = 0; cpu < host->cpu_limit && now_ns >= timers->retry_ns; cpu++) {
+        struct cpu_timer *timer = &timers->all[cpu];
+        if (now_ns - grid->due_ns > grid->tolerance_ns / 2)
+            return;
+        if (!cpus_has(cpus, cpu) || is_in_phase(timers, cpu, grid))
+            continue;
+        /* Setting the period starts a whole one from now. */
+        int result = timer->fd < 0 ? open_timer(timers, cpu, period_ns)
+                                   : ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+        timer->started_ns = now_ns = host->monotonic_ns(host);
+        timer->period_ns = grid->period_ns;
+        if (result < 0) {
+            cpu_timers_stop(timers);
+            timers->retry_ns = now_ns + RETRY_NS;
+        }
+    }
+}
