@@ -180,6 +180,7 @@ void job_note_within(struct job *job, const struct job *outer)
     if (job->run->within && !(named && streq(job->run->within, UNNAMED_JOB)))
         return;
     replace_string(&job->run->within, named ? outer->run->id : UNNAMED_JOB);
+    job->holder_key = job_is_located(outer) ? 0 : outer->run->key;
     job->run->within_scope = named ? outer->run->scope : SCOPE_SYSTEM;
 }
 

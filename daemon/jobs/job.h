@@ -178,6 +178,7 @@ struct job {
     int pid; /* the process whose descendants are the job, or 0 */
     uint64_t pid_start;
     int64_t inside_key; /* without BPF, that of the job which this process is part of; or 0 */
+    int64_t holder_key; /* of the job that it is `within` only by that one's CPUs; or 0 */
     uint64_t outer_tag; /* the key of the job that this process was in before */
     bool bound;         /* whether it was given `cpus`; else they are where it may run */
     struct cpus cpus;

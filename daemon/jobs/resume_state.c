@@ -122,6 +122,8 @@ void resume_state_write(struct job *job)
         json_object_set_new(state, "inherited_bytes", json_count(job->memory.inherited_bytes));
     if (job->limits & LIMIT_MEMORY)
         json_object_set_new(state, "possible_bytes", json_count(job->memory.possible_bytes));
+    if (job->holder_key)
+        json_object_set_new(state, "holder", json_integer(job->holder_key));
     if (job->gpus.reason)
         json_object_set_new(state, "gpu_reason", json_text(job->gpus.reason));
     json_object_set_new(state, "ending", ending_to_json(&job->ending));
@@ -153,6 +155,7 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->pid_start = integer(state, "pid_start");
     job->outer_tag = integer(state, "outer");
     job->inside_key = integer(state, "inside");
+    job->holder_key = integer(state, "holder");
     job->gpus.mask = integer(state, "gpus");
     job->gpus.reason = xstrdup(json_get_text(state, "gpu_reason"));
     job->tasks.local_ranks = (int)integer(state, "local_ranks");

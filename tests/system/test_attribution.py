@@ -266,3 +266,23 @@ def test_a_helper_of_another_user_does_not_own_roots_job(cgroups, daemon):
                    check=True)
     assert load(f"join={path}", "spin=300").wait() == 0
     assert daemon.end_job("j")["uid"] == 0
+
+
+@pytest.mark.parametrize("attribution", ["exact", "cpus"])
+def test_runs_beside_a_job_are_not_left_within_it_when_its_cgroup_comes(cgroups, start_daemon,
+                                                                        attribution):
+    daemon = start_daemon("--attribution", attribution)
+    daemon.start_job("late", uid=4001)
+    with load("uid=4001", "exec=/proc/self/exe", *["wait", "spin=20"] * 2, "wait",
+              stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        process.stdout.readline()
+        for job in "ended", "open":
+            daemon.start_job(job, caller=4001, pid=process.pid)
+            process.stdin.write(b"x")
+            process.stdout.readline()
+            wait_for(lambda: daemon.job(job)["within"] == "late")
+            if job == "ended":
+                daemon.end_job(job, caller=4001)
+        daemon.start_job("late", cgroup=str(cgroups().make("job")))
+        wait_for(lambda: daemon.sql("SELECT count(*), count(within) FROM runs") == [(3, 0)], 5)
+        assert [daemon.job(job)["within"] for job in ("ended", "open")] == [None, None]

@@ -357,7 +357,8 @@ def test_a_random_mix_agrees_with_the_kernel(cgroups, start_daemon, programs, se
     check_users(mix)
     for job in mix.jobs:
         for depth, run in enumerate(map(mix.daemon.job, job.ids)):
-            print([run[name] for name in ("id", "runtime_s", "measured_s", "cpu_s", "reason")])
+            print([run[name] for name in ("id", "within", "runtime_s", "measured_s", "cpu_s",
+                                          "reason")])
             outermost = depth == 0
             assert run["within"] is None if outermost else run["within"] in job.ids[:depth]
             check_outcome(mix, job, run, outermost)

@@ -95,6 +95,38 @@ static void locate(struct job *job, enum job_locator locator)
         job->state = JOB_RUNNING;
 }
 
+static void forget_holder(struct job_set *set, struct job *job, const struct job *holder)
+{
+    if (job->holder_key != holder->run->key)
+        return;
+    job->holder_key = 0;
+    free(TAKE(job->run->within));
+    job->run->within_scope = -1;
+    job_set_store(set, job);
+}
+
+static void list_if_within(const struct run *run, void *list)
+{
+    if (run->within)
+        run_list_add(list, run_copy(run, RUN_ALL_PARTS));
+}
+
+/* It gives up what it got by holding CPUs, so it no longer has the figures of the runs on those. */
+static void start_over(struct job_set *set, struct job *job, bool had_no_tasks)
+{
+    AUTO_RUN_LIST struct run_list ended = {0};
+    if (job->account->measured_s > 0 || job->run->measured_s > 0) {
+        ended_runs_visit(set->ended, job->start_ns, list_if_within, &ended);
+        for (size_t i = 0; i < set->table.count; i++)
+            forget_holder(set, set->table.jobs[i], job);
+    }
+    for (size_t i = 0; i < ended.count; i++) {
+        AUTO_ENDED struct job *other = resume_state_read(TAKE(ended.runs[i]), NULL);
+        forget_holder(set, other, job);
+    }
+    job_start_over(job, set->table.sampler, had_no_tasks);
+}
+
 void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *cgroup, bool old)
 {
     struct sampler *sampler = set->table.sampler;
@@ -103,7 +135,7 @@ void transition_add_cgroup(struct job_set *set, struct job *job, struct cgroup *
     /* What a CPU list measured stands, unless the cgroup shows that there were no tasks yet. */
     bool unused = !old || !(cgroup_has_tasks(cgroup->path) || cgroup_cpu_ns(cgroup->path) > 0);
     if (!job_is_located(job) && (unused || !job->bound))
-        job_start_over(job, sampler, unused);
+        start_over(set, job, unused);
     if (old) {
         job->throttled_before_s =
             fmax(job->throttled_before_s, cgroup_throttled_ns(cgroup->path) / NS_PER_S);
@@ -143,7 +175,7 @@ void transition_add_process(struct job_set *set, struct job *job, int pid, uint6
     struct sampler *sampler = set->table.sampler;
     struct cpus allowed;
     if (!job->bound)
-        job_start_over(job, sampler, false);
+        start_over(set, job, false);
     locate(job, LOCATOR_PROCESS);
     job->pid = pid;
     job->pid_start = pid_start;
