@@ -45,17 +45,23 @@ void read_pool_free(struct read_pool *pool)
 
 void read_pool_return(struct read_pool *pool, sqlite3 *db, bool keep)
 {
-    if (db && keep && db_end_reading(db) >= 0)
-        sqlite3_db_release_memory(db);
-    else
+    if (db && (!keep || db_end_reading(db) < 0))
         db_close(TAKE(db));
     pthread_mutex_lock(&pool->mutex);
     if (db && pool->lending && pool->n_idle < IDLE_LIMIT)
         pool->idle[pool->n_idle++] = db;
     else
         db_close(db);
-    if (--pool->lent == 0)
-        close_idle(pool, 1);
+    pool->lent--;
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void read_pool_trim(struct read_pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    close_idle(pool, 1);
+    if (pool->n_idle)
+        sqlite3_db_release_memory(pool->idle[0]);
     pthread_mutex_unlock(&pool->mutex);
 }
 

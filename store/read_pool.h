@@ -37,6 +37,10 @@ struct read_pool *read_pool_new(const char *path, struct file_watch *watch,
                                 void (*need_files)(void *context), void *context);
 void read_pool_free(struct read_pool *pool);
 
+/* Frees what idle connections hold. Opening one costs more than most answers, so that is done now
+ * and then, and not as each comes back. */
+void read_pool_trim(struct read_pool *pool);
+
 /* Stops lending and closes the connections. False if some are still lent after a short wait. */
 bool read_pool_suspend(struct read_pool *pool);
 

@@ -223,6 +223,7 @@ static void sleep_until_needed(struct writer *writer, int64_t deadline_ns)
     struct dbfile *file = &writer->disk.file;
     struct pollfd fds[] = {{writer->wake, POLLIN}, {file->watch.events, POLLIN}};
     pthread_mutex_unlock(&writer->mutex);
+    read_pool_trim(file->readers);
     poll(fds, ARRAY_LEN(fds), deadline_ns ? (int)left_ms : -1);
     if (fds[0].revents)
         eventfd_read(writer->wake, &(eventfd_t){0});

@@ -53,7 +53,7 @@ struct backend_filter {
     const char *id; /* NULL for any */
     int64_t uid;    /* -1 for any */
     unsigned parts;
-    bool placed; /* without it, a running run's placement is out of date */
+    bool totals_only; /* quicker, but the runs lack parts and placement, and are read-only */
 };
 
 /* Where to put what else is wanted from the same moment; NULL for what is not. */

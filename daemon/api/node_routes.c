@@ -286,8 +286,9 @@ static int get_metrics(struct request *request, struct error *error)
     AUTO(node_view_free) struct node_view *node = NULL;
     AUTO_RUN_LIST struct run_list runs = {0};
     backend_runs(
-        request->context, &(struct backend_filter){.uid = caller->reader ? -1 : caller->uid}, &runs,
-        &(struct backend_extras){.status = &status, .node = caller->reader ? &node : NULL});
+        request->context,
+        &(struct backend_filter){.uid = caller->reader ? -1 : caller->uid, .totals_only = true},
+        &runs, &(struct backend_extras){.status = &status, .node = caller->reader ? &node : NULL});
     AUTO_BUF struct buf text = {0};
     prometheus_add_status(&text, status, caller->reader);
     if (node)

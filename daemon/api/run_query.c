@@ -113,7 +113,7 @@ int run_query_page(struct view *view, const struct page *page, unsigned parts,
                    struct run_list *runs, json_t **next, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
-    memory_load(view, &(struct backend_filter){NULL, page->filter.uid, parts, true}, &memory);
+    memory_load(view, &(struct backend_filter){NULL, page->filter.uid, parts}, &memory);
     struct run **in_memory = memory.list.runs;
     size_t n_in_memory = memory.list.count;
 
@@ -143,7 +143,7 @@ int run_query_unsummarized(struct view *view, const struct run_filter *filter,
                            struct run_list *runs, struct error *error)
 {
     AUTO_MEMORY struct memory memory = {0};
-    memory_load(view, &(struct backend_filter){.uid = filter->uid}, &memory);
+    memory_load(view, &(struct backend_filter){.uid = filter->uid, .totals_only = true}, &memory);
     int r = 0;
     for (size_t i = 0; r >= 0 && i < memory.list.count; i++) {
         struct run **run = &memory.list.runs[i];
@@ -262,7 +262,7 @@ int run_query_find(struct view *view, unsigned parts, struct run **result, struc
         parameter_filter(request, &filter, error) < 0)
         return -EINVAL;
     search.owner = filter.uid;
-    view_runs(view, &(struct backend_filter){request->name, -1, parts, true}, &in_memory);
+    view_runs(view, &(struct backend_filter){request->name, -1, parts}, &in_memory);
 
     bool named = parameter_text(request, "uid");
     int64_t scopes[] = {named ? filter.uid : SCOPE_SYSTEM,

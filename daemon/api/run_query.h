@@ -14,6 +14,7 @@ int run_query_find(struct view *view, unsigned parts, struct run **run, struct e
  * parts. */
 int run_query_complete(struct view *view, struct run *run, unsigned parts, struct error *error);
 
-/* The runs of the filter that no stored summary counts: those that run, or are not stored yet. */
+/* The runs of the filter that no stored summary counts: those that run, or are not stored yet.
+ * They are read-only, and lack placement. */
 int run_query_unsummarized(struct view *view, const struct run_filter *filter,
                            struct run_list *runs, struct error *error);

@@ -149,10 +149,11 @@ int handle_series(struct request *request, struct error *error)
     /* Only a run in memory can have samples that are not stored, and only its owner may hurry the
      * disk for them. */
     AUTO_RUN_LIST struct run_list in_memory = {0};
-    backend_runs(
-        request->context,
-        &(struct backend_filter){.id = request->name, .uid = visible_uid(&request->caller)},
-        &in_memory, NULL);
+    backend_runs(request->context,
+                 &(struct backend_filter){.id = request->name,
+                                          .uid = visible_uid(&request->caller),
+                                          .totals_only = true},
+                 &in_memory, NULL);
     await_last_tick(request->context, &in_memory);
     if (in_memory.count)
         backend_flush_samples(request->context);

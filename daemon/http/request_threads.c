@@ -1,6 +1,8 @@
 #include "daemon/http/request_threads.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/queue.h>
 
 #include "lib/util/alloc.h"
@@ -19,8 +21,9 @@ struct call {
 
 struct thread {
     struct request_threads *threads;
-    struct call call; /* without a connection while it has none */
-    pthread_cond_t called;
+    struct call call; /* one without a connection ends the thread */
+    sem_t called;
+    bool is_idle;
     LIST_ENTRY(thread) idle;
 };
 
@@ -54,82 +57,97 @@ void request_threads_free(struct request_threads *threads)
     free(threads);
 }
 
-/* With the lock held. False if no call came. */
+/* False, with the thread no longer among the idle, if no call came. */
 static bool await_call(struct thread *thread)
 {
-    struct request_threads *threads = thread->threads;
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
     struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
-    thread->call = (struct call){0};
-    LIST_INSERT_HEAD(&threads->idle, thread, idle);
-    while (!thread->call.connection && !threads->stopped &&
-           pthread_cond_clockwait(&thread->called, &threads->lock, CLOCK_MONOTONIC, &deadline) == 0)
-        continue;
-    if (!thread->call.connection)
+    if (sem_clockwait(&thread->called, CLOCK_MONOTONIC, &deadline) == 0)
+        return thread->call.connection;
+    pthread_mutex_lock(&thread->threads->lock);
+    bool taken = !thread->is_idle;
+    if (!taken)
         LIST_REMOVE(thread, idle);
-    return thread->call.connection;
+    pthread_mutex_unlock(&thread->threads->lock);
+    if (taken)
+        TEMP_FAILURE_RETRY(sem_wait(&thread->called));
+    return taken && thread->call.connection;
 }
 
 static void *run(void *context)
 {
     struct thread *thread = context;
     struct request_threads *threads = thread->threads;
-    for (;;) {
-        thread->call.work(thread->call.context);
-        /* The lock also ensures that the connection has been suspended before it is resumed. */
+    for (bool wanted = true; wanted && await_call(thread);) {
+        struct call call = thread->call;
+        call.work(call.context);
         pthread_mutex_lock(&threads->lock);
-        MHD_resume_connection(thread->call.connection);
-        if (!await_call(thread))
-            break;
+        wanted = thread->is_idle = !threads->stopped;
+        if (wanted)
+            LIST_INSERT_HEAD(&threads->idle, thread, idle);
         pthread_mutex_unlock(&threads->lock);
+        MHD_resume_connection(call.connection);
     }
-    pthread_cond_destroy(&thread->called);
+    sem_destroy(&thread->called);
     free(thread);
+    pthread_mutex_lock(&threads->lock);
     threads->running--;
     pthread_cond_signal(&threads->done);
     pthread_mutex_unlock(&threads->lock);
     return NULL;
 }
 
-/* With the lock held. */
-static bool hand_over(struct request_threads *threads, struct call call)
+/* These two need the lock, and give a thread that waits for give_call(); or NULL. */
+static struct thread *take_idle(struct request_threads *threads)
 {
     struct thread *thread = LIST_FIRST(&threads->idle);
     if (thread) {
         LIST_REMOVE(thread, idle);
-        thread->call = call;
-        pthread_cond_signal(&thread->called);
-        return true;
+        thread->is_idle = false;
     }
-    thread = xcalloc(1, sizeof(*thread));
-    *thread = (struct thread){threads, call, PTHREAD_COND_INITIALIZER};
+    return thread;
+}
+
+static struct thread *start_thread(struct request_threads *threads)
+{
+    struct thread *thread = xcalloc(1, sizeof(*thread));
+    thread->threads = threads;
+    sem_init(&thread->called, 0, 0);
     if (pthread_create(&(pthread_t){0}, &threads->attributes, run, thread) != 0) {
         free(thread);
-        return false;
+        return NULL;
     }
     threads->running++;
-    return true;
+    return thread;
+}
+
+static void give_call(struct thread *thread, struct call call)
+{
+    thread->call = call;
+    sem_post(&thread->called);
 }
 
 bool request_threads_run(struct request_threads *threads, struct MHD_Connection *connection,
                          void (*work)(void *context), void *context)
 {
     pthread_mutex_lock(&threads->lock);
-    bool started =
-        !threads->stopped && hand_over(threads, (struct call){connection, work, context});
-    if (started)
-        MHD_suspend_connection(connection);
+    struct thread *thread = take_idle(threads);
+    if (!thread && !threads->stopped)
+        thread = start_thread(threads);
     pthread_mutex_unlock(&threads->lock);
-    return started;
+    if (!thread)
+        return false;
+    MHD_suspend_connection(connection);
+    give_call(thread, (struct call){connection, work, context});
+    return true;
 }
 
 void request_threads_stop(struct request_threads *threads)
 {
     pthread_mutex_lock(&threads->lock);
     threads->stopped = true;
-    for (struct thread *thread = LIST_FIRST(&threads->idle); thread;
-         thread = LIST_NEXT(thread, idle))
-        pthread_cond_signal(&thread->called);
+    for (struct thread *thread; (thread = take_idle(threads));)
+        give_call(thread, (struct call){0});
     while (threads->running)
         pthread_cond_wait(&threads->done, &threads->lock);
     pthread_mutex_unlock(&threads->lock);

@@ -31,7 +31,7 @@ bool run_is_selected(const struct run_selection *selection, const struct run *ru
 
 static bool wants_threads(const struct run_selection *selection, const struct run *run)
 {
-    return run_is_selected(selection, run) && (selection->placed || selection->parts & RUN_THREADS);
+    return run_is_selected(selection, run) && !selection->totals_only;
 }
 
 /* Jobs that are not selected are merged too, or their rows would pile up. */
@@ -121,13 +121,13 @@ static struct run *copy_of(const struct run_listing *listing, const struct job *
 static void add_run(struct run_listing *listing, struct job *job, const struct sampler *sampler)
 {
     const struct run_selection *selection = &listing->selection;
-    unsigned parts = selection->parts | (selection->placed ? RUN_CPUS | RUN_THREADS : 0);
+    unsigned parts = selection->totals_only ? 0 : selection->parts | RUN_CPUS | RUN_THREADS;
     struct run *rows = parts & RUN_THREADS ? copy_of(listing, job) : NULL;
     struct run *run = job_snapshot(job, sampler, rows ? parts & ~RUN_THREADS : parts, false);
     if (rows)
         run_take_parts(run, rows);
     run_list_add(&listing->runs, run);
-    if (selection->placed)
+    if (!selection->totals_only)
         *APPEND(listing->unplaced, listing->n_unplaced) =
             (struct unplaced){run, job_is_allotted(job)};
 }

@@ -8,7 +8,8 @@ struct run_selection {
     const char *id; /* NULL for any */
     int64_t uid;    /* -1 for any */
     unsigned parts;
-    bool placed; /* whether to work out the placement of those that are open */
+    /* Leaves open runs' placement out of date, and gives ended ones by run_share(). No parts. */
+    bool totals_only;
 };
 
 bool run_is_selected(const struct run_selection *selection, const struct run *run);

@@ -21,14 +21,9 @@ struct run *run_new(void)
     return run;
 }
 
-/* Copies through APPEND, so that the copy can grow by it too. */
 #define COPY_ARRAY(copy, run, items, count, wanted)                                                \
-    do {                                                                                           \
-        (copy)->items = NULL;                                                                      \
-        (copy)->count = 0;                                                                         \
-        for (size_t i = 0; (wanted) && i < (run)->count; i++)                                      \
-            *APPEND((copy)->items, (copy)->count) = (run)->items[i];                               \
-    } while (0)
+    ((copy)->count = (wanted) ? (run)->count : 0,                                                  \
+     (copy)->items = copy_array((run)->items, (copy)->count, sizeof(*(run)->items)))
 
 struct run *run_copy(const struct run *run, unsigned parts)
 {
@@ -37,6 +32,7 @@ struct run *run_copy(const struct run *run, unsigned parts)
         if (field->type == FIELD_TEXT)
             RUN_FIELD(copy, field, char *) = xstrdup(RUN_FIELD(run, field, char *));
 
+    copy->sharers = 0;
     copy->parts &= parts;
     COPY_ARRAY(copy, run, counters, n_counters, true);
     COPY_ARRAY(copy, run, node_totals, n_node_totals, true);
@@ -58,6 +54,13 @@ struct run *run_copy(const struct run *run, unsigned parts)
         step->values = xmemdup(step->values, run->n_counters, sizeof(double));
     }
     return copy;
+}
+
+struct run *run_share(const struct run *run)
+{
+    struct run *shared = (struct run *)run;
+    __atomic_fetch_add(&shared->sharers, 1, __ATOMIC_RELAXED);
+    return shared;
 }
 
 void run_drop_parts(struct run *run, unsigned parts)
@@ -129,7 +132,7 @@ void run_take_parts(struct run *run, struct run *older)
 
 void run_free(struct run *run)
 {
-    if (!run)
+    if (!run || __atomic_fetch_sub(&run->sharers, 1, __ATOMIC_ACQ_REL) > 0)
         return;
     run_drop_parts(run, RUN_ALL_PARTS);
     for (const struct run_field *field = run_fields; field->name; field++)

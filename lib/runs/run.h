@@ -118,6 +118,7 @@ struct run {
 #undef DOMAINS
 
     int overbooked_cpus; /* from placement_note_affinity(); 0 if none was seen; never stored */
+    int sharers;         /* owners besides the first: see run_share() */
 
     struct run_counter *counters;
     size_t n_counters;
@@ -140,6 +141,10 @@ struct run *run_new(void);
 
 /* A deep copy, with those of `parts` that `run` has. */
 struct run *run_copy(const struct run *run, unsigned parts);
+
+/* The run itself, for one more owner, on any thread, to read and then free. That owner may not look
+ * at its parts, and no owner may change anything else. */
+struct run *run_share(const struct run *run);
 
 /* Moves the parts that `run` lacks over from another version of it. */
 void run_take_parts(struct run *run, struct run *older);

@@ -73,3 +73,11 @@ void *grow_array(void *items, size_t count, size_t size)
     memset((char *)items + count * size, 0, size);
     return items;
 }
+
+void *copy_array(const void *items, size_t count, size_t size)
+{
+    size_t capacity = 1;
+    while (capacity < count)
+        capacity *= 2;
+    return count ? memcpy(xrealloc(NULL, capacity, size), items, count * size) : NULL;
+}

@@ -25,6 +25,9 @@ void replace_string(char **slot, const char *text);
 /* Makes room for one more item in an array that only APPEND has allocated. */
 NONNULL_RESULT void *grow_array(void *items, size_t count, size_t size);
 
+/* A copy that can grow in that way; NULL if `count` is 0. */
+void *copy_array(const void *items, size_t count, size_t size);
+
 /* Adds a zeroed item to such an array, in amortised constant time, and points at it. */
 #define APPEND(items, count)                                                                       \
     ((items) = grow_array((items), (count), sizeof(*(items))), &(items)[(count)++])

@@ -14,9 +14,15 @@ char *buf_reserve(struct buf *buf, size_t extra)
     return buf->data + buf->length;
 }
 
+/* As buf_reserve(), without a call where there is room. */
+static inline char *room_for(struct buf *buf, size_t extra)
+{
+    return buf->length + extra < buf->capacity ? buf->data + buf->length : buf_reserve(buf, extra);
+}
+
 void buf_add(struct buf *buf, const void *data, size_t length)
 {
-    char *end = buf_reserve(buf, length);
+    char *end = room_for(buf, length);
     if (length)
         memcpy(end, data, length);
     end[length] = '\0';
@@ -30,7 +36,7 @@ void buf_puts(struct buf *buf, const char *text)
 
 void buf_putc(struct buf *buf, char c)
 {
-    char *end = buf_reserve(buf, 1);
+    char *end = room_for(buf, 1);
     end[0] = c;
     end[1] = '\0';
     buf->length++;

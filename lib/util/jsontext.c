@@ -1,5 +1,7 @@
 #include "lib/util/jsontext.h"
 
+#include "lib/util/decimal.h"
+
 static int add_bytes(const char *data, size_t size, void *out)
 {
     buf_add(out, data, size);
@@ -24,41 +26,6 @@ static bool add_plain_string(struct buf *out, const char *text, size_t length)
     memcpy(at + 1, text, length);
     at[length + 2] = '\0';
     out->length += length + 2;
-    return true;
-}
-
-/* The last `decimals` of the digits go after a point. */
-static void add_decimal(struct buf *out, bool negative, uint64_t digits, int decimals)
-{
-    char text[32], *end = text + sizeof(text), *at = end;
-    for (int place = 0; digits || place <= decimals; place++, digits /= 10) {
-        if (place && place == decimals)
-            *--at = '.';
-        *--at = (char)('0' + digits % 10);
-    }
-    if (negative)
-        *--at = '-';
-    buf_add(out, at, (size_t)(end - at));
-}
-
-/* False, with nothing added, if it needs an exponent, or more than 15 digits to be exact. */
-static bool add_plain_real(struct buf *out, double value, bool exact)
-{
-    double size = fabs(value), scale = 10;
-    if (size >= 1e14 || (size < 1e-4 && size != 0))
-        return false;
-    int decimals = 1;
-    for (; size != 0 && size * scale < 1e14; scale *= 10)
-        decimals++;
-    double scaled = size * scale;
-    uint64_t digits = (uint64_t)(scaled + 0.5);
-    /* A product that was itself rounded to a half may have come from either side. */
-    bool tie = (double)digits - scaled == 0.5;
-    if (tie || (exact && (double)digits / scale != size))
-        return false;
-    for (; decimals > 1 && digits % 10 == 0; digits /= 10)
-        decimals--;
-    add_decimal(out, signbit(value), digits, decimals);
     return true;
 }
 
@@ -95,9 +62,8 @@ static void add_value(struct buf *out, const json_t *value, bool exact)
     } else if (json_is_null(value)) {
         buf_puts(out, "null");
     } else if (json_is_integer(value)) {
-        json_int_t integer = json_integer_value(value);
-        add_decimal(out, integer < 0, integer < 0 ? -(uint64_t)integer : (uint64_t)integer, 0);
-    } else if (!(json_is_real(value) && add_plain_real(out, json_real_value(value), exact)) &&
+        decimal_add_integer(out, json_integer_value(value));
+    } else if (!(json_is_real(value) && decimal_add_real(out, json_real_value(value), exact)) &&
                !(json_is_string(value) &&
                  add_plain_string(out, json_string_value(value), json_string_length(value)))) {
         add_by_jansson(out, value, exact);

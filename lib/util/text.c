@@ -94,13 +94,13 @@ void text_add_printable(struct buf *out, const char *text)
 {
     while (*text) {
         uint32_t code;
-        size_t length = decode(text, &code);
-        if (length && !steers_terminal(code)) {
-            buf_add(out, text, length);
-            text += length;
-        } else {
+        size_t plain = 0;
+        for (size_t length; (length = decode(text + plain, &code)) && !steers_terminal(code);)
+            plain += length;
+        buf_add(out, text, plain);
+        text += plain;
+        if (*text)
             buf_printf(out, "\\x%02x", (unsigned char)*text++);
-        }
     }
 }
 

@@ -378,8 +378,10 @@ const char *lifecycle_host_name(const struct lifecycle *lifecycle)
 static void list_ended(const struct run *run, void *context)
 {
     struct run_listing *listing = context;
-    if (run_is_selected(&listing->selection, run))
-        run_list_add(&listing->runs, run_copy(run, listing->selection.parts));
+    const struct run_selection *selection = &listing->selection;
+    if (run_is_selected(selection, run))
+        run_list_add(&listing->runs,
+                     selection->totals_only ? run_share(run) : run_copy(run, selection->parts));
 }
 
 bool lifecycle_list_runs(struct lifecycle *lifecycle, struct run_listing *listing)
