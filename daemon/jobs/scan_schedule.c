@@ -57,10 +57,19 @@ static void plan_memory_scan(struct job_scan *scan, int64_t now_ns)
         MAX(now_ns + scan->memory_gap_ns, scan->memory_paid_ns - MEMORY_CREDIT_NS);
 }
 
-int64_t scan_next_ns(const struct job *job)
+/* With BPF, a rare scan may wait for as long again, for a wake-up that the daemon has anyway. */
+static int64_t latest_ns(int64_t due_ns, int64_t gap_ns, bool exact)
 {
-    int64_t tasks_ns = job->scan.due_ns;
-    int64_t memory_ns = job_is_located(job) ? job->scan.memory_due_ns : 0;
+    return exact && due_ns && gap_ns >= NS_PER_S ? due_ns + gap_ns : due_ns;
+}
+
+int64_t scan_next_ns(const struct job *job, const struct sampler *sampler)
+{
+    const struct job_scan *scan = &job->scan;
+    bool exact = job_is_exact(job, sampler);
+    int64_t tasks_ns = latest_ns(scan->due_ns, scan->gap_ns, exact);
+    int64_t memory_ns =
+        job_is_located(job) ? latest_ns(scan->memory_due_ns, scan->memory_gap_ns, exact) : 0;
     return tasks_ns && memory_ns ? MIN(tasks_ns, memory_ns) : tasks_ns + memory_ns;
 }
 

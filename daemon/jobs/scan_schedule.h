@@ -21,8 +21,8 @@ bool scanner_idle(const struct scanner *scanner);
 /* Starts the job's schedule over, as when it or a step begins. */
 void scan_soon(struct job *job, int64_t now_ns);
 
-/* When its next scan is due, on the monotonic clock; or 0. */
-int64_t scan_next_ns(const struct job *job);
+/* When its next scan should start at the latest, on the monotonic clock; or 0. */
+int64_t scan_next_ns(const struct job *job, const struct sampler *sampler);
 
 /* Whether a young job's scan is due that should have a sample with it: without BPF, what a cgroup
  * has used since the last sample is lost when it is removed. */

@@ -11,14 +11,13 @@ struct call {
     void (*function)(void *context);
     void *context;
     sem_t done;
-    struct call *next;
 };
 
 struct mailbox {
     int fd;
     sd_event_source *source;
     pthread_mutex_t lock;
-    struct call *first, **last;
+    struct mailbox_post *first, **last;
     void (*prelude)(void *context);
     void *context;
 };
@@ -31,15 +30,14 @@ static int on_call(UNUSED sd_event_source *source, int fd, UNUSED uint32_t event
     if (eventfd_read(fd, &one) < 0)
         return 0;
     pthread_mutex_lock(&mailbox->lock);
-    struct call *call = mailbox->first;
-    mailbox->first = call->next;
+    struct mailbox_post *post = mailbox->first;
+    mailbox->first = post->next;
     if (!mailbox->first)
         mailbox->last = &mailbox->first;
     pthread_mutex_unlock(&mailbox->lock);
     if (mailbox->prelude)
         mailbox->prelude(mailbox->context);
-    call->function(call->context);
-    sem_post(&call->done);
+    post->function(post->context);
     return 0;
 }
 
@@ -60,15 +58,29 @@ void mailbox_set_prelude(struct mailbox *mailbox, void (*prelude)(void *context)
     mailbox->context = context;
 }
 
+void mailbox_post(struct mailbox *mailbox, struct mailbox_post *post)
+{
+    post->next = NULL;
+    pthread_mutex_lock(&mailbox->lock);
+    *mailbox->last = post;
+    mailbox->last = &post->next;
+    pthread_mutex_unlock(&mailbox->lock);
+    eventfd_write(mailbox->fd, 1);
+}
+
+static void make_call(void *context)
+{
+    struct call *call = context;
+    call->function(call->context);
+    sem_post(&call->done);
+}
+
 void mailbox_call(struct mailbox *mailbox, void (*function)(void *context), void *context)
 {
     struct call call = {function, context};
+    struct mailbox_post post = {make_call, &call};
     sem_init(&call.done, 0, 0);
-    pthread_mutex_lock(&mailbox->lock);
-    *mailbox->last = &call;
-    mailbox->last = &call.next;
-    pthread_mutex_unlock(&mailbox->lock);
-    eventfd_write(mailbox->fd, 1);
+    mailbox_post(mailbox, &post);
     TEMP_FAILURE_RETRY(sem_wait(&call.done));
     sem_destroy(&call.done);
 }

@@ -9,7 +9,7 @@ struct worker {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct work *first, **last, *current;
+    struct work *first, **last;
     size_t pending;
     bool started, stopping;
 };
@@ -38,17 +38,18 @@ static struct work *next_work(struct worker *worker)
 
 static void hand_back(void *context)
 {
-    struct worker *worker = context;
-    worker->pending--;
-    worker->current->done(worker->current);
+    struct work *work = context;
+    work->worker->pending--;
+    work->done(work);
 }
 
 static void *work_on(void *context)
 {
     struct worker *worker = context;
-    while ((worker->current = next_work(worker))) {
-        worker->current->run(worker->current);
-        mailbox_call(worker->mailbox, hand_back, worker);
+    for (struct work *work; (work = next_work(worker));) {
+        work->run(work);
+        work->result = (struct mailbox_post){hand_back, work};
+        mailbox_post(worker->mailbox, &work->result);
     }
     return NULL;
 }
@@ -56,6 +57,7 @@ static void *work_on(void *context)
 void worker_submit(struct worker *worker, struct work *work)
 {
     work->next = NULL;
+    work->worker = worker;
     worker->pending++;
     pthread_mutex_lock(&worker->lock);
     *worker->last = work;

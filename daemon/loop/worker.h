@@ -6,7 +6,10 @@
 struct work {
     void (*run)(struct work *work);  /* on the worker's thread */
     void (*done)(struct work *work); /* then on the event loop's; it may free the work */
+    /* The worker's own. */
     struct work *next;
+    struct worker *worker;
+    struct mailbox_post result;
 };
 
 struct worker;

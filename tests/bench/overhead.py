@@ -144,7 +144,7 @@ def cpu(seconds):
     for interval_ms, span_s in ((1000, seconds), (100, seconds / 2)):
         with job_cgroup() as tree, prometheus(interval_ms) as scrapers, \
                 coretallyd("--events", EVENTS, "--interval", f"{interval_ms}ms", "--cgroup-root",
-                           tree.root) as daemon, \
+                           tree.root, "--sysfs", "/sys") as daemon, \
                 running(LOAD, f"cpu={BUSY}", f"join={tree.make('slurmstepd.scope/job_1/step_0')}",
                         "spin=9000000"):
             # Half a period apart, so that neither finds the caches warmed by the other.

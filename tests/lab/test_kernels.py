@@ -51,6 +51,16 @@ def test_work_in_a_cgroup_further_in_counts(guest):
     assert [step["cpu_s"] for step in run["steps"]] == [approx(used_s, rel=0.01)]
 
 
+def test_the_cpus_own_ticks_count_a_jobs_instructions(guest):
+    before = guest.get("/v1/status")
+    (run, used_s), = play(guest, """
+        (enter $jobs; sleep 2; for _ in 1 2 3 4; do /lab/loop 500; sleep 0.5; done)""")
+    after = guest.get("/v1/status")
+    assert after["samples_by_cpus"] - before["samples_by_cpus"] >= 3
+    assert run["counters"]["instructions"] == approx(2e9, rel=0.02)
+    assert run["cpu_s"] == approx(used_s, rel=0.01)
+
+
 def test_more_jobs_share_a_cpu_than_its_bank_holds(guest):
     played = play(guest, """
         for i in ${!jobs[@]}; do (enter ${jobs[i]}; exec /lab/loop $((500 + 20 * i))) & done

@@ -70,13 +70,12 @@ def test_a_sleeping_daemon_misses_no_tick_and_no_work(start_daemon, tree):
 
     run = daemon.job("1")
     assert run["cpu_s"] == approx(cpu_stat_s(cgroup), rel=0.01)
-    series = [(seconds(point["time"]) - began, point) for point in points(daemon, "1")]
-    assert sum(point["cpu_s"] for _, point in series) == approx(run["cpu_s"], rel=0.01)
-    busy = [point["cpu_s"] / point["span_s"] for at, point in series if 0.25 < at < 0.9]
-    assert len(busy) >= 5 and sorted(busy)[len(busy) // 2] == approx(1, abs=0.1)
-    assert sum(point["cpu_s"] == 0 for at, point in series if 1.1 < at < 2.1) >= 5
-    assert sum(point["counters"]["page-faults"] for at, point in series if at > 1.9) == approx(
-        30000, rel=0.02)
+    series = points(daemon, "1")
+    assert sum(point["cpu_s"] for point in series) == approx(run["cpu_s"], rel=0.01)
+    assert max(point["cpu_s"] / point["span_s"] for point in series if point["span_s"] > 0.09) < 1.3
+    shape = "".join("F" if point["counters"]["page-faults"] > 500 else
+                    "B" if point["cpu_s"] > 0.001 else "." for point in series)
+    assert re.search(r"B{8,}\.{7,}B?F+B?\.{3}", shape), shape
 
 
 def test_the_daemon_does_not_wake_for_the_ticks(daemon):

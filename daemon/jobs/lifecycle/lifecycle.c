@@ -270,7 +270,7 @@ int64_t lifecycle_next_wake_ns(const struct lifecycle *lifecycle)
     int64_t wake_ns = sooner(lifecycle->paused_until_ns, settle_due_ns(table));
     for (size_t i = 0; i < table->count; i++)
         if (job_is_open(table->jobs[i]))
-            wake_ns = sooner(wake_ns, scan_next_ns(table->jobs[i]));
+            wake_ns = sooner(wake_ns, scan_next_ns(table->jobs[i], table->sampler));
     return wake_ns;
 }
 
