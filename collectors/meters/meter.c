@@ -6,6 +6,8 @@
 #include "lib/util/text.h"
 
 #define REOPEN_GAP_NS (10 * NS_PER_S)
+/* No node or socket that is running draws less. */
+#define LOWEST_W 1.0
 /* A device's own time for an interval is believed if it is this close to ours. */
 #define STAMP_SLACK_NS (250 * NS_PER_MS)
 
@@ -146,6 +148,8 @@ void meter_take_power(struct meter *meter, int result, uint64_t microwatts, int6
     meter->power_w = (double)microwatts / 1e6;
     meter->power_ns = read_ns;
     meter->fault = power_check(meter->power_w, meter->counter.highest_w);
+    if (!meter->fault && meter->power_w < LOWEST_W)
+        meter->fault = METER_IMPOSSIBLE;
     if (result < 0)
         note_failure(meter, result);
     if (result < 0 || is_replaced(meter))
@@ -190,5 +194,5 @@ void meter_explain(const struct meter *meter, struct buf *text)
     if (fault == METER_UNREADABLE)
         buf_printf(text, " (%s)", strerror(meter->error));
     if (fault == METER_IMPOSSIBLE && source_may_block(meter->source))
-        buf_printf(text, " (%.0f W)", meter->power_w);
+        buf_printf(text, " (%.7g W)", meter->power_w);
 }

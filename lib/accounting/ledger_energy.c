@@ -171,7 +171,9 @@ static void note_coverage(const struct payout *payout, const struct pool *sum)
             continue;
         if (domain == DOMAIN_GPU && each != payout->sole && isnan(each->gpu_w)) {
             if (isnan(ledger->gpu_w))
-                note_unmetered(each, domain, "no driver says which jobs use the node's GPUs");
+                note_unmetered(each, domain,
+                               "no driver says which jobs use the node's GPUs, so their part of "
+                               "the node's energy is left out too");
         } else if (isnan(sum->joules)) {
             note_unmetered(each, domain, sum->fault);
         } else if (lacks_share(payout, each)) {

@@ -41,7 +41,7 @@ def draw_all(daemon, tree, zones):
 @pytest.mark.parametrize("value, words", [
     (4294967295000, "impossible reading (4294967 W)"), (65535000000, "impossible"),
     (2**32 - 1, "impossible"), (0, "reads 0"), (-1, "cannot be read"),
-    ("unknown", "cannot be read")])
+    (1000, "impossible reading (0.001 W)"), ("unknown", "cannot be read")])
 def test_a_power_that_cannot_be_is_null(start_daemon, sysfs, value, words):
     path, = hwmon_meters(sysfs, {"": 1})
     overwrite(path, value)
