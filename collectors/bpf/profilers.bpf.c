@@ -135,6 +135,8 @@ static __always_inline void follow(void *what, __u32 cpu, enum profiler_kind kin
         return;
     struct profiler_entry wanted = {
         .pid = number_in(pid_level, pid_namespace, BPF_CORE_READ(opener, group_leader)),
+        .parent_pid =
+            number_in(pid_level, pid_namespace, BPF_CORE_READ(opener, real_parent, group_leader)),
         .uid = BPF_CORE_READ(opener, real_cred, uid.val),
         .target_pid = number_in(pid_level, pid_namespace, BPF_CORE_READ(target, group_leader)),
         .target_tid = number_in(pid_level, pid_namespace, target),

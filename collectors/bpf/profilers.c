@@ -48,7 +48,12 @@ int profilers_wakeup_fd(const struct profilers *profilers)
 /* Where the task that it counts has ended, the process that opened the events stands for it. */
 static struct profiler describe(const struct profiler_entry *entry, bool recent)
 {
-    struct profiler profiler = {(int)entry->target_pid, entry->uid, entry->kind, .recent = recent};
+    struct profiler profiler = {(int)entry->target_pid,
+                                entry->uid,
+                                entry->kind,
+                                .recent = recent,
+                                .closed = entry->open <= 0,
+                                .parent = (int)entry->parent_pid};
     if (entry->target_tid && task_affinity((int)entry->target_tid, &profiler.cpus))
         return profiler;
     profiler.pid = (int)entry->pid;
@@ -79,6 +84,7 @@ size_t profilers_list(struct profilers *profilers, int64_t now_ns, struct profil
             *APPEND(*list, count) = found;
         cpus_unite(&(*list)[same].cpus, &found.cpus);
         (*list)[same].recent |= recent;
+        (*list)[same].closed &= found.closed;
     }
     return count;
 }

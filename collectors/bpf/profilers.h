@@ -15,6 +15,8 @@ struct profiler {
     enum profiler_kind kind;
     struct cpus cpus; /* where its counted threads may run; empty if it has ended */
     bool recent;      /* it opened or closed them within the time that they linger */
+    bool closed;      /* it has none open, and so may have ended */
+    int parent;       /* of whoever opened them, or 0 */
 };
 
 struct profilers;

@@ -20,7 +20,7 @@ enum profiler_kind {
 
 /* Ids are those of the daemon's namespace. */
 struct profiler_entry {
-    abi_u32 pid, uid;
+    abi_u32 pid, parent_pid, uid;
     abi_u32 target_pid, target_tid; /* the task that it last chose to count, or else itself */
     abi_u32 kind;
     int open;           /* how many of its events still are */

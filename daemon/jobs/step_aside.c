@@ -13,9 +13,8 @@ static bool overlap(struct cpus a, const struct cpus *b)
 }
 
 static bool is_in(const struct job_table *table, const struct job *job,
-                  const struct profiler *profiler)
+                  const struct profiler *profiler, int pid)
 {
-    int pid = profiler->pid;
     AUTO_PIDS struct pids own = {0};
     bool owners = job->run->uid == profiler->uid;
     job_pick_pids(job, table->sampler->host->proc_fd, &(struct pids){&pid, 1}, &own);
@@ -29,6 +28,21 @@ static bool is_in(const struct job_table *table, const struct job *job,
            (own.count || job == job_table_sole(table));
 }
 
+static bool has_ended(const struct profiler *profiler)
+{
+    return cpus_next(&profiler->cpus, -1) < 0;
+}
+
+/* A short one may be gone, or be a zombie that no cgroup lists, before it is looked at. Its parent
+ * then tells where the next of its series will start. */
+static bool belongs_to(const struct job_table *table, const struct job *job,
+                       const struct profiler *profiler)
+{
+    return (!has_ended(profiler) && is_in(table, job, profiler, profiler->pid)) ||
+           (profiler->closed && profiler->parent && job->run->uid == profiler->uid &&
+            is_in(table, job, profiler, profiler->parent));
+}
+
 /* Looking into a job takes time, so those on the profiler's CPUs come first. Jobs are in the order
  * of their coming, which puts the outermost first. */
 static int64_t find_job(const struct job_table *table, const struct profiler *profiler)
@@ -37,16 +51,16 @@ static int64_t find_job(const struct job_table *table, const struct profiler *pr
         for (size_t i = 0; i < table->count; i++) {
             const struct job *job = table->jobs[i];
             if (job_is_open(job) && overlap(job->cpus, &profiler->cpus) == (pass < 2) &&
-                job_is_system(job) == (pass % 2 == 0) && is_in(table, job, profiler))
+                job_is_system(job) == (pass % 2 == 0) && belongs_to(table, job, profiler))
                 return job->run->key;
         }
     return 0;
 }
 
 /* What is known of that process. One that has ended before it could be looked at is taken for one
- * more of its user's series of short runs. */
+ * more of its parent's series of short runs. */
 static const struct placed_profiler *find_earlier(const struct step_aside *aside,
-                                                  const struct profiler *profiler, bool ended)
+                                                  const struct profiler *profiler)
 {
     const struct placed_profiler *found = NULL;
     for (size_t i = 0; i < aside->count; i++) {
@@ -55,7 +69,8 @@ static const struct placed_profiler *find_earlier(const struct step_aside *aside
             continue;
         if (earlier->pid == profiler->pid)
             return &aside->profilers[i];
-        found = ended && earlier->recent ? &aside->profilers[i] : found;
+        if (has_ended(profiler) && earlier->recent && earlier->parent == profiler->parent)
+            found = &aside->profilers[i];
     }
     return found;
 }
@@ -65,16 +80,15 @@ void step_aside_update(struct step_aside *aside, const struct job_table *table,
 {
     struct step_aside next = {0};
     for (const struct profiler *each = profilers; each < profilers + count; each++) {
-        bool ended = cpus_next(&each->cpus, -1) < 0;
-        const struct placed_profiler *earlier = find_earlier(aside, each, ended);
-        if (ended && !(earlier && each->recent))
+        if (has_ended(each) && !each->recent)
             continue;
+        const struct placed_profiler *earlier = find_earlier(aside, each);
         struct placed_profiler *placed = APPEND(next.profilers, next.count);
         *placed = (struct placed_profiler){*each, earlier ? earlier->job_key : 0};
         if (earlier)
             cpus_unite(&placed->profiler.cpus, &earlier->profiler.cpus);
         /* A profiler may be noticed before its job is, so a new one is looked for again. */
-        if (!ended && !placed->job_key && (!earlier || earlier->profiler.recent))
+        if (!placed->job_key && (!earlier || earlier->profiler.recent))
             placed->job_key = find_job(table, each);
     }
     step_aside_release(aside);

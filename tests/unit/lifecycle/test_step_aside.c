@@ -164,17 +164,38 @@ static void outside_jobs_only_tasks_get_free_cpus(void **state)
     expect(rig, "1-2", "0");
 }
 
-static void a_profiler_may_come_before_its_job_or_end_unseen(void **state)
+static void a_profiler_may_come_before_its_job(void **state)
 {
     struct rig *rig = *state;
     profile(rig, 1, PROFILER_TASKS, "0");
     start(rig, 1, "0-1");
     profile(rig, 1, PROFILER_TASKS, "0");
     expect(rig, "0-1", "");
-    /* Another process of Alice's has come and gone, and then one of Bob's. */
-    profile(rig, 7, PROFILER_TASKS, "");
+}
+
+/* A process of Alice's that no job lists. Unless it is a zombie, it has no CPUs either. */
+static void profile_briefly(struct rig *rig, int id, int parent_id, const char *cpus)
+{
+    struct profiler profiler = profiler_in(id, PROFILER_TASKS, cpus);
+    profiler.closed = true;
+    profiler.parent = FIRST_PID + parent_id;
+    lifecycle_set_profilers(rig->lifecycle, &profiler, 1);
+}
+
+static void one_that_ends_unseen_counts_for_the_job_of_its_parent(void **state)
+{
+    struct rig *rig = *state;
+    start(rig, 1, "0-1");
+    start(rig, 3, "2-3");
+    profile_briefly(rig, 11, 1, "");
     expect(rig, "0-1", "");
-    profile(rig, 8, PROFILER_TASKS, "");
+    profile_briefly(rig, 13, 1, "");
+    expect(rig, "0-1", "");
+    profile_briefly(rig, 15, 3, "");
+    expect(rig, "2-3", "");
+    profile_briefly(rig, 17, 1, "0");
+    expect(rig, "0-1", "");
+    profile_briefly(rig, 19, OUTSIDER, "");
     expect(rig, "", "");
 }
 
@@ -199,7 +220,8 @@ int main(void)
         RIG_TEST(a_job_that_nothing_confines_gets_what_others_leave),
         RIG_TEST(a_job_that_is_being_set_up_takes_nothing_back),
         RIG_TEST(outside_jobs_only_tasks_get_free_cpus),
-        RIG_TEST(a_profiler_may_come_before_its_job_or_end_unseen),
+        RIG_TEST(a_profiler_may_come_before_its_job),
+        RIG_TEST(one_that_ends_unseen_counts_for_the_job_of_its_parent),
         RIG_TEST(the_end_of_a_pause_leaves_a_profiler_its_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
