@@ -16,7 +16,8 @@ pytestmark = pytest.mark.slow
 
 SYSTEM_TESTS = {path.stem[len("test_"):] for path in ROOT.glob("tests/system/test_*.py")}
 # The rest try other programs, or the source itself.
-OF_LIBRARIES = SYSTEM_TESTS - {"slurm", "web", "prometheus", "install", "layers"}
+OF_LIBRARIES = SYSTEM_TESTS - {
+    "slurm", "slurm_reserved_cores", "web", "prometheus", "install", "layers"}
 # Debian 11's pytest, jsonschema and libpfm4 are too old to judge the others.
 ON_DEBIAN_11 = {"attribution", "cli", "cluster", "configuration", "database_files", "format",
                 "hook", "http", "lifecycle", "runs", "sql", "storage"}
@@ -61,7 +62,7 @@ def run_tests(shell, build, names, only=""):
     files = " ".join(f"tests/system/test_{name}.py" for name in sorted(names))
     system = f"CORETALLY_BUILD={build} /usr/bin/python3 -m pytest -q {files} -k '{only}'"
     print(shell(f"{system} -m 'not quiet and not slow' -n {os.cpu_count()}"))
-    print(shell(f"{system} -m 'quiet and not slow'"))
+    print(shell(f"{system} -m 'quiet and not slow' --dist no"))
 
 
 def test_debian_11(debian_11):

@@ -43,6 +43,10 @@ def backup(node):
     path = node.folder / "backup.db"
     coretally("backup", "--database", node.database, path)
     record_jobs(node, "since")
+    # An ended run is written once more, after the next read of the node's totals. The answer to
+    # a later start shows that this is done, so that it cannot go to the restored file.
+    node.wait_ticks(3)
+    node.start_job("running", cpus="1")
     return path
 
 
