@@ -381,7 +381,7 @@ static void release(struct manager *manager)
         wait_for_workers(manager);
     }
     if (manager->timer)
-        lifecycle_checkpoint(manager->lifecycle, true);
+        lifecycle_checkpoint_last(manager->lifecycle);
     writer_close(manager->writer);
     /* A worker that is stuck in the kernel may yet touch all the rest. */
     if (!workers_idle(manager))

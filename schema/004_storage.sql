@@ -80,3 +80,22 @@ SELECT run, job_id,
     iif(names IS NULL, json_extract(item, '$[4]'), nullif(cpu_ns, -1) / 1e9) AS cpu_s,
     iif(names IS NULL, json_extract(item, '$[5]'), nullif(wait_ns, -1) / 1e9) AS wait_s
 FROM run_thread_fields;
+
+-- Jobs that share the same CPUs alike, a cohort, have one row each for a minute, and the cohort has
+-- one for each CPU, with that CPU's share of each column. Their `cpu` is 8192 or more. The view
+-- `minutes` multiplies them out; the daemon makes it again when it first stores such rows, and
+-- whenever a column is added.
+ALTER TABLE minutes RENAME TO minute_rows;
+CREATE TABLE minute_members (
+    id INTEGER PRIMARY KEY,     -- the job's row in minute_rows
+    first_id INTEGER NOT NULL,  -- its cohort's rows there
+    last_id INTEGER NOT NULL
+);
+CREATE VIEW minutes AS SELECT * FROM minute_rows;
+
+-- A long list of steps has a row of run_parts for every 16, so that a further step rewrites only the
+-- last: 'steps', 'steps 0000016' and so on.
+DROP VIEW run_items;
+CREATE VIEW run_items AS
+SELECT run, job_id, rtrim(part, ' 0123456789') AS part, events, item.value AS item
+FROM runs JOIN run_parts ON run = runs.key, json_each(items) AS item;

@@ -2,13 +2,33 @@
 
 #include "collectors/gpu/gpu.h"
 #include "daemon/sampling/sampler.h"
+#include "lib/accounting/cohort.h"
 #include "lib/util/alloc.h"
+
+/* A job that changes cohorts is in both for a tick. */
+static bool is_first_active(const struct member *member, int cpu)
+{
+    for (const struct member *other = member->next_own; other; other = other->next_own)
+        if (other->sum->active && cpus_has(&other->seen, cpu))
+            return false;
+    return true;
+}
 
 static void add_jobs(struct node_cpu *row, const struct ledger *ledger)
 {
-    for (const struct cpu_usage *each = ledger->first[row->place.cpu + 1]; each; each = each->next)
+    int cpu = row->place.cpu;
+    for (const struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next) {
+        const struct cohort *cohort = each->account->cohort;
         if (each->active && each->account->job_id)
             *APPEND(row->jobs, row->n_jobs) = xstrdup(each->account->job_id);
+        for (const struct member *member = cohort && each->active ? cohort->members : NULL; member;
+             member = member->next) {
+            const struct account *account = member->sum->account;
+            const struct cpu_usage *own = account->cpu_usages[cpu + 1];
+            if (member->sum->active && !(own && own->active) && is_first_active(member, cpu))
+                *APPEND(row->jobs, row->n_jobs) = xstrdup(account->job_id);
+        }
+    }
 }
 
 static struct node_figures figures_new(size_t count)

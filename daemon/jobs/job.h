@@ -60,14 +60,23 @@ struct job_step {
     } ids[HIERARCHY_COUNT];
     size_t n_ids, n_folders;
     bool removed;              /* its last folder has gone; it ends with the next sample */
+    bool stored;               /* it has not begun or ended since it was last queued for that */
     double *totals;            /* by column, since the account was opened */
     struct programs *programs; /* until it ends */
+};
+
+/* For checkpoint.c: the per-CPU totals in the database. The times are ticks', by the wall clock. */
+struct job_stored_cpus {
+    bool any;                /* it may have some */
+    int64_t until_us;        /* they end with this tick; 0 if samples cannot be added to them */
+    int64_t behind_until_us; /* the run's other totals reach this one; 0 if they go no further */
 };
 
 /* For scan_schedule.c. */
 struct job_scan {
     bool under_way;
     int64_t due_ns, gap_ns; /* due_ns is 0 while one is under way */
+    int64_t looked_ns;      /* when the last began; or 0 */
     int64_t numa_ns;        /* the last that read its memory maps */
     double witness_ns;      /* the CPU time of the process whose environment was used */
     struct thread_time {
@@ -184,6 +193,7 @@ struct job {
     struct cpus cpus;
     struct cpus reserved; /* those that its cgroups show no job can get */
 
+    struct job_stored_cpus stored_cpus;
     struct job_cpu_time cpu_time;
     struct job_tasks tasks;
     struct job_ending ending;

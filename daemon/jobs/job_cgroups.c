@@ -106,7 +106,7 @@ static struct job_step *open_step(struct job *job, const char *name, int64_t now
     struct job_step *step = &job->steps[index];
     if (!step->programs)
         step->programs = xcalloc(1, sizeof(struct programs));
-    step->removed = false;
+    step->removed = step->stored = false;
     run->steps[index].end_us = 0;
     return step;
 }

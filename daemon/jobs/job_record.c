@@ -43,6 +43,10 @@ void job_open_account(struct job *job, struct sampler *sampler)
     job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
     job->account->cpus = &job->cpus;
     job->opened_ns = sampler->now_ns;
+    /* What the run had before this account is in no later sample. */
+    bool earlier = job->stored_cpus.any || job->run->n_per_cpu;
+    job->stored_cpus =
+        (struct job_stored_cpus){earlier, earlier ? 0 : MAX(sampler->latest.time_us, 1)};
 }
 
 /* Without a launcher's word, each busy process is a rank. With it, whatever a rank starts beside
@@ -66,14 +70,17 @@ static void count_ranks(struct job *job, struct busy_count busy)
         run->threads = threads;
 }
 
+static void name_app(struct job *job)
+{
+    const struct program *top = programs_top(&job->tasks.programs);
+    if (top && job->basis.app == BASIS_OBSERVED)
+        replace_string(&job->run->app, top->name);
+}
+
 static void describe_threads(struct job *job, struct busy_count busy)
 {
-    struct run *run = job->run;
-    struct job_tasks *tasks = &job->tasks;
-    tasks->unsummarized = false;
-    const struct program *top = programs_top(&tasks->programs);
-    if (top && job->basis.app == BASIS_OBSERVED)
-        replace_string(&run->app, top->name);
+    job->tasks.unsummarized = false;
+    name_app(job);
     job_name_steps(job);
     count_ranks(job, busy);
 }
@@ -242,6 +249,28 @@ struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigne
     return run;
 }
 
+struct run *job_snapshot_totals(struct job *job, const struct sampler *sampler)
+{
+    if (job->tasks.unsummarized)
+        name_app(job);
+    struct run *run = run_copy(job->run, 0);
+    add_account(run, job, sampler);
+    return run;
+}
+
+struct run_step job_snapshot_step(const struct job *job, const struct sampler *sampler,
+                                  size_t index)
+{
+    struct run_step step = job->run->steps[index];
+    step.name = xstrdup(step.name);
+    step.app = xstrdup(step.app);
+    step.values = xmemdup(step.values, job->run->n_counters, sizeof(double));
+    if (job->steps[index].totals)
+        run_add_step_totals(job->run, &step, sampler->ledger, job->account,
+                            job->steps[index].totals);
+    return step;
+}
+
 void job_close_account(struct job *job, const struct sampler *sampler)
 {
     summarize_threads(job);
@@ -250,6 +279,7 @@ void job_close_account(struct job *job, const struct sampler *sampler)
     for (size_t i = 0; i < job->run->n_steps; i++)
         free(TAKE(job->steps[i].totals));
     ledger_retire(TAKE(job->account));
+    job->stored_cpus = (struct job_stored_cpus){.any = true};
 }
 
 void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)

@@ -14,6 +14,13 @@ void job_close_account(struct job *job, const struct sampler *sampler);
 struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,
                          bool placed);
 
+/* The same without parts, and without a visit to each thread: its ranks are as last counted. */
+struct run *job_snapshot_totals(struct job *job, const struct sampler *sampler);
+
+/* A copy of one of its steps as it stands. The caller owns what that points to. */
+struct run_step job_snapshot_step(const struct job *job, const struct sampler *sampler,
+                                  size_t index);
+
 /* For placement_summarize(). */
 bool job_is_allotted(const struct job *job);
 

@@ -122,6 +122,14 @@ static int compare_tids(const void *a, const void *b)
     return ((const struct scanned_thread *)a)->tid - ((const struct scanned_thread *)b)->tid;
 }
 
+static void name_user(struct proc_scan *proc_scan)
+{
+    if (!proc_scan->want_user)
+        return;
+    proc_scan->uid = proc_scan->uid < 0 ? proc_scan->found_uid : proc_scan->uid;
+    proc_scan->user = user_name(proc_scan->uid);
+}
+
 void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_fd,
                    const struct cpus *online)
 {
@@ -143,10 +151,17 @@ void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_
     free(visit.processes);
     /* Had the pid gone to another process meanwhile, all this would be of that one. */
     proc_scan->stale = proc_scan->root.pid && !process_exists(proc_fd, proc_scan->root);
-    if (proc_scan->want_user) {
-        proc_scan->uid = proc_scan->uid < 0 ? proc_scan->found_uid : proc_scan->uid;
-        proc_scan->user = user_name(proc_scan->uid);
-    }
+    name_user(proc_scan);
+}
+
+void proc_scan_repeat(struct proc_scan *proc_scan, const struct proc_scan *earlier)
+{
+    proc_scan->cpus = earlier->cpus;
+    proc_scan->found_uid = earlier->found_uid;
+    proc_scan->threads = xmemdup(earlier->threads, earlier->n_threads, sizeof(*earlier->threads));
+    proc_scan->n_threads = earlier->n_threads;
+    proc_scan->facts = earlier->facts;
+    name_user(proc_scan);
 }
 
 void proc_scan_release(struct proc_scan *proc_scan)

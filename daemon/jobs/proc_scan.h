@@ -36,4 +36,8 @@ struct proc_scan {
 
 void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_fd,
                    const struct cpus *online);
+
+/* Does as proc_scan_run() with what an `earlier` look at the same CPUs found, but for the
+ * threads' affinity and the busiest time. */
+void proc_scan_repeat(struct proc_scan *proc_scan, const struct proc_scan *earlier);
 void proc_scan_release(struct proc_scan *proc_scan);

@@ -126,9 +126,21 @@ void resume_state_write(struct job *job)
         json_object_set_new(state, "holder", json_integer(job->holder_key));
     if (job->gpus.reason)
         json_object_set_new(state, "gpu_reason", json_text(job->gpus.reason));
+    if (job->stored_cpus.behind_until_us)
+        json_object_set_new(state, "cpus_lack_us",
+                            json_pack("[II]", (json_int_t)job->stored_cpus.until_us,
+                                      (json_int_t)job->stored_cpus.behind_until_us));
     json_object_set_new(state, "ending", ending_to_json(&job->ending));
     free(job->run->resume);
     job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
+}
+
+struct job_stored_cpus resume_state_cpus(const struct run *run)
+{
+    AUTO_JSON json_t *state = run->resume ? json_loads(run->resume, 0, NULL) : NULL;
+    const json_t *lack = json_object_get(state, "cpus_lack_us");
+    return (struct job_stored_cpus){true, json_integer_value(json_array_get(lack, 0)),
+                                    json_integer_value(json_array_get(lack, 1))};
 }
 
 static void take_cgroups(struct job *job, const json_t *cgroups)
@@ -149,6 +161,7 @@ struct job *resume_state_read(struct run *run, bool *waited)
     char boot[SD_ID128_STRING_MAX];
     AUTO_JSON json_t *state = run->resume ? json_loads(run->resume, 0, NULL) : NULL;
     struct job *job = job_new(run);
+    job->stored_cpus.any = true;
     job->earlier_boot = !streq(json_get_text(state, "boot"), boot_id(boot));
     job->start_ns = integer(state, "origin_ns");
     job->pid = (int)integer(state, "pid");

@@ -30,6 +30,10 @@ struct scanner {
     struct helper *helper;
     scan_listener *on_scanned;
     void *context;
+
+    /* The worker's own: its last look at all that runs on some CPUs. */
+    struct proc_scan shared;
+    int64_t shared_ns, shared_cost_ns;
 };
 
 struct scan {
@@ -37,6 +41,7 @@ struct scan {
     struct scanner *scanner;
     int proc_fd;
     int64_t key, cost_ns;
+    int64_t looked_ns; /* another job's look will do if it is later than this; then, when it was */
     bool located;
     struct cpus online;
     struct proc_scan proc_scan;
@@ -82,12 +87,32 @@ void scan_soon(struct job *job, int64_t now_ns)
         job->scan.due_ns = now_ns + FIRST_GAP_NS;
 }
 
+/* Jobs that are known by the same CPUs would each go through all of /proc for the same threads. */
 static void run_scan(struct work *work)
 {
     struct scan *scan = (struct scan *)work;
+    struct scanner *scanner = scan->scanner;
+    struct proc_scan *own = &scan->proc_scan, *shared = &scanner->shared;
+    bool by_cpus = cpus_count(&own->cpus) > 0;
+    if (by_cpus && scanner->shared_ns > scan->looked_ns &&
+        memcmp(&own->cpus, &shared->cpus, sizeof(own->cpus)) == 0 &&
+        shared->want_memory >= own->want_memory) {
+        proc_scan_repeat(own, shared);
+        scan->looked_ns = scanner->shared_ns;
+        scan->cost_ns = scanner->shared_cost_ns;
+        return;
+    }
     int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    proc_scan_run(&scan->proc_scan, scan->scanner->helper, scan->proc_fd, &scan->online);
+    scan->looked_ns = clock_ns(CLOCK_MONOTONIC);
+    proc_scan_run(own, scanner->helper, scan->proc_fd, &scan->online);
     scan->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    if (!by_cpus)
+        return;
+    proc_scan_release(shared);
+    *shared = (struct proc_scan){.want_memory = own->want_memory};
+    proc_scan_repeat(shared, own);
+    scanner->shared_ns = scan->looked_ns;
+    scanner->shared_cost_ns = scan->cost_ns;
 }
 
 static int compare_tid(const void *tid, const void *time)
@@ -192,6 +217,7 @@ static void take_scan(struct job *job, struct scan *scan)
     int64_t now_ns = sampler->host->monotonic_ns(sampler->host);
     bool exact = sampler->exact && !proc_scan->want_threads;
     job->scan.under_way = false;
+    job->scan.looked_ns = scan->looked_ns;
     int64_t rest_ns =
         exact ? 0 : scan->cost_ns * SAMPLING_REST * (int64_t)scan->scanner->table->count;
     job->scan.due_ns = now_ns + MAX(job->scan.gap_ns, MIN(rest_ns, LONGEST_GAP_NS));
@@ -252,6 +278,7 @@ static void start_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
     struct scan *scan = scan_new(scanner, job->run);
     struct proc_scan *proc_scan = &scan->proc_scan;
     scan->located = job_is_located(job);
+    scan->looked_ns = now_ns - (now_ns - MAX(job->scan.looked_ns, job->opened_ns)) / 2;
     proc_scan->want_threads = scan->located ? !job_is_exact(job, sampler) : !sampler->exact;
     proc_scan->want_memory =
         now_ns - job->start_ns > MEMORY_AFTER_NS &&
@@ -374,5 +401,6 @@ bool scanner_idle(const struct scanner *scanner)
 void scanner_free(struct scanner *scanner)
 {
     worker_free(scanner->worker);
+    proc_scan_release(&scanner->shared);
     free(scanner);
 }

@@ -28,9 +28,9 @@ void latest_take(struct latest *latest, const struct sample *sample)
     }
     for (const struct track *track = sample->tracks; track < sample->tracks + sample->n_tracks;
          track++) {
-        if (track_is_nested(track->run))
+        if (track->repeats)
             continue;
-        struct latest_cell *cells = latest_cell(latest, track->cpu, 0);
+        struct latest_cell *cells = latest_cell(latest, track_cpu(track->cpu), 0);
         for (size_t i = 0; i < MIN(track->n_values, latest->n_columns); i++)
             if (sample_is_value(track->values[i]))
                 cells[i].value = add_measured(cells[i].value, (double)track->values[i]);

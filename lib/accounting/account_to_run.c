@@ -1,5 +1,6 @@
 #include "lib/accounting/account_to_run.h"
 
+#include "lib/accounting/cohort.h"
 #include "lib/runs/node_totals.h"
 #include "lib/util/alloc.h"
 
@@ -33,10 +34,13 @@ static double scale_of(const struct ledger *ledger, const struct account *accoun
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
         if (account->cpu_usages[cpu + 1] && account->cpu_usages[cpu + 1]->total[COLUMN_CPU_NS] > 0)
             return NAN;
+    for (const struct member *member = account->memberships; member; member = member->next_own)
+        if (member->sum->total[COLUMN_CPU_NS] > 0)
+            return NAN;
     return tally->covered_s > 0 ? 1 : NAN;
 }
 
-static struct run_cpu *find_cpu(struct run *run, size_t *place, int cpu)
+struct run_cpu *run_find_cpu(struct run *run, size_t *place, int cpu)
 {
     while (*place < run->n_per_cpu && run->per_cpu[*place].cpu < cpu)
         ++*place;
@@ -54,21 +58,54 @@ struct binding {
     double scale;
 };
 
-static void add_cpu(struct run_cpu *row, const struct cpu_usage *cpu_usage,
+static void add_cpu(struct run_cpu *row, const double *totals, size_t n_columns,
                     const struct binding *bindings)
 {
     /* A CPU that was held and never used counted 0. */
-    bool unused = isnan(cpu_usage->total[COLUMN_CPU_NS]);
-    row->cpu_s =
-        add_measured(row->cpu_s, unused ? 0 : MAX(cpu_usage->total[COLUMN_CPU_NS], 0) / 1e9);
+    bool unused = isnan(totals[COLUMN_CPU_NS]);
+    row->cpu_s = add_measured(row->cpu_s, unused ? 0 : MAX(totals[COLUMN_CPU_NS], 0) / 1e9);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         row->energy_j[domain] =
-            add_measured(row->energy_j[domain], cpu_usage->total[COLUMN_ENERGY + domain] / 1e6);
-    for (size_t event = 0; COLUMN_EVENTS + event < cpu_usage->n_columns; event++) {
+            add_measured(row->energy_j[domain], totals[COLUMN_ENERGY + domain] / 1e6);
+    for (size_t event = 0; COLUMN_EVENTS + event < n_columns; event++) {
         double *value = &row->values[bindings[event].counter];
-        double total = add_measured(cpu_usage->total[COLUMN_EVENTS + event], unused ? 0 : NAN);
+        double total = add_measured(totals[COLUMN_EVENTS + event], unused ? 0 : NAN);
         *value = add_measured(*value, total * bindings[event].scale);
     }
+}
+
+static void add_cpus(struct run *run, const struct ledger *ledger, const struct account *account,
+                     const struct binding *bindings)
+{
+    size_t n_columns = COLUMN_EVENTS + ledger->layout.n_cpu_events, place = 0;
+    struct cpus shared = {0};
+    AUTO_FREE double *totals =
+        account->memberships ? missing_figures((size_t)ledger->cpu_limit * n_columns) : NULL;
+    for (const struct member *member = account->memberships; member; member = member->next_own)
+        member_add_totals(member, totals, &shared);
+    for (int cpu = 0; cpu < ledger->cpu_limit; cpu++) {
+        const struct cpu_usage *own = account->cpu_usages[cpu + 1];
+        const double *row = own ? own->total : NULL;
+        if (totals && cpus_has(&shared, cpu)) {
+            double *sum = &totals[(size_t)cpu * n_columns];
+            for (size_t column = 0; row && column < n_columns; column++)
+                sum[column] = add_measured(sum[column], row[column]);
+            row = sum;
+        }
+        if (row)
+            add_cpu(run_find_cpu(run, &place, cpu), row, n_columns, bindings);
+    }
+}
+
+size_t account_count_cpus(const struct ledger *ledger, const struct account *account)
+{
+    size_t count = 0;
+    for (const struct member *member = account->memberships; member; member = member->next_own)
+        count = MAX(count, member->cohort->n_places);
+    size_t own = 0;
+    for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
+        own += account->cpu_usages[cpu + 1] != NULL;
+    return MAX(count, own);
 }
 
 static void add_totals(struct run *run, const struct cpu_usage *cpu_usage,
@@ -117,7 +154,7 @@ static void add_node_totals(struct run *run, const struct ledger *ledger,
 void run_add_account(struct run *run, const struct ledger *ledger, const struct account *account,
                      double runtime_s)
 {
-    size_t events = ledger->layout.n_events, place = 0;
+    size_t events = ledger->layout.n_events;
     AUTO_FREE struct binding *bindings = xcalloc(events, sizeof(*bindings));
     for (size_t event = 0; event < events; event++)
         bindings[event] = (struct binding){
@@ -128,9 +165,11 @@ void run_add_account(struct run *run, const struct ledger *ledger, const struct 
         const struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
         if (cpu_usage)
             add_totals(run, cpu_usage, bindings, events);
-        if (cpu_usage && cpu != TRACK_NODE && (run->parts & RUN_CPUS))
-            add_cpu(find_cpu(run, &place, cpu), cpu_usage, bindings);
     }
+    for (const struct member *member = account->memberships; member; member = member->next_own)
+        add_totals(run, member->sum, bindings, events);
+    if (run->parts & RUN_CPUS)
+        add_cpus(run, ledger, account, bindings);
     add_coverage(run, account, bindings, events, runtime_s);
     add_node_totals(run, ledger, account);
 

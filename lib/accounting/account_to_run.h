@@ -11,6 +11,13 @@ void run_add_counters(struct run *run, const struct layout *layout);
 void run_add_account(struct run *run, const struct ledger *ledger, const struct account *account,
                      double runtime_s);
 
+/* About how many per-CPU totals it has. */
+size_t account_count_cpus(const struct ledger *ledger, const struct account *account);
+
+/* The run's totals for that CPU, which are added if they are new. The search starts at `*place`
+ * and leaves it there. */
+struct run_cpu *run_find_cpu(struct run *run, size_t *place, int cpu);
+
 /* Adds the totals by column that ledger_charge() kept for one of the run's steps. */
 void run_add_step_totals(const struct run *run, struct run_step *step, const struct ledger *ledger,
                          const struct account *account, const double *totals);

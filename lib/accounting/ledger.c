@@ -1,8 +1,9 @@
 #include "lib/accounting/ledger.h"
 
+#include "lib/accounting/cohort.h"
 #include "lib/util/alloc.h"
 
-static void clear_tick(struct cpu_usage *cpu_usage)
+void cpu_usage_clear_tick(struct cpu_usage *cpu_usage)
 {
     cpu_usage->active = cpu_usage->touched;
     cpu_usage->touched = false;
@@ -10,7 +11,7 @@ static void clear_tick(struct cpu_usage *cpu_usage)
         cpu_usage->tick[i] = SAMPLE_MISSING;
 }
 
-struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu)
+struct cpu_usage *cpu_usage_new(const struct ledger *ledger, struct account *account, int cpu)
 {
     const struct layout *layout = &ledger->layout;
     size_t columns = cpu == TRACK_NODE ? layout->n_columns : COLUMN_EVENTS + layout->n_cpu_events;
@@ -22,14 +23,32 @@ struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *ac
     cpu_usage->total = (double *)(cpu_usage->tick + columns);
     for (size_t i = 0; i < columns; i++)
         cpu_usage->total[i] = NAN;
-    clear_tick(cpu_usage);
-    cpu_usage->next = ledger->first[cpu + 1];
-    ledger->first[cpu + 1] = account->cpu_usages[cpu + 1] = cpu_usage;
-    ledger->tracks = xrealloc(ledger->tracks, ++ledger->n_cpu_usages, sizeof(struct track));
+    cpu_usage_clear_tick(cpu_usage);
     return cpu_usage;
 }
 
-struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_id)
+static void cpu_usage_free(struct ledger *ledger, struct cpu_usage *cpu_usage)
+{
+    if (cpu_usage->listed) {
+        struct cpu_usage **link = &ledger->first[cpu_usage->cpu + 1];
+        while (*link != cpu_usage)
+            link = &(*link)->next;
+        *link = cpu_usage->next;
+    }
+    free(cpu_usage);
+}
+
+struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu)
+{
+    if (!account->cpu_usages[cpu + 1])
+        account->cpu_usages[cpu + 1] = cpu_usage_new(ledger, account, cpu);
+    struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
+    cpu_usage->listed = true;
+    cpu_usage->next = ledger->first[cpu + 1];
+    return ledger->first[cpu + 1] = cpu_usage;
+}
+
+struct account *account_new(const struct ledger *ledger, int64_t key, const char *job_id)
 {
     struct account *account = xcalloc(1, sizeof(*account));
     account->key = key;
@@ -38,23 +57,22 @@ struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_
     account->events = xcalloc(ledger->layout.n_events, sizeof(*account->events));
     account->totals_covered_s = xcalloc(ledger->layout.n_totals, sizeof(double));
     account->idle_power_w = account->gpu_j = account->gpu_w = account->foreign_ns = NAN;
-    account->next = ledger->accounts;
-    ledger->accounts = account;
     return account;
 }
 
-static void account_free(struct ledger *ledger, struct account *account)
+struct account *ledger_open(struct ledger *ledger, int64_t key, const char *job_id)
 {
-    for (int i = 0; i <= ledger->cpu_limit; i++) {
-        if (!account->cpu_usages[i])
-            continue;
-        struct cpu_usage **link = &ledger->first[i];
-        while (*link && *link != account->cpu_usages[i])
-            link = &(*link)->next;
-        *link = account->cpu_usages[i]->next;
-        free(account->cpu_usages[i]);
-        ledger->n_cpu_usages--;
-    }
+    struct account *account = account_new(ledger, key, job_id);
+    account->next = ledger->accounts;
+    return ledger->accounts = account;
+}
+
+void account_free(struct ledger *ledger, struct account *account)
+{
+    cohorts_leave(ledger, account);
+    for (int i = 0; i <= ledger->cpu_limit; i++)
+        if (account->cpu_usages[i])
+            cpu_usage_free(ledger, account->cpu_usages[i]);
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         free(account->unmetered[domain]);
     free(account->cpu_usages);
@@ -77,6 +95,8 @@ struct ledger *ledger_new(const struct layout *layout, int cpu_limit)
     ledger->counts = xcalloc(cpu_limit * layout->n_cpu_events, sizeof(struct count));
     ledger->left = xcalloc(cpu_limit * layout->n_cpu_events, sizeof(struct count));
     ledger->node_counts = xcalloc(layout->n_events, sizeof(struct count));
+    ledger->member_counts = xcalloc(layout->n_cpu_events, sizeof(struct count));
+    ledger->shares = xcalloc(cpu_limit, sizeof(double));
     ledger->node_taken = xcalloc(layout->n_events, sizeof(double));
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         ledger->total_j[domain] = ledger->unattributed_j[domain] = ledger->unattributed_w[domain] =
@@ -109,6 +129,8 @@ void ledger_free(struct ledger *ledger)
     free(ledger->node_taken);
     free(ledger->totals);
     free(ledger->tracks);
+    free(ledger->member_counts);
+    free(ledger->shares);
     free(ledger);
 }
 
@@ -118,8 +140,22 @@ void ledger_retire(struct account *account)
     account->cpus = NULL;
 }
 
+static void forfeit(struct ledger *ledger, struct cpu_usage *cpu_usage)
+{
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        if (!isnan(cpu_usage->total[COLUMN_ENERGY + domain]))
+            ledger->unattributed_j[domain] += cpu_usage->total[COLUMN_ENERGY + domain] / 1e6;
+    cpu_usage->weights = (struct energy_weights){0};
+    cpu_usage->has_weights = false;
+    cpu_usage_clear_tick(cpu_usage);
+}
+
 void ledger_revoke(struct ledger *ledger, struct account *account)
 {
+    for (struct member *member = account->memberships; member; member = member->next_own) {
+        member_revoke(ledger, member);
+        forfeit(ledger, member->sum);
+    }
     for (int i = 0; i <= ledger->cpu_limit; i++) {
         struct cpu_usage *cpu_usage = account->cpu_usages[i];
         if (!cpu_usage)
@@ -128,13 +164,10 @@ void ledger_revoke(struct ledger *ledger, struct account *account)
         for (size_t column = 0; column < cpu_usage->n_columns; column++)
             if (sample_is_value(cpu_usage->tick[column]))
                 cpu_usage_add(rest, column, (double)cpu_usage->tick[column]);
-        for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-            if (!isnan(cpu_usage->total[COLUMN_ENERGY + domain]))
-                ledger->unattributed_j[domain] += cpu_usage->total[COLUMN_ENERGY + domain] / 1e6;
+        /* The unattributed share holds all the time that a CPU was online, to begin with. */
+        cpu_usage->weights.held_ns = 0;
         energy_weights_add(&rest->weights, &cpu_usage->weights);
-        cpu_usage->weights = (struct energy_weights){0};
-        cpu_usage->has_weights = false;
-        clear_tick(cpu_usage);
+        forfeit(ledger, cpu_usage);
     }
     account->window_ns = account->whole_ns = 0;
     account->gpu_w = NAN;
@@ -147,6 +180,7 @@ void ledger_begin(struct ledger *ledger, double span_ns)
     ledger->now_ns += (int64_t)span_ns;
     ledger->window_ns += span_ns;
     ledger->averaged = false;
+    ledger->n_present = 0;
     memset(ledger->present, 0, ledger->cpu_limit * sizeof(bool));
     for (size_t event = 0; event < ledger->layout.n_events; event++)
         ledger->node_counts[event] = COUNT_MISSING;
@@ -155,6 +189,7 @@ void ledger_begin(struct ledger *ledger, double span_ns)
 void ledger_add_cpu(struct ledger *ledger, int cpu, const struct usage *usage)
 {
     size_t events = ledger->layout.n_cpu_events;
+    ledger->n_present += !ledger->present[cpu];
     ledger->present[cpu] = true;
     ledger->busy_ns[cpu] = ledger->left_ns[cpu] = usage->cpu_ns;
     memcpy(&ledger->counts[cpu * events], usage->counts, events * sizeof(struct count));
@@ -178,7 +213,7 @@ static double work_of(const struct usage *usage, int event)
     return isnan(value) && !(usage->cpu_ns > 0) ? 0 : value;
 }
 
-static void book(const struct ledger *ledger, struct cpu_usage *cpu_usage,
+void ledger_book(const struct ledger *ledger, struct cpu_usage *cpu_usage,
                  const struct usage *usage)
 {
     const struct layout *layout = &ledger->layout;
@@ -219,7 +254,7 @@ void ledger_charge(struct ledger *ledger, struct account *account, int cpu,
     struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
     cpu_usage->nested = account->nested = nested;
     cpu_usage->sample_ns += usage->cpu_ns;
-    book(ledger, cpu_usage, usage);
+    ledger_book(ledger, cpu_usage, usage);
 
     /* The small floor lets idle intervals count where there are no others. */
     double weight = (usage->cpu_ns > 0 ? usage->cpu_ns : 0) + ledger->span_ns * 1e-6;
@@ -391,11 +426,14 @@ void ledger_note_foreign(struct ledger *ledger, struct account *account, const s
 double ledger_note_offline(struct ledger *ledger, struct account *account, const struct cpus *cpus)
 {
     double online = 0, known = 0;
+    if (ledger->n_present == ledger->cpu_limit && cpus_next(cpus, -1) < ledger->cpu_limit)
+        return cpus_next(cpus, -1) >= 0;
     /* A CPU that has been offline for all of the job's life has had none of its tasks. */
     CPUS_FOREACH (cpu, cpus)
         if (cpu < ledger->cpu_limit) {
             online += ledger->present[cpu];
-            known += ledger->present[cpu] || account->cpu_usages[cpu + 1];
+            known += ledger->present[cpu] || account->cpu_usages[cpu + 1] ||
+                     account_has_seen(account, cpu);
         }
     double share = online > 0 ? online / known : 0;
     for (size_t event = 0; event < ledger->layout.n_cpu_events; event++)
@@ -429,7 +467,7 @@ void ledger_end(struct ledger *ledger)
         struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, ledger->rest, cpu);
         struct usage left = {ledger->left_ns[cpu], &ledger->left[cpu * layout->n_cpu_events]};
         if (!jobs_took_all(ledger, cpu, &left))
-            book(ledger, cpu_usage, &left);
+            ledger_book(ledger, cpu_usage, &left);
         cpu_usage->has_weights = true;
         cpu_usage->weights.held_ns += ledger->span_ns;
     }
@@ -454,23 +492,38 @@ static bool awaits_energy(const struct ledger *ledger, const struct cpu_usage *c
            (cpu_usage->cpu == TRACK_NODE) == ledger->node_wide[domain];
 }
 
+static void emit_track(struct ledger *ledger, struct cpu_usage *cpu_usage, size_t *count)
+{
+    const struct account *account = cpu_usage->account;
+    if (!cpu_usage->touched)
+        return;
+    for (int domain = 0; domain < DOMAIN_COUNT; domain++)
+        if (cpu_usage->tick[COLUMN_ENERGY + domain] == SAMPLE_MISSING &&
+            awaits_energy(ledger, cpu_usage, domain))
+            cpu_usage->tick[COLUMN_ENERGY + domain] = SAMPLE_DEFERRED;
+    if (*count == ledger->tracks_capacity) {
+        ledger->tracks_capacity = 2 * *count + 16;
+        ledger->tracks = xrealloc(ledger->tracks, ledger->tracks_capacity, sizeof(struct track));
+    }
+    ledger->tracks[(*count)++] = (struct track){
+        account->cohort ? track_of_cohort(account->cohort->number, cpu_usage->cpu) : cpu_usage->cpu,
+        cpu_usage->nested ? -account->key : account->key,
+        account->job_id,
+        cpu_usage->tick,
+        cpu_usage->n_columns,
+        cpu_usage->nested || track_is_member(cpu_usage->cpu),
+    };
+}
+
 struct sample ledger_emit(struct ledger *ledger)
 {
     size_t count = 0;
     for (int i = 0; i <= ledger->cpu_limit; i++)
-        for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage;
-             cpu_usage = cpu_usage->next) {
-            if (!cpu_usage->touched)
-                continue;
-            for (int domain = 0; domain < DOMAIN_COUNT; domain++)
-                if (cpu_usage->tick[COLUMN_ENERGY + domain] == SAMPLE_MISSING &&
-                    awaits_energy(ledger, cpu_usage, domain))
-                    cpu_usage->tick[COLUMN_ENERGY + domain] = SAMPLE_DEFERRED;
-            int64_t key = cpu_usage->account->key;
-            ledger->tracks[count++] =
-                (struct track){cpu_usage->cpu, cpu_usage->nested ? -key : key,
-                               cpu_usage->account->job_id, cpu_usage->tick, cpu_usage->n_columns};
-        }
+        for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage; cpu_usage = cpu_usage->next)
+            emit_track(ledger, cpu_usage, &count);
+    for (const struct cohort *cohort = ledger->cohorts; cohort; cohort = cohort->next)
+        for (const struct member *member = cohort->members; member; member = member->next)
+            emit_track(ledger, member->sum, &count);
     return (struct sample){.columns = ledger->layout.columns,
                            .n_columns = ledger->layout.n_columns,
                            .layout = ledger->layout.serial,
@@ -480,9 +533,18 @@ struct sample ledger_emit(struct ledger *ledger)
 
 void ledger_next_tick(struct ledger *ledger)
 {
+    cohorts_next_tick(ledger);
+    /* A job that has wandered over all the CPUs must not cost a visit to each at every sample. */
     for (int i = 0; i <= ledger->cpu_limit; i++)
-        for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage; cpu_usage = cpu_usage->next)
-            clear_tick(cpu_usage);
+        for (struct cpu_usage **link = &ledger->first[i], *cpu_usage; (cpu_usage = *link);) {
+            cpu_usage_clear_tick(cpu_usage);
+            cpu_usage->listed =
+                cpu_usage->active || cpu_usage->has_weights || cpu_usage->account == ledger->rest;
+            if (cpu_usage->listed)
+                link = &cpu_usage->next;
+            else
+                *link = cpu_usage->next;
+        }
     for (struct account **link = &ledger->accounts, *account; (account = *link);) {
         if (account->retired && account->window_ns == 0) {
             *link = account->next;

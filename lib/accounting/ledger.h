@@ -20,11 +20,12 @@ struct layout {
     size_t n_totals; /* node-wide totals, whose columns follow the events */
 };
 
-/* One account's part of one CPU, or of TRACK_NODE. */
+/* One account's part of one CPU, of TRACK_NODE, or as a member of all its cohort's CPUs. */
 struct cpu_usage {
     struct account *account;
     struct cpu_usage *next; /* on the same CPU */
     int cpu;
+    bool listed;      /* it is among its CPU's, which it leaves after a tick without use */
     bool nested;      /* another job is charged with the same */
     bool touched;     /* since the last tick */
     bool has_weights; /* since energy was last settled */
@@ -49,6 +50,9 @@ struct account {
     const struct cpus *cpus; /* where its tasks may run, or NULL. The owner sets this. */
     struct account *next;
     struct cpu_usage **cpu_usages; /* by CPU + 1 */
+    struct member *memberships;    /* see cohort.h */
+    struct cohort *cohort;         /* whose own account this is; or NULL */
+    const struct cpus *holding;    /* as a member, since energy was last settled; or NULL */
     struct event_tally *events;
     double measured_s, metered_s[DOMAIN_COUNT];
     double idle_power_w, foreign_ns;
@@ -109,11 +113,13 @@ struct ledger {
     bool uneven;      /* some CPUs count less than others. The owner sets this. */
     struct account *rest, *accounts;
     struct cpu_usage **first; /* by CPU + 1 */
+    struct cohort *cohorts;
 
     /* This interval. `left` is what has not been charged yet. */
     double span_ns;
     int64_t now_ns; /* its end: the sum of all spans, so a first one from 0 makes it the clock */
     bool *present;
+    int n_present;
     double *busy_ns, *left_ns;
     struct count *counts, *left; /* by CPU, then event */
     struct count *node_counts;   /* by event: node-wide values; mean coverage for all */
@@ -128,7 +134,9 @@ struct ledger {
     bool node_wide[DOMAIN_COUNT]; /* booked under TRACK_NODE rather than CPUs */
     struct node_total *totals;
     struct track *tracks;
-    size_t n_cpu_usages;
+    size_t tracks_capacity;
+    struct count *member_counts; /* these two are scratch for cohort.c: by event, and by CPU */
+    double *shares;
 };
 
 /* Borrows the layout's names. */
@@ -218,13 +226,19 @@ static inline size_t layout_total_column(const struct layout *layout, size_t ind
 }
 
 /* For the ledger's own files. */
+struct account *account_new(const struct ledger *ledger, int64_t key, const char *job_id);
+void account_free(struct ledger *ledger, struct account *account);
+struct cpu_usage *cpu_usage_new(const struct ledger *ledger, struct account *account, int cpu);
+void cpu_usage_clear_tick(struct cpu_usage *cpu_usage);
+void ledger_book(const struct ledger *ledger, struct cpu_usage *cpu_usage,
+                 const struct usage *usage);
 struct cpu_usage *ledger_add_cpu_usage(struct ledger *ledger, struct account *account, int cpu);
 
 static inline struct cpu_usage *ledger_cpu_usage(struct ledger *ledger, struct account *account,
                                                  int cpu)
 {
     struct cpu_usage *cpu_usage = account->cpu_usages[cpu + 1];
-    return cpu_usage ? cpu_usage : ledger_add_cpu_usage(ledger, account, cpu);
+    return cpu_usage && cpu_usage->listed ? cpu_usage : ledger_add_cpu_usage(ledger, account, cpu);
 }
 
 static inline void cpu_usage_add(struct cpu_usage *cpu_usage, size_t column, double value)
@@ -232,7 +246,7 @@ static inline void cpu_usage_add(struct cpu_usage *cpu_usage, size_t column, dou
     if (isnan(value))
         return;
     int64_t *tick = &cpu_usage->tick[column];
-    int64_t whole = (int64_t)(MAX(MIN(value, 0x1p52), -0x1p52) + (value < 0 ? -0.5 : 0.5));
+    int64_t whole = sample_of(value);
     *tick = sample_is_value(*tick) ? *tick + whole : whole;
     cpu_usage->total[column] = add_measured(cpu_usage->total[column], value);
     cpu_usage->touched = true;

@@ -1,5 +1,5 @@
 /* The ledger's energy side. */
-#include "lib/accounting/ledger.h"
+#include "lib/accounting/cohort.h"
 #include "lib/util/alloc.h"
 
 /* The GPUs' last power stands, and their next is waited for, for so many times a reading's span. */
@@ -30,7 +30,8 @@ static void balance_cpu(struct ledger *ledger, int cpu)
     double online_ns = rest->weights.held_ns, held_ns = 0;
     for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
         if (each != rest) {
-            each->weights.held_ns = MAX(each->weights.held_ns, each->weights.cpu_ns);
+            if (!each->account->holding || !cpus_has(each->account->holding, cpu))
+                each->weights.held_ns = MAX(each->weights.held_ns, each->weights.cpu_ns);
             held_ns += each->nested ? 0 : each->weights.held_ns;
         }
     for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
@@ -51,6 +52,18 @@ static bool lacks_share(const struct payout *payout, const struct account *accou
     return payout->indivisible && account != payout->sole;
 }
 
+static bool goes_without(const struct payout *payout, const struct account *account)
+{
+    return is_too_young(payout, account) || lacks_share(payout, account);
+}
+
+static void credit(const struct payout *payout, struct cpu_usage *cpu_usage, double joules)
+{
+    cpu_usage_add(cpu_usage, COLUMN_ENERGY + payout->domain, joules * 1e6);
+    if (payout->domain <= DOMAIN_DRAM)
+        cpu_usage->account->window_j += joules;
+}
+
 static void pay(const struct payout *payout, struct account *account, int cpu, double joules)
 {
     struct ledger *ledger = payout->ledger;
@@ -59,7 +72,7 @@ static void pay(const struct payout *payout, struct account *account, int cpu, d
         /* A CPU that is reserved for the system must not appear among the job's own. */
         cpu = account->cpu_usages[cpu + 1] ? cpu : TRACK_NODE;
     }
-    if (is_too_young(payout, account) || lacks_share(payout, account)) {
+    if (goes_without(payout, account)) {
         if (account->nested)
             return;
         account = ledger->rest;
@@ -67,12 +80,80 @@ static void pay(const struct payout *payout, struct account *account, int cpu, d
     struct cpu_usage *cpu_usage = ledger_cpu_usage(ledger, account, cpu);
     if (cpu == TRACK_NODE)
         cpu_usage->nested = account->nested;
-    cpu_usage_add(cpu_usage, COLUMN_ENERGY + payout->domain, joules * 1e6);
-    if (payout->domain <= DOMAIN_DRAM)
-        account->window_j += joules;
+    credit(payout, cpu_usage, joules);
     if (account == ledger->rest) {
         ledger->unattributed_j[payout->domain] += joules;
         ledger->unattributed_w[payout->domain] += joules * NS_PER_S / ledger->window_ns;
+    }
+}
+
+static struct cpu_usage *cohort_usage(const struct payout *payout, const struct pool *pool,
+                                      const struct cohort *cohort, size_t place)
+{
+    int cpu = cohort->places[place];
+    struct cpu_usage *usage = cohort->account->cpu_usages[cpu + 1];
+    return usage && usage->has_weights && first_in(payout->ledger, pool, cpu) ? usage : NULL;
+}
+
+/* Each rate, times the share that `part` is of `all` in that weight. */
+static struct energy_weights scale_rates(const struct energy_weights *rates,
+                                         const struct energy_weights *part,
+                                         const struct energy_weights *all)
+{
+    return (struct energy_weights){rates->held_ns * ratio(part->held_ns, all->held_ns),
+                                   rates->cpu_ns * ratio(part->cpu_ns, all->cpu_ns),
+                                   rates->cycles * ratio(part->cycles, all->cycles),
+                                   rates->misses * ratio(part->misses, all->misses)};
+}
+
+/* Pays the members by their weights over all the cohort's CPUs, of which `here` are under this
+ * meter. Returns the rates less the part that no member got. */
+static struct energy_weights pay_members(const struct payout *payout, const struct cohort *cohort,
+                                         const struct energy_weights *rates,
+                                         const struct energy_weights *here)
+{
+    struct energy_weights all = cohort->forfeited, paid = {0};
+    for (const struct member *member = cohort->members; member; member = member->next) {
+        struct energy_weights *weights = &member->sum->weights;
+        weights->held_ns = MAX(weights->held_ns, weights->cpu_ns);
+        energy_weights_add(&all, weights);
+    }
+    struct energy_weights own_rates = scale_rates(rates, here, &all);
+    for (const struct member *member = cohort->members; member; member = member->next) {
+        struct cpu_usage *sum = member->sum;
+        double joules = energy_split_share(&own_rates, &sum->weights);
+        if (!sum->has_weights || goes_without(payout, sum->account))
+            continue;
+        if (sum->touched || joules > 0)
+            credit(payout, sum, joules);
+        energy_weights_add(&paid, &sum->weights);
+    }
+    return scale_rates(rates, &paid, &all);
+}
+
+/* What no member gets is unattributed. */
+static void pay_cohort(const struct payout *payout, const struct pool *pool,
+                       const struct cohort *cohort, const struct energy_weights *rates)
+{
+    struct energy_weights here = {0};
+    for (size_t i = 0; i < cohort->n_places; i++) {
+        const struct cpu_usage *usage = cohort_usage(payout, pool, cohort, i);
+        if (usage)
+            energy_weights_add(&here, &usage->weights);
+    }
+    if (!(here.held_ns + here.cpu_ns > 0))
+        return;
+    struct energy_weights paid_rates = pay_members(payout, cohort, rates, &here);
+    for (size_t i = 0; i < cohort->n_places; i++) {
+        struct cpu_usage *usage = cohort_usage(payout, pool, cohort, i);
+        if (!usage)
+            continue;
+        double joules = energy_split_share(&paid_rates, &usage->weights);
+        double left_j = energy_split_share(rates, &usage->weights) - joules;
+        if (usage->touched || joules > 0)
+            credit(payout, usage, joules);
+        if (left_j > 0 && !usage->nested)
+            pay(payout, payout->ledger->rest, usage->cpu, left_j);
     }
 }
 
@@ -93,9 +174,11 @@ static void split_pool(const struct payout *payout, const struct pool *pool)
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
         for (struct cpu_usage *each = first_in(ledger, pool, cpu); each; each = each->next) {
             double joules = energy_split_share(&rates, &each->weights);
-            if (each->has_weights && (each->touched || joules > 0))
+            if (each->has_weights && (each->touched || joules > 0) && !each->account->cohort)
                 pay(payout, each->account, cpu, joules);
         }
+    for (const struct cohort *cohort = ledger->cohorts; cohort; cohort = cohort->next)
+        pay_cohort(payout, pool, cohort, &rates);
 }
 
 /* Divides `joules` as the GPUs' driver last divided their power. `gpu_j` is what they drew in this
@@ -284,6 +367,12 @@ static void settle_driver(struct ledger *ledger, struct account *sole)
     }
 }
 
+static void clear_weights(struct cpu_usage *cpu_usage)
+{
+    cpu_usage->weights = (struct energy_weights){0};
+    cpu_usage->has_weights = false;
+}
+
 void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count)
 {
     if (!(ledger->window_ns > 0))
@@ -311,10 +400,14 @@ void ledger_settle(struct ledger *ledger, const struct pool *pools, size_t count
     for (struct account *each = ledger->accounts; each; each = each->next) {
         each->window_ns = each->whole_ns = each->window_j = each->gpu_s = 0;
         each->gpu_j = NAN;
+        each->holding = NULL;
+    }
+    for (struct cohort *cohort = ledger->cohorts; cohort; cohort = cohort->next) {
+        cohort->forfeited = (struct energy_weights){0};
+        for (struct member *member = cohort->members; member; member = member->next)
+            clear_weights(member->sum);
     }
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
-        for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next) {
-            each->weights = (struct energy_weights){0};
-            each->has_weights = false;
-        }
+        for (struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next)
+            clear_weights(each);
 }

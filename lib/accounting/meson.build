@@ -1,4 +1,4 @@
 lib_sources += files(
-  'account_to_run.c', 'cgroup_pattern.c', 'energy_split.c', 'ledger.c', 'ledger_energy.c',
-  'ledger_totals.c', 'meter_check.c', 'node_count.c', 'share.c', 'thread_stats.c',
+  'account_to_run.c', 'cgroup_pattern.c', 'cohort.c', 'energy_split.c', 'ledger.c',
+  'ledger_energy.c', 'ledger_totals.c', 'meter_check.c', 'node_count.c', 'share.c', 'thread_stats.c',
 )

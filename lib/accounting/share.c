@@ -19,9 +19,9 @@ void share_cpus(struct claimant *claimants, size_t count, const double *busy_ns,
             busy_sum_ns += MAX(busy_ns[cpu], LEAST_BUSY_NS);
         each->rate = each->cpu_ns / busy_sum_ns;
         EACH_CPU (cpu, each) {
-            scratch[cpu].claimants++;
+            scratch[cpu].claimants += 1 + each->others;
             if (isnan(each->rate))
-                scratch[cpu].unknown++;
+                scratch[cpu].unknown += 1 + each->others;
             else
                 scratch[cpu].wanted_ns += each->rate * MAX(busy_ns[cpu], LEAST_BUSY_NS);
         }
@@ -32,8 +32,9 @@ void share_cpus(struct claimant *claimants, size_t count, const double *busy_ns,
         EACH_CPU (cpu, each) {
             const struct share_scratch *others = &scratch[cpu];
             double busy = MAX(busy_ns[cpu], LEAST_BUSY_NS), all = MAX(busy, others->wanted_ns);
-            double own =
-                isnan(each->rate) ? (all - others->wanted_ns) / others->unknown : each->rate * busy;
+            double own = isnan(each->rate)
+                             ? (all - others->wanted_ns) / others->unknown * (1 + each->others)
+                             : each->rate * busy;
             bool alone = each->bound && others->claimants == 1;
             double fraction = alone ? 1 : own / all;
             each->apportioned |= !alone;

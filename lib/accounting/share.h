@@ -8,6 +8,7 @@ struct claimant {
     bool bound;              /* those CPUs were given to it, so it gets them whole if alone there */
     double cpu_ns;           /* its own CPU time in the interval, or NAN */
     void *owner;
+    int others; /* it stands for so many further jobs alike, and `cpu_ns` is their sum */
 
     bool apportioned; /* result: whether it got less than whole CPUs */
     double rate;      /* for share_cpus() alone */

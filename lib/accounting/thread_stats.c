@@ -29,12 +29,28 @@ static void widen(struct run_thread *sum, const struct run_thread *row)
     sum->last_ns = MAX(sum->last_ns, row->last_ns);
 }
 
+/* A job of many steps gains a few rows at a time, after many that are in order already. */
+static void sort_rows(struct run_thread *rows, size_t count)
+{
+    size_t old = MIN(count, 1);
+    while (old < count && compare_rows(&rows[old - 1], &rows[old]) <= 0)
+        old++;
+    size_t fresh = count - old;
+    if (!fresh)
+        return;
+    AUTO_FREE struct run_thread *added = xmemdup(rows + old, fresh, sizeof(*rows));
+    qsort(added, fresh, sizeof(*added), compare_rows);
+    while (fresh) {
+        bool later = old && compare_rows(&rows[old - 1], &added[fresh - 1]) > 0;
+        rows[--count] = later ? rows[--old] : added[--fresh];
+    }
+}
+
 static void coalesce(struct run *run)
 {
     struct run_thread *rows = run->thread_times;
     size_t kept = 0;
-    if (run->n_thread_times)
-        qsort(rows, run->n_thread_times, sizeof(*rows), compare_rows);
+    sort_rows(rows, run->n_thread_times);
     for (size_t i = 0; i < run->n_thread_times; i++) {
         if (!kept || compare_rows(&rows[kept - 1], &rows[i]) != 0) {
             rows[kept++] = rows[i];
@@ -88,6 +104,8 @@ void thread_stats_merge(struct run *run)
 {
     for (;;) {
         coalesce(run);
+        if (run->n_thread_times <= THREAD_LIMIT)
+            return;
         AUTO_FREE double *totals = NULL;
         size_t count = 0;
         for (size_t at = 0; at < run->n_thread_times;) {

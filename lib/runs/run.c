@@ -98,6 +98,8 @@ void run_clear_totals(struct run *run)
 static void reorder_values(double **values, const struct run *from, const struct run *to)
 {
     AUTO_FREE double *old = *values;
+    if (!old)
+        return;
     *values = xcalloc(to->n_counters, sizeof(double));
     for (size_t i = 0; i < to->n_counters; i++) {
         int index = run_find_counter(from, to->counters[i].name);
@@ -123,6 +125,12 @@ void run_take_parts(struct run *run, struct run *older)
         for (size_t i = 0; i < run->n_steps; i++)
             reorder_values(&run->steps[i].values, older, run);
     }
+    for (size_t i = 0; i < MIN(run->n_steps, older->n_steps); i++)
+        if (step_is_left_out(&run->steps[i])) {
+            run->steps[i] = older->steps[i];
+            older->steps[i] = (struct run_step){0};
+            reorder_values(&run->steps[i].values, older, run);
+        }
     if (lacking & RUN_THREADS) {
         MOVE_ARRAY(run, older, thread_times, n_thread_times);
         MOVE_ARRAY(run, older, memory, n_memory);

@@ -79,6 +79,12 @@ struct run_step {
     double *values; /* one for each of the run's counters */
 };
 
+/* On its way to the database, a run may have zeros in place of steps that are stored already. */
+static inline bool step_is_left_out(const struct run_step *step)
+{
+    return !step->name && !step->values;
+}
+
 /* The time that one thread spent on one CPU. The rows of a thread are next to each other. Threads
  * past the daemon's limit are summed under pid and tid 0. */
 struct run_thread {
@@ -146,7 +152,7 @@ struct run *run_copy(const struct run *run, unsigned parts);
  * at its parts, and no owner may change anything else. */
 struct run *run_share(const struct run *run);
 
-/* Moves the parts that `run` lacks over from another version of it. */
+/* Moves the parts and steps that `run` lacks over from another version of it. */
 void run_take_parts(struct run *run, struct run *older);
 
 /* Frees those parts and marks them absent. */

@@ -117,8 +117,8 @@ bool block_next(struct block *block)
     }
     series->offset += series->size;
     series->size = varint_get(in);
-    in->bad |= cpu > SHARD_CPUS * SHARD_LIMIT || series->column >= block->n_columns ||
-               series->size > INT32_MAX;
+    in->bad |= cpu > INT32_MAX || !track_is_valid((int)cpu - 1) ||
+               series->column >= block->n_columns || series->size > INT32_MAX;
     series->cpu = in->bad ? TRACK_NODE : (int)cpu - 1;
     return !in->bad;
 }

@@ -8,13 +8,13 @@
 
 #define BLOCK_TICK_LIMIT 4096
 
-/* A block has the CPUs of one shard. Shard 0 has the node's own tracks too. */
+/* A block has the CPUs of one shard. Shard 0 has the node's own tracks too, and all of cohorts. */
 #define SHARD_CPUS 32
 #define SHARD_LIMIT 128
 
 static inline int shard_of(int cpu)
 {
-    return MAX(cpu, 0) / SHARD_CPUS;
+    return cpu < TRACK_CPU_LIMIT ? MAX(cpu, 0) / SHARD_CPUS : 0;
 }
 
 /* The name of the last column of every block. It marks the ticks of a run's life: the run's

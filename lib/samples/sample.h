@@ -17,6 +17,12 @@ static inline bool sample_is_value(int64_t value)
     return value > SAMPLE_DEFERRED;
 }
 
+/* The nearest value. */
+static inline int64_t sample_of(double amount)
+{
+    return (int64_t)(MAX(MIN(amount, 0x1p52), -0x1p52) + (amount < 0 ? -0.5 : 0.5));
+}
+
 /* The columns, in order: "cpu_ns"; "package_uj", "dram_uj", "node_uj", "gpu_uj"; the events that
  * are counted per CPU; node-wide events; node-wide totals, such as "network_rx_bytes", whose value
  * covers all intervals since the node's last; and single meters, such as "meter:package-0_uj". */
@@ -29,6 +35,62 @@ enum { COLUMN_CPU_NS, COLUMN_ENERGY, COLUMN_EVENTS = COLUMN_ENERGY + DOMAIN_COUN
 /* The `cpu` of what no CPU can be charged with: node and GPU energy, node-wide events, meters. */
 #define TRACK_NODE (-1)
 
+/* Jobs that share the same CPUs alike form a cohort. Each member has one track for all those CPUs,
+ * and the cohort has one for each, under run 0, which says how the members' amounts are spread.
+ * Their `cpu` lies above every real one. */
+#define TRACK_CPU_LIMIT 4096
+#define COHORT_LIMIT (1 << 17)
+
+static inline int track_of_cohort(int cohort, int cpu)
+{
+    return (cohort + 1) * 2 * TRACK_CPU_LIMIT + cpu;
+}
+
+static inline int track_of_member(int cohort)
+{
+    return track_of_cohort(cohort, TRACK_CPU_LIMIT);
+}
+
+/* The cohort's number; -1 for a plain track. */
+static inline int track_cohort(int cpu)
+{
+    return cpu / (2 * TRACK_CPU_LIMIT) - 1;
+}
+
+static inline bool track_is_member(int cpu)
+{
+    return cpu > 0 && cpu & TRACK_CPU_LIMIT;
+}
+
+static inline bool track_is_valid(int cpu)
+{
+    return cpu >= TRACK_NODE && (cpu < TRACK_CPU_LIMIT || track_cohort(cpu) >= 0);
+}
+
+/* The real CPU of any track but a member's. */
+static inline int track_cpu(int cpu)
+{
+    return cpu % TRACK_CPU_LIMIT;
+}
+
+/* One column of a cohort's tracks. A zeroed one is empty. */
+struct cohort_sum {
+    double sum;
+    int values;
+};
+
+static inline void cohort_sum_add(struct cohort_sum *whole, int64_t item)
+{
+    whole->sum += sample_is_value(item) ? (double)item : 0;
+    whole->values += sample_is_value(item);
+}
+
+/* The share of each member's amount that goes to the CPU with that value. */
+static inline double cohort_share(const struct cohort_sum *whole, double value)
+{
+    return whole->sum != 0 ? value / whole->sum : 1.0 / whole->values;
+}
+
 /* One job's share of one CPU, or what no job was charged with. A job has no track for a CPU in
  * an interval in which it was charged nothing there. */
 struct track {
@@ -37,6 +99,7 @@ struct track {
     const char *job_id; /* NULL for the unattributed share */
     const int64_t *values;
     size_t n_values; /* the first so many columns; the rest are missing */
+    bool repeats;    /* other tracks have these amounts by CPU too; this is not stored */
 };
 
 /* A nested track is of a run within another, whose own track has these amounts too. */

@@ -39,7 +39,9 @@ struct series_entry *series_index_find(struct series_index *index, int64_t run, 
 static int compare_entries(const void *left, const void *right)
 {
     const struct series_entry *a = left, *b = right;
-    if (shard_of(a->cpu) == shard_of(b->cpu) && a->run != b->run)
+    if (shard_of(a->cpu) != shard_of(b->cpu))
+        return shard_of(a->cpu) - shard_of(b->cpu);
+    if (a->run != b->run)
         return a->run < b->run ? -1 : 1;
     return a->cpu - b->cpu;
 }

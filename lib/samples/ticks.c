@@ -17,7 +17,7 @@ struct __attribute__((packed)) tick_head {
 
 struct __attribute__((packed)) track_head {
     int64_t run;
-    int16_t cpu;
+    int32_t cpu;
     uint16_t n_items;
     uint32_t id_size, items_size;
     uint16_t tick;     /* these two are filled in while blocks are made: its tick in the stretch, */
@@ -111,8 +111,8 @@ static void pack_track(struct buf *out, const struct track *track, size_t n_item
         *named = track->run;
     }
     size_t items_size = (size_t)(pack_items(items, track->values, n_items) - items);
-    *head = (struct track_head){track->run, (int16_t)track->cpu, (uint16_t)n_items,
-                                (uint32_t)id_size, (uint32_t)items_size};
+    *head = (struct track_head){track->run, track->cpu, (uint16_t)n_items, (uint32_t)id_size,
+                                (uint32_t)items_size};
     out->length += sizeof(*head) + id_size + items_size;
 }
 
@@ -131,7 +131,7 @@ void ticks_add(struct ticks *ticks, const struct sample *sample, struct run_span
     int64_t named = 0;
     for (size_t i = 0; i < sample->n_tracks; i++) {
         const struct track *track = &sample->tracks[i];
-        if (track->cpu < TRACK_NODE || shard_of(track->cpu) >= SHARD_LIMIT)
+        if (!track_is_valid(track->cpu))
             continue;
         pack_track(out, track, MIN(track->n_values, n_columns), &named);
         head.n_tracks++;

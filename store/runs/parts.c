@@ -4,14 +4,17 @@
 #include "store/runs/sql.h"
 #include "store/runs/thread_blocks.h"
 
-static int put_part(sqlite3 *db, const struct run *run, const struct part *part,
-                    struct error *error)
+/* A part's rows are called by its name, or by that with a number. */
+#define OF_PART "run = ?1 AND part BETWEEN ?2 AND ?2 || '!'"
+
+static int put_row(sqlite3 *db, const struct run *run, const struct part *part, const char *name,
+                   struct error *error)
 {
     sqlite3_stmt *statement =
         sql_query(db,
                   "INSERT INTO run_parts (run, part, events, items) VALUES (?1, ?2, ?3, ?4) "
                   "ON CONFLICT (run, part) DO UPDATE SET events = ?3, items = ?4",
-                  "it", run->key, part->name);
+                  "it", run->key, name);
     json_t *events = json_array();
     for (size_t i = 0; part->values && i < run->n_counters; i++)
         json_array_append_new(events, json_text(run->counters[i].name));
@@ -20,24 +23,43 @@ static int put_part(sqlite3 *db, const struct run *run, const struct part *part,
     return sql_finish(db, statement, NULL, error);
 }
 
-static int drop_part(sqlite3 *db, const struct run *run, const struct part *part,
+/* Deletes its rows after the one called `last`. */
+static int drop_rows(sqlite3 *db, const struct run *run, const struct part *part, const char *last,
                      struct error *error)
 {
-    static const char sql[] = "DELETE FROM run_parts WHERE run = ? AND part = ?";
-    return sql_finish(db, sql_query(db, sql, "it", run->key, part->name), NULL, error);
+    static const char sql[] = "DELETE FROM run_parts WHERE " OF_PART " AND part > ?3";
+    return sql_finish(db, sql_query(db, sql, "itt", run->key, part->name, last), NULL, error);
+}
+
+static int replace_steps(sqlite3 *db, const struct run *run, bool is_new, struct error *error)
+{
+    const struct part *part = &part_table[PART_STEPS];
+    char name[32] = "";
+    int r = 0;
+    for (size_t first = 0; r >= 0 && first < run->n_steps; first += STEPS_PER_ROW) {
+        struct run row = *run;
+        row.steps += first;
+        row.n_steps = MIN(run->n_steps - first, STEPS_PER_ROW);
+        snprintf(name, sizeof(name), first ? "%s %07zu" : "%s", part->name, first);
+        if (!step_is_left_out(row.steps))
+            r = put_row(db, &row, part, name, error);
+    }
+    return r < 0 || is_new ? r : drop_rows(db, run, part, name, error);
 }
 
 static int replace_part(sqlite3 *db, const struct run *run, const struct part *part, bool is_new,
                         struct error *error)
 {
+    if (part == &part_table[PART_STEPS])
+        return replace_steps(db, run, is_new, error);
     bool threads = part == &part_table[PART_THREADS];
     bool packed = threads && thread_blocks_can_hold(run);
     int r = threads && !is_new ? thread_blocks_delete(db, run->key, error) : 0;
     if (r >= 0 && packed)
         r = thread_blocks_put(db, run, error);
     if (r >= 0 && !packed && part_length(run, part))
-        return put_part(db, run, part, error);
-    return r < 0 || is_new ? r : drop_part(db, run, part, error);
+        return put_row(db, run, part, part->name, error);
+    return r < 0 || is_new ? r : drop_rows(db, run, part, "", error);
 }
 
 int parts_put(sqlite3 *db, const struct run *run, bool is_new, struct error *error)
@@ -76,17 +98,19 @@ static json_t *column_json(sqlite3_stmt *statement, int column)
 static int get_part(sqlite3 *db, struct run *run, const struct part *part, struct error *error)
 {
     AUTO_STATEMENT sqlite3_stmt *statement =
-        sql_query(db, "SELECT events, items FROM run_parts WHERE run = ? AND part = ?", "it",
+        sql_query(db, "SELECT events, items FROM run_parts WHERE " OF_PART " ORDER BY part", "it",
                   run->key, part->name);
     int r = sql_step(db, statement, error);
-    if (r <= 0)
-        return r == 0 && part == &part_table[PART_THREADS] ? thread_blocks_get(db, run, error) : r;
-    AUTO_JSON json_t *events = column_json(statement, 0), *items = column_json(statement, 1);
-    struct error cause;
-    if (part_from_json(run, part, items, events, &cause) < 0)
-        return FAIL(error, EIO, "the stored run %lld is damaged: %s", (long long)run->key,
-                    cause.text);
-    return 0;
+    if (r == 0 && part == &part_table[PART_THREADS])
+        return thread_blocks_get(db, run, error);
+    for (; r > 0; r = sql_step(db, statement, error)) {
+        AUTO_JSON json_t *events = column_json(statement, 0), *items = column_json(statement, 1);
+        struct error cause;
+        if (part_from_json(run, part, items, events, &cause) < 0)
+            return FAIL(error, EIO, "the stored run %lld is damaged: %s", (long long)run->key,
+                        cause.text);
+    }
+    return r;
 }
 
 int runs_get_parts(sqlite3 *db, struct run *run, unsigned parts, struct error *error)

@@ -3,7 +3,10 @@
 
 #include "store/runs/runs.h"
 
-/* Stores the lists that the run has, and leaves the others as they are. */
+#define STEPS_PER_ROW 16
+
+/* Stores the lists that the run has, and leaves the others as they are, and so too each row of
+ * steps that are left out. */
 int parts_put(sqlite3 *db, const struct run *run, bool is_new, struct error *error);
 
 int parts_delete(sqlite3 *db, int64_t key, struct error *error);

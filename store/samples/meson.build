@@ -1,5 +1,7 @@
 table_sources = files('scan.c', 'tables.c', 'where.c')
-store_sources += table_sources + files('compact.c', 'minutes.c', 'retention.c', 'samples.c', 'series.c')
+store_sources += table_sources + files(
+  'catch_up.c', 'compact.c', 'minutes.c', 'retention.c', 'samples.c', 'series.c',
+)
 
 # It is loaded into other people's programs: no SQLite of its own, and no sanitizer's runtime.
 sqlite_extension = shared_module('coretally',

@@ -2,12 +2,13 @@
  * crash or a rollback cannot leave the two at odds. */
 #include "lib/samples/totals.h"
 #include "lib/util/alloc.h"
+#include "lib/util/cpus.h"
 #include "store/samples/samples.h"
 #include "store/samples/scan.h"
 
-enum { FIXED_COLUMNS = 6, EVENT_LIMIT = 1000, NO_COLUMN = EVENT_LIMIT + 1 };
+enum { FIXED_COLUMNS = 6, EVENT_LIMIT = 1000, NO_COLUMN = EVENT_LIMIT + 1, MEMBER_BYTES = 20 };
 enum { MINUTES, RUN_MINUTES };
-static const char *const tables[] = {"minutes", "run_minutes"};
+static const char *const tables[] = {"minute_rows", "run_minutes"};
 
 /* Tallies are kept by an event's position plus one; 0 is for COLUMN_ALIVE. */
 struct rollup {
@@ -17,7 +18,16 @@ struct rollup {
     int64_t minute;
     int64_t last_row[2], bytes;
     bool is_short;
-    struct totals runs; /* sums over CPUs at TRACK_NODE; the number of CPUs at CPU 0 */
+    struct totals runs; /* sums over CPUs at TRACK_NODE; the `data` of CPU 0 is its struct cpus */
+    struct cohort_rows *cohorts;
+    size_t n_cohorts;
+};
+
+struct cohort_rows {
+    int number;
+    struct cpus cpus;
+    struct cohort_sum *sums; /* by event */
+    int64_t first_row, last_row;
 };
 
 static int load_events(struct rollup *rollup)
@@ -58,17 +68,27 @@ static int add_column(sqlite3 *db, const char *event, size_t position, struct er
     if (result < 0)
         return result;
     return run_generated(db,
-                         "SELECT printf('ALTER TABLE minutes ADD \"%w\" INTEGER;"
+                         "SELECT printf('ALTER TABLE minute_rows ADD \"%w\" INTEGER;"
                          " ALTER TABLE run_minutes ADD \"%w\" INTEGER', name, name)"
                          " FROM minute_columns ORDER BY position DESC LIMIT 1",
                          error);
 }
 
-static int remake_view(sqlite3 *db, struct error *error)
+static int remake_views(sqlite3 *db, struct error *error)
 {
     return run_generated(
         db,
-        "SELECT 'DROP VIEW IF EXISTS minute_samples; CREATE VIEW minute_samples AS"
+        "SELECT 'DROP VIEW IF EXISTS minute_samples; DROP VIEW IF EXISTS minutes;"
+        " CREATE VIEW minutes AS SELECT id, time, span_ms, cpu, run, job_id'"
+        " || group_concat(printf(', \"%w\"', name), '')"
+        " || ' FROM minute_rows WHERE cpu IS NULL OR cpu < 4096 UNION ALL"
+        " SELECT job.id, job.time, job.span_ms, CAST(place.cpu % 4096 AS INTEGER), job.run, "
+        "job.job_id'"
+        " || group_concat("
+        "  printf(', CAST(round(job.\"%w\" * place.\"%w\") AS INTEGER)', name, name), '')"
+        " || ' FROM minute_members AS member CROSS JOIN minute_rows AS job ON job.id = member.id"
+        " CROSS JOIN minute_rows AS place ON place.id BETWEEN first_id AND last_id;"
+        " CREATE VIEW minute_samples AS"
         " SELECT strftime(''%Y-%m-%dT%H:%M:%SZ'', m.time, ''unixepoch'') AS time, m.cpu, m.job_id,"
         " c.event, CASE c.position'"
         " || group_concat(printf(' WHEN %d THEN m.\"%w\"', position, name), '')"
@@ -112,9 +132,11 @@ static sqlite3_stmt *prepare_insert(const struct rollup *rollup, int table)
     return db_prepare(rollup->db, sql.data);
 }
 
-/* `place` is the CPU, or for RUN_MINUTES how many. `values` is by event, and [0] is unused. */
+/* `place` is the CPU, or for RUN_MINUTES how many. `values` is by event, and [0] is unused. With
+ * `sums`, they are stored as shares. */
 static int insert_row(struct rollup *rollup, sqlite3_stmt *insert, int table,
-                      const struct series_entry *track, int64_t place, const int64_t *values)
+                      const struct series_entry *track, int64_t place, const int64_t *values,
+                      const struct cohort_sum *sums)
 {
     struct tally alive =
         totals_get(series_index_find(&rollup->runs.tracks, track->run, TRACK_NODE), 0);
@@ -133,14 +155,54 @@ static int insert_row(struct rollup *rollup, sqlite3_stmt *insert, int table,
     for (size_t i = 1; i < rollup->events.count; i++) {
         if (!sample_is_value(values[i]))
             continue;
-        sqlite3_bind_int64(insert, FIXED_COLUMNS + (int)i, values[i]);
-        size_t length = (size_t)(bit_length(zigzag((uint64_t)values[i])) + 7) / 8;
+        if (sums)
+            sqlite3_bind_double(insert, FIXED_COLUMNS + (int)i,
+                                cohort_share(&sums[i], (double)values[i]));
+        else
+            sqlite3_bind_int64(insert, FIXED_COLUMNS + (int)i, values[i]);
+        size_t length =
+            sums ? sizeof(double) : (size_t)(bit_length(zigzag((uint64_t)values[i])) + 7) / 8;
         bytes += length > 4 ? length + length % 2 : length;
     }
     rollup->bytes += (int64_t)(bytes + bytes / 64);
     int result = sqlite3_step(insert) == SQLITE_DONE ? 0 : db_failure(rollup->db, rollup->error);
     db_reset(insert);
     return result;
+}
+
+static struct cohort_rows *find_cohort(struct rollup *rollup, int cpu)
+{
+    for (size_t i = 0; i < rollup->n_cohorts; i++)
+        if (rollup->cohorts[i].number == track_cohort(cpu))
+            return &rollup->cohorts[i];
+    struct cohort_rows *cohort = APPEND(rollup->cohorts, rollup->n_cohorts);
+    cohort->number = track_cohort(cpu);
+    cohort->sums = xcalloc(rollup->events.count, sizeof(*cohort->sums));
+    return cohort;
+}
+
+static void add_up_cohorts(struct rollup *rollup, const struct totals *totals, const int *events)
+{
+    for (size_t k = 0; k < totals->tracks.count; k++) {
+        const struct series_entry *track = &totals->tracks.entries[k];
+        if (track_cohort(track->cpu) < 0 || track_is_member(track->cpu))
+            continue;
+        struct cohort_rows *cohort = find_cohort(rollup, track->cpu);
+        cpus_add(&cohort->cpus, track_cpu(track->cpu));
+        for (size_t i = 0; i < totals->columns.count; i++) {
+            struct tally tally = totals_get(track, i);
+            if (events[i] != NO_COLUMN)
+                cohort_sum_add(&cohort->sums[events[i]], tally_total(&tally));
+        }
+    }
+}
+
+static struct cpus *cpus_of_run(struct rollup *rollup, int64_t key)
+{
+    struct series_entry *entry = series_index_find(&rollup->runs.tracks, key, 0);
+    if (!entry->data)
+        entry->data = xcalloc(1, sizeof(struct cpus));
+    return entry->data;
 }
 
 /* Fills in `values` by event, and adds them to the run's sums. False if there are none. */
@@ -160,9 +222,33 @@ static bool scale_track(struct rollup *rollup, const struct totals *totals, cons
         totals_add(&rollup->runs, key, TRACK_NODE, track->job_id, (size_t)events[i], &tally);
         any |= events[i] > 0;
     }
-    if (any && track->cpu != TRACK_NODE)
-        totals_add(&rollup->runs, key, 0, NULL, 0, &(struct tally){.values = 1});
+    if (any && track_is_member(track->cpu))
+        cpus_unite(cpus_of_run(rollup, key), &find_cohort(rollup, track->cpu)->cpus);
+    else if (any)
+        cpus_add(cpus_of_run(rollup, key), track->cpu);
     return any;
+}
+
+/* A cohort's rows are under run 0, so they are next to each other and before its members'. */
+static int insert_track(struct rollup *rollup, sqlite3_stmt *insert,
+                        const struct series_entry *track, const int64_t *values)
+{
+    struct cohort_rows *cohort =
+        track_cohort(track->cpu) < 0 ? NULL : find_cohort(rollup, track->cpu);
+    bool member = track_is_member(track->cpu);
+    int result = insert_row(rollup, insert, MINUTES, track, track->cpu, values,
+                            cohort && !member ? cohort->sums : NULL);
+    int64_t row = rollup->last_row[MINUTES];
+    if (result < 0 || !cohort)
+        return result;
+    if (!member) {
+        cohort->first_row = cohort->first_row ? cohort->first_row : row;
+        cohort->last_row = row;
+        return 0;
+    }
+    rollup->bytes += MEMBER_BYTES;
+    return db_integers(rollup->db, "INSERT INTO minute_members VALUES (?1, ?2, ?3)",
+                       (int64_t[]){row, cohort->first_row, cohort->last_row}, 3, rollup->error);
 }
 
 static int write_tracks(struct rollup *rollup, struct totals *totals)
@@ -183,12 +269,13 @@ static int write_tracks(struct rollup *rollup, struct totals *totals)
 
     /* A run's TRACK_NODE comes first, and has the span for its other rows. */
     series_index_sort(&totals->tracks);
+    add_up_cohorts(rollup, totals, events);
     AUTO_FREE int64_t *values = xcalloc(rollup->events.count, sizeof(*values));
     int result = 0;
     for (size_t i = 0; i < totals->tracks.count && result >= 0; i++) {
         const struct series_entry *track = &totals->tracks.entries[i];
         if (scale_track(rollup, totals, events, track, values) && !track_is_nested(track->run))
-            result = insert_row(rollup, insert, MINUTES, track, track->cpu, values);
+            result = insert_track(rollup, insert, track, values);
     }
     return result;
 }
@@ -208,8 +295,8 @@ static int write_runs(struct rollup *rollup)
             struct tally tally = totals_get(&run, k);
             values[k] = tally_total(&tally);
         }
-        int64_t cpus = totals_get(series_index_find(&rollup->runs.tracks, run.run, 0), 0).values;
-        result = insert_row(rollup, insert, RUN_MINUTES, &run, cpus, values);
+        int64_t cpus = cpus_count(cpus_of_run(rollup, run.run));
+        result = insert_row(rollup, insert, RUN_MINUTES, &run, cpus, values, NULL);
     }
     return result;
 }
@@ -255,7 +342,9 @@ static int roll_up(struct rollup *rollup, const struct samples *samples, bool cl
     rollup->last_row[RUN_MINUTES] = mark[2];
     rollup->bytes = mark[3];
     if (result >= 0)
-        result = db_integers(db, "DELETE FROM minutes WHERE id > ?2", mark, 4, error);
+        result = db_integers(db, "DELETE FROM minute_rows WHERE id > ?2", mark, 4, error);
+    if (result >= 0)
+        result = db_integers(db, "DELETE FROM minute_members WHERE id > ?2", mark, 4, error);
     if (result >= 0)
         result = db_integers(db, "DELETE FROM run_minutes WHERE id > ?3", mark, 4, error);
     if (result >= 0)
@@ -265,8 +354,15 @@ static int roll_up(struct rollup *rollup, const struct samples *samples, bool cl
         result = write_shards(rollup, samples->closed_us);
     if (result >= 0)
         result = write_runs(rollup);
-    if (result >= 0 && rollup->events.count > known)
-        result = remake_view(db, error);
+    /* The view that the migration makes knows nothing of cohorts. */
+    if (result >= 0)
+        result = rollup->n_cohorts ? db_integers(db,
+                                                 "SELECT 1 FROM sqlite_master WHERE name = "
+                                                 "'minutes' AND sql NOT LIKE '%minute_members%'",
+                                                 NULL, 0, error)
+                                   : 0;
+    if (result > 0 || (result == 0 && rollup->events.count > known))
+        result = remake_views(db, error);
     if (result < 0 || !close)
         return result;
     return db_integers(db, "INSERT INTO minute_marks VALUES (?1, ?2, ?3, ?4)",
@@ -283,6 +379,9 @@ int minutes_write(struct samples *samples, sqlite3 *db, bool close, struct error
     int result = roll_up(&rollup, samples, close);
     names_release(&rollup.events);
     totals_release(&rollup.runs);
+    for (size_t i = 0; i < rollup.n_cohorts; i++)
+        free(rollup.cohorts[i].sums);
+    free(rollup.cohorts);
     samples->open_minute = rollup.minute;
     if (!samples->oldest_minute_us)
         samples->oldest_minute_us = rollup.minute * US_PER_S;

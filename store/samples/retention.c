@@ -4,12 +4,12 @@
 
 #define ROWS_PER_STEP 2000
 
-/* Runs statements that share their parameters; returns 1. */
-static int run_all(sqlite3 *db, const char *const sql[3], int64_t *values, int count,
+/* Runs statements, up to a NULL, that share their parameters; returns 1. */
+static int run_all(sqlite3 *db, const char *const *sql, int64_t *values, int count,
                    struct error *error)
 {
-    for (int i = 0; i < 3; i++) {
-        int result = db_integers(db, sql[i], values, count, error);
+    for (; *sql; sql++) {
+        int result = db_integers(db, *sql, values, count, error);
         if (result < 0)
             return result;
     }
@@ -38,6 +38,7 @@ static int drop_blocks(sqlite3 *db, int64_t until_us, int64_t bytes, struct erro
         "DELETE FROM blocks WHERE id < ?1",
         "DELETE FROM staged WHERE id < ?1",
         "DELETE FROM block_jobs WHERE block < ?1",
+        NULL,
     };
     return end ? run_all(db, deletes, &end, 1, error) : 0;
 }
@@ -57,8 +58,10 @@ static int drop_minutes(sqlite3 *db, int64_t until_us, int64_t bytes, struct err
         mark, 3, error);
     static const char *const deletes[] = {
         "DELETE FROM minute_marks WHERE clock_us < ?1",
-        "DELETE FROM minutes WHERE id <= ?2",
+        "DELETE FROM minute_rows WHERE id <= ?2",
+        "DELETE FROM minute_members WHERE id <= ?2",
         "DELETE FROM run_minutes WHERE id <= ?3",
+        NULL,
     };
     return result > 0 ? run_all(db, deletes, mark, 3, error) : result;
 }

@@ -102,7 +102,7 @@ static int measure(struct samples *samples, sqlite3 *db, struct error *error)
                              "  - (SELECT bytes FROM minute_marks ORDER BY clock_us LIMIT 1),"
                              " coalesce((SELECT first_us FROM blocks ORDER BY id LIMIT 1),"
                              "  (SELECT first_us FROM staged ORDER BY id LIMIT 1)),"
-                             " (SELECT time FROM minutes ORDER BY id LIMIT 1) * 1000000",
+                             " (SELECT time FROM minute_rows ORDER BY id LIMIT 1) * 1000000",
                              row, 4, error);
     if (result < 0)
         return result;

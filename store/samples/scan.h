@@ -4,7 +4,7 @@
 
 #include "store/sqlite.h"
 
-#include "lib/samples/block.h"
+#include "lib/samples/spread.h"
 #include "store/db.h"
 
 static inline int64_t block_id(int64_t clock_us, int shard)
@@ -23,6 +23,7 @@ struct scan_filter {
     int64_t from_us, until_us;
     int first_shard, last_shard;
     const char *job_id; /* or NULL; must outlast the scan */
+    bool with_cohorts;  /* shard 0 too, which has them whatever their CPUs */
 };
 #define SCAN_EVERYTHING ((struct scan_filter){0, INT64_MIN, INT64_MAX, 0, SHARD_LIMIT - 1})
 
@@ -34,6 +35,7 @@ struct scan {
     int64_t id;
     bool fetched;
     struct block block; /* opened by scan_next() */
+    struct spreader spreader;
 };
 
 int scan_start(struct scan *scan, sqlite3 *db, const struct scan_filter *filter,
@@ -42,10 +44,10 @@ int scan_start(struct scan *scan, sqlite3 *db, const struct scan_filter *filter,
 /* 1 with the next block, 0 at the end. After -EBADMSG, for a damaged block, it can go on. */
 int scan_next(struct scan *scan, struct error *error);
 
-/* block_next(), with -EBADMSG for damage. */
+/* spreader_next(), with -EBADMSG for damage. */
 int scan_next_series(struct scan *scan, struct error *error);
 
-/* block_decode(); the block's data is read when it is first needed. */
+/* spreader_decode(); the block's data is read when it is first needed. */
 int scan_decode(struct scan *scan, int64_t *items, struct error *error);
 
 void scan_release(struct scan *scan);

@@ -94,7 +94,10 @@ static int next_series(struct rows *rows, struct error *error)
 {
     for (;;) {
         int result = rows->in_block ? scan_next_series(&rows->scan, error) : 0;
-        if (result < 0 || (result > 0 && where_wants_series(&rows->where, &rows->scan.block)))
+        bool wanted = result > 0 && where_wants_series(&rows->where, &rows->scan.block);
+        if (wanted && track_is_member(rows->scan.block.series.cpu))
+            spreader_start(&rows->scan.spreader, &rows->scan.block);
+        else if (result < 0 || wanted)
             return result;
         if (result > 0)
             continue;
@@ -145,7 +148,7 @@ static int filter_samples(sqlite3_vtab_cursor *cursor, UNUSED int number, const 
     return result < 0 ? fail(cursor, result, &error) : next_sample(cursor);
 }
 
-/* Only a block that the range cuts through is decoded. */
+/* Only a block that the range cuts through is decoded, and the members of cohorts. */
 static int gather_totals(struct rows *rows, struct error *error)
 {
     const struct block *block = &rows->scan.block;
@@ -160,12 +163,17 @@ static int gather_totals(struct rows *rows, struct error *error)
             for (size_t i = 0; i < block->n_ticks; i++)
                 whole &= in_range(&rows->where, block->time_us[i]);
         }
-        struct tally tally = whole ? series->tally : (struct tally){0};
-        if (!whole && (result = scan_decode(&rows->scan, rows->items, error)) < 0)
+        bool known = whole && !rows->scan.spreader.active;
+        struct tally tally = known ? series->tally : (struct tally){0};
+        if (!known && (result = scan_decode(&rows->scan, rows->items, error)) < 0)
             return result;
-        for (size_t i = 0; !whole && i < block->n_ticks; i++)
+        for (size_t i = 0; !known && i < block->n_ticks; i++)
             if (in_range(&rows->where, block->time_us[i]))
                 tally_add(&tally, rows->items[i], block->span_us[i]);
+        /* Only the header knows how much of its first and last tick the run had. */
+        if (whole && tally.values == series->tally.values)
+            tally = (struct tally){tally.sum, tally.values, series->tally.counted_us,
+                                   series->tally.resting_us};
         totals_add(&rows->totals, series->run, series->cpu, series->job_id,
                    names_find(&rows->totals.columns, block->columns[series->column]), &tally);
     }

@@ -116,7 +116,7 @@ int where_read(struct where *where, const char *plan, int count, sqlite3_value *
 
 static int shard_near(int64_t cpu)
 {
-    return shard_of((int)MAX(MIN(cpu, SHARD_CPUS * SHARD_LIMIT), 0));
+    return shard_of((int)MAX(MIN(cpu, TRACK_CPU_LIMIT - 1), 0));
 }
 
 struct scan_filter where_blocks(const struct where *where)
@@ -127,14 +127,17 @@ struct scan_filter where_blocks(const struct where *where)
         .first_shard = shard_near(where->first_cpu),
         .last_shard = shard_near(where->last_cpu),
         .job_id = where->job_id,
+        .with_cohorts = true,
     };
 }
 
 bool where_wants_series(const struct where *where, const struct block *block)
 {
     const struct block_series *series = &block->series;
-    return series->cpu >= where->first_cpu && series->cpu <= where->last_cpu &&
-           series->run >= where->first_run && series->run <= where->last_run &&
+    bool placed = track_cohort(series->cpu) < 0
+                      ? series->cpu >= where->first_cpu && series->cpu <= where->last_cpu
+                      : track_is_member(series->cpu);
+    return placed && series->run >= where->first_run && series->run <= where->last_run &&
            series->column + 1 < block->n_columns &&
            (!where->event || streq(where->event, block->columns[series->column])) &&
            (!where->job_id || streq(where->job_id, series->job_id));

@@ -21,6 +21,8 @@ int where_read(struct where *where, const char *plan, int count, sqlite3_value *
                struct error *error);
 
 struct scan_filter where_blocks(const struct where *where);
+
+/* For a cohort's member, whether it may be wanted on some CPU. */
 bool where_wants_series(const struct where *where, const struct block *block);
 void where_release(struct where *where);
 

@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_cpu_time.h"
+#include "lib/accounting/cohort.h"
 #include "lib/accounting/share.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
@@ -9,15 +10,21 @@
 /* A walk of a user's processes that takes longer is repeated only after 200 times as long. */
 #define SLOW_WALK_NS (5 * NS_PER_MS)
 
+/* What jobs must agree in, besides their CPUs, to form a cohort. */
+enum { TERMS_EXACT = 1, TERMS_OUTERMOST = 2, TERMS_TIMED = 4, TERMS_HOLDS = 8 };
+
 /* Room for share_cpus(), kept between samples. */
 struct shares {
-    struct claimant *claimants;
+    struct claimant *claimants; /* a job's, or for the first of a cohort that of all its members */
+    struct applicant *applicants;
+    struct job **jobs; /* beside the applicants */
     size_t capacity;
     struct share_scratch *scratch;
     double *busy_ns;
     struct count *counts, *part; /* what is being divided, by CPU; one claimant's part of a CPU */
     size_t n_events;
     const struct job **holders; /* by CPU: the job that gets all that exact jobs leave of it */
+    bool any_holder;
 };
 
 void charge_release(struct job_table *table)
@@ -26,6 +33,8 @@ void charge_release(struct job_table *table)
     if (!shares)
         return;
     free(shares->claimants);
+    free(shares->applicants);
+    free(shares->jobs);
     free(shares->scratch);
     free(shares->busy_ns);
     free(shares->counts);
@@ -46,6 +55,8 @@ static struct shares *prepare(struct job_table *table)
     shares->capacity = 2 * table->count;
     shares->n_events = events;
     shares->claimants = xcalloc(shares->capacity, sizeof(*shares->claimants));
+    shares->applicants = xcalloc(shares->capacity, sizeof(*shares->applicants));
+    shares->jobs = xcalloc(shares->capacity, sizeof(struct job *));
     shares->scratch = xcalloc(cpus, sizeof(*shares->scratch));
     shares->busy_ns = xcalloc(cpus, sizeof(*shares->busy_ns));
     shares->counts = xcalloc(cpus * events, sizeof(*shares->counts));
@@ -100,18 +111,25 @@ static void charge_share(void *context, const struct claimant *claimant, int cpu
 {
     struct job_table *table = context;
     struct shares *shares = table->shares;
-    struct job *job = claimant->owner;
+    const struct applicant *applicant = claimant->owner;
+    struct job *job = shares->jobs[applicant - shares->applicants];
+    struct usage usage = {cpu_ns, shares->part};
     for (size_t event = 0; event < shares->n_events; event++) {
         shares->part[event] = shares->counts[cpu * shares->n_events + event];
         shares->part[event].value *= fraction;
+    }
+    if (applicant->member) {
+        struct cohort *cohort = applicant->member->cohort;
+        ledger_charge(table->sampler->ledger, cohort->account, cpu, &usage, cohort->charged,
+                      applicant->nested);
+        return;
     }
     const struct job *outer = enclosing_job(table, job);
     if (!outer && !job_is_system(job))
         outer = shares->holders[cpu];
     if (outer)
         job_note_within(job, outer);
-    ledger_charge(table->sampler->ledger, job->account, cpu, &(struct usage){cpu_ns, shares->part},
-                  NULL, outer);
+    ledger_charge(table->sampler->ledger, job->account, cpu, &usage, NULL, outer);
 }
 
 /* Its own CPU time in this interval, or NAN. */
@@ -128,8 +146,20 @@ static double advance_cpu_time(struct job *job, const struct sampler *sampler)
     return used_ns;
 }
 
+static bool holds_its_cpus(const struct job *job)
+{
+    return job->bound && job_is_system(job);
+}
+
+/* Whether it is charged for the whole interval, and shares the node. */
+static bool may_join_cohort(const struct job *job, const struct job *sole)
+{
+    return job != sole && job->start_ns && job->state != JOB_STARTING && !job->end_ns;
+}
+
+/* `member` is its place in a cohort for this interval, or NULL. */
 static void close_job(struct job_table *table, struct job *job, const struct job *sole,
-                      enum attribution how)
+                      enum attribution how, struct member *member)
 {
     struct ledger *ledger = table->sampler->ledger;
     int64_t until_ns = job->end_ns ? job->end_ns : table->sampler->now_ns;
@@ -144,7 +174,9 @@ static void close_job(struct job_table *table, struct job *job, const struct job
         return;
     }
     const struct cpus *held = job->bound ? &job->cpus : &table->sampler->topology->online;
-    if (job == sole || (job->bound && job_is_system(job)))
+    if (member && holds_its_cpus(job))
+        member_hold(ledger, member);
+    else if (job == sole || holds_its_cpus(job))
         CPUS_FOREACH (cpu, held)
             ledger_hold(ledger, job->account, cpu);
     if (job->bound && how == ATTRIBUTION_EXACT)
@@ -158,6 +190,75 @@ static void close_job(struct job_table *table, struct job *job, const struct job
         job_note_limit(job, LIMIT_OFFLINE);
     if (online > 0)
         ledger_close(ledger, job->account, job == sole);
+}
+
+static void close_cohorts(struct job_table *table, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (table->shares->applicants[i].leads)
+            cohort_close(table->sampler->ledger, table->shares->applicants[i].member->cohort);
+}
+
+/* Their work is their own, but a cohort can hold their CPUs for them. */
+static void close_exact_jobs(struct job_table *table, const struct job *sole)
+{
+    struct shares *shares = table->shares;
+    size_t count = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        struct job *job = table->jobs[i];
+        if (!job_is_open(job) || !job_is_exact(job, table->sampler))
+            continue;
+        bool joins = holds_its_cpus(job) && may_join_cohort(job, sole);
+        shares->jobs[count] = job;
+        shares->applicants[count++] = (struct applicant){job->account, joins ? &job->cpus : NULL,
+                                                         TERMS_EXACT, job->account->nested};
+    }
+    cohorts_form(table->sampler->ledger, shares->applicants, count);
+    for (size_t i = 0; i < count; i++)
+        close_job(table, shares->jobs[i], sole, ATTRIBUTION_EXACT, shares->applicants[i].member);
+    close_cohorts(table, count);
+}
+
+/* A user's job on CPUs that others hold is within a different job on each. */
+static bool is_nested_alike(const struct job_table *table, const struct job *job)
+{
+    return job_is_system(job) || !table->shares->any_holder || enclosing_job(table, job);
+}
+
+/* Leaves one claimant for each cohort, and for each job outside them. Returns how many. */
+static size_t merge_claimants(struct shares *shares, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct applicant *applicant = &shares->applicants[i];
+        if (applicant->member && !applicant->leads)
+            continue;
+        struct claimant *claimant = &shares->claimants[kept++];
+        *claimant = shares->claimants[i];
+        if (applicant->member) {
+            claimant->cpu_ns = applicant->member->cohort->cpu_ns;
+            claimant->others = applicant->member->cohort->applicants - 1;
+        }
+    }
+    return kept;
+}
+
+static void close_sharers(struct job_table *table, const struct job *sole, size_t count)
+{
+    const struct claimant *claimant = table->shares->claimants;
+    for (size_t i = 0; i < count; i++) {
+        const struct applicant *applicant = &table->shares->applicants[i];
+        struct job *job = table->shares->jobs[i];
+        bool apportioned = applicant->member || claimant->apportioned;
+        claimant += !applicant->member || applicant->leads;
+        if (applicant->member)
+            member_charge(table->sampler->ledger, applicant);
+        close_job(table, job, sole,
+                  apportioned && !job->cpu_time.emptied ? ATTRIBUTION_APPORTIONED
+                                                        : ATTRIBUTION_CPUS,
+                  applicant->member);
+    }
+    close_cohorts(table, count);
 }
 
 /* Divides what is left among the jobs that BPF does not follow: admins' outermost ones, or the
@@ -179,15 +280,26 @@ static void share_rest(struct job_table *table, const struct job *sole, bool out
             continue;
         bool whole = takes_whole_cpus(job, sampler, sole) && !job->cpu_time.emptied;
         double cpu_ns = advance_cpu_time(job, sampler);
-        if (whole || !isnan(cpu_ns))
-            shares->claimants[count++] = (struct claimant){
-                job->bound || job_is_located(job) ? &job->cpus : &sampler->topology->online, whole,
-                cpu_ns, job};
-        else if (!job_is_located(job))
-            job_note_limit(job, job->state == JOB_WAITING ? LIMIT_NO_CGROUP : LIMIT_CONTESTED);
+        if (!whole && isnan(cpu_ns)) {
+            if (!job_is_located(job))
+                job_note_limit(job, job->state == JOB_WAITING ? LIMIT_NO_CGROUP : LIMIT_CONTESTED);
+            continue;
+        }
+        const struct cpus *cpus =
+            job->bound || job_is_located(job) ? &job->cpus : &sampler->topology->online;
+        int terms = TERMS_OUTERMOST * outermost | TERMS_TIMED * !isnan(cpu_ns) |
+                    TERMS_HOLDS * holds_its_cpus(job);
+        bool joins = may_join_cohort(job, sole) && is_nested_alike(table, job);
+        shares->jobs[count] = job;
+        shares->applicants[count] =
+            (struct applicant){job->account, joins ? cpus : NULL, terms, outer, cpu_ns};
+        shares->claimants[count] =
+            (struct claimant){cpus, whole, cpu_ns, &shares->applicants[count]};
+        count++;
     }
     if (!count)
         return;
+    cohorts_form(ledger, shares->applicants, count);
 
     /* Admins' jobs divide what exact jobs left. The others may lie inside, so they see it all. */
     for (int cpu = 0; cpu < ledger->cpu_limit; cpu++)
@@ -196,15 +308,9 @@ static void share_rest(struct job_table *table, const struct job *sole, bool out
                                    : NAN;
     memcpy(shares->counts, outermost ? ledger->left : ledger->counts,
            ledger->cpu_limit * shares->n_events * sizeof(struct count));
-    share_cpus(shares->claimants, count, shares->busy_ns, ledger->cpu_limit, shares->scratch,
-               charge_share, table);
-    for (size_t i = 0; i < count; i++) {
-        struct job *job = shares->claimants[i].owner;
-        close_job(table, job, sole,
-                  shares->claimants[i].apportioned && !job->cpu_time.emptied
-                      ? ATTRIBUTION_APPORTIONED
-                      : ATTRIBUTION_CPUS);
-    }
+    share_cpus(shares->claimants, merge_claimants(shares, count), shares->busy_ns,
+               ledger->cpu_limit, shares->scratch, charge_share, table);
+    close_sharers(table, sole, count);
 }
 
 static void find_holders(struct job_table *table, const struct job *sole)
@@ -215,11 +321,14 @@ static void find_holders(struct job_table *table, const struct job *sole)
         users |= !job_is_system(table->jobs[i]);
     if (users)
         memset(table->shares->holders, 0, limit * sizeof(*table->shares->holders));
+    table->shares->any_holder = false;
     for (size_t i = 0; users && i < table->count; i++) {
         const struct job *job = table->jobs[i];
+        if (!takes_whole_cpus(job, table->sampler, sole))
+            continue;
+        table->shares->any_holder = true;
         for (int cpu = 0; cpu < limit; cpu++)
-            if (takes_whole_cpus(job, table->sampler, sole) &&
-                (job == sole || cpus_has(&job->cpus, cpu)))
+            if (job == sole || cpus_has(&job->cpus, cpu))
                 table->shares->holders[cpu] = job;
     }
 }
@@ -236,9 +345,7 @@ void charge_jobs(struct job_table *table)
     for (int cpu = 0; sampler->exact && cpu < sampler->ledger->cpu_limit; cpu++)
         for (int entry = 0; sampler->ledger->present[cpu] && entry < sampler->entries[cpu]; entry++)
             charge_owner(table, cpu, entry);
-    for (size_t i = 0; i < table->count; i++)
-        if (job_is_open(table->jobs[i]) && job_is_exact(table->jobs[i], sampler))
-            close_job(table, table->jobs[i], sole, ATTRIBUTION_EXACT);
+    close_exact_jobs(table, sole);
     share_rest(table, sole, true);
     share_rest(table, sole, false);
 }

@@ -1,5 +1,6 @@
 #include "daemon/jobs/lifecycle/ended_runs.h"
 
+#include "daemon/jobs/checkpoint.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/resume_state.h"
 #include "daemon/log.h"
@@ -349,6 +350,8 @@ int ended_runs_restore(struct ended_runs *ended, int64_t now_us, struct run_list
         result = runs_highest_key(db, last_key, error);
     if (result == 0)
         result = runs_load_latest(db, 0, running, error);
+    for (size_t i = 0; i < running->count; i++)
+        checkpoint_catch_up(db, running->runs[i]);
     if (result == 0)
         result =
             local_runs_visit_open_ended(db, now_us - ENDED_RUN_OPEN_US, add_stub, ended, error);

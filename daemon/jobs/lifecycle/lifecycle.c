@@ -3,6 +3,7 @@
 #include "daemon/jobs/attribution/charge.h"
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/checkpoint.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/lifecycle/on_cgroup.h"
 #include "daemon/jobs/lifecycle/on_hook.h"
@@ -26,6 +27,7 @@ struct lifecycle {
     enum job_pause job_pause;
     int64_t paused_until_ns;
     struct step_aside aside;
+    struct checkpoint_turn turn;
     void (*changed)(void *context);
     void (*collect)(void *context, int64_t until_ns);
 };
@@ -289,7 +291,7 @@ void lifecycle_wake(struct lifecycle *lifecycle)
     publish(lifecycle);
 }
 
-void lifecycle_checkpoint(struct lifecycle *lifecycle, bool whole)
+static void checkpoint(struct lifecycle *lifecycle, enum checkpoint_kind kind)
 {
     struct job_set *set = &lifecycle->set;
     struct job_table *table = &set->table;
@@ -300,16 +302,21 @@ void lifecycle_checkpoint(struct lifecycle *lifecycle, bool whole)
             transition_end(set, job, RUN_LOST, 0);
     }
     publish(lifecycle);
-    if (whole) {
+    if (kind != CHECKPOINT_TOTALS) {
         threads_drain(table);
         ended_runs_flushed(set->ended, lifecycle->ticket, lifecycle->queue.first != NULL);
     }
-    for (size_t i = 0; i < table->count; i++) {
-        if (whole)
-            resume_state_write(table->jobs[i]);
-        writer_put_run(set->writer, job_snapshot(table->jobs[i], table->sampler,
-                                                 whole ? RUN_ALL_PARTS : RUN_CPUS, whole));
-    }
+    checkpoint_jobs(table, &lifecycle->turn, kind, set->writer);
+}
+
+void lifecycle_checkpoint(struct lifecycle *lifecycle, bool whole)
+{
+    checkpoint(lifecycle, whole ? CHECKPOINT_WHOLE : CHECKPOINT_TOTALS);
+}
+
+void lifecycle_checkpoint_last(struct lifecycle *lifecycle)
+{
+    checkpoint(lifecycle, CHECKPOINT_LAST);
 }
 
 void lifecycle_move_to(struct lifecycle *lifecycle, struct sampler *next)

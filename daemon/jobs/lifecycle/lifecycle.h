@@ -78,6 +78,9 @@ void lifecycle_wake(struct lifecycle *lifecycle);
  * `whole` with its threads and steps. */
 void lifecycle_checkpoint(struct lifecycle *lifecycle, bool whole);
 
+/* The same before the daemon stops, with all that they have. */
+void lifecycle_checkpoint_last(struct lifecycle *lifecycle);
+
 /* Carries every job over to another sampler, just after the old one's last tick. Takes `next`, and
  * closes the old one. */
 void lifecycle_move_to(struct lifecycle *lifecycle, struct sampler *next);

@@ -4,6 +4,7 @@
 #include "daemon/jobs/attribution/charge.h"
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/checkpoint.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_cpu_time.h"
 #include "daemon/jobs/job_memory.h"
@@ -30,8 +31,7 @@ void job_set_store(struct job_set *set, struct job *job)
         return;
     }
     job_decide_outcome(job);
-    resume_state_write(job);
-    writer_put_run(set->writer, job_snapshot(job, set->table.sampler, RUN_ALL_PARTS, false));
+    checkpoint_job(job, set->table.sampler, set->writer);
     owners_reset(&set->table);
     set->unflushed = true;
 }

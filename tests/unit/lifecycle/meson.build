@@ -1,4 +1,5 @@
 unit_tests += {
+  'checkpoint': {'sources': files('test_checkpoint.c', 'rig.c') + scripted_host, 'dependencies': [daemon]},
   'lifecycle': {'sources': files('test_lifecycle.c', 'rig.c') + scripted_host, 'dependencies': [daemon]},
   'step_aside': {'sources': files('test_step_aside.c', 'rig.c') + scripted_host, 'dependencies': [daemon]},
 }

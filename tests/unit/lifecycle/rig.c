@@ -64,13 +64,14 @@ void rig_stop(struct rig *rig)
 
 int rig_setup(void **state)
 {
+    const char *machine = *state ? *state : "{}";
     struct rig *rig = *state = xcalloc(1, sizeof(*rig));
     *rig = (struct rig){"/tmp/ct-lifecycle-XXXXXX", .idle.configured_w = NAN};
     assert_non_null(mkdtemp(rig->folder));
     rig->database = xasprintf("%s/test.db", rig->folder);
     AUTO_FREE char *script = xasprintf("%s/script.json", rig->folder);
     FILE *file = fopen(script, "w");
-    assert_true(file && fputs("{}", file) >= 0 && fclose(file) == 0);
+    assert_true(file && fputs(machine, file) >= 0 && fclose(file) == 0);
     setenv("CORETALLY_SCRIPT", script, true);
 
     rig->config = config_new();

@@ -17,6 +17,7 @@ struct rig {
     struct lifecycle *lifecycle; /* NULL while the daemon is down */
 };
 
+/* The test's initial state, if it has one, is the machine's script. */
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
