@@ -44,6 +44,8 @@ void process_prepare(void)
     signal(SIGXFSZ, SIG_IGN);
     /* Each further arena would keep its own high-water mark resident. */
     mallopt(M_ARENA_MAX, 1);
+    /* Sweeping these bins after a long answer took up to a fifth of its time. */
+    mallopt(M_MXFAST, 0);
     mallopt(M_MMAP_THRESHOLD, 256 << 10);
     keep_off_quiet_cpus();
 }

@@ -6,6 +6,10 @@
 #include "cli/output/print.h"
 #include "cli/output/report.h"
 
+#define SHOWN_FIELDS                                                                               \
+    "app,runs,running,runtime_s,cpu_s,metrics,energy_total_j,last_start,covered,"                  \
+    "runs_lacking_nodes,runs_over_limits"
+
 static void show_apps(json_t *answer)
 {
     json_t *apps = json_object_get(answer, "apps"), *app;
@@ -102,6 +106,8 @@ static int ask(int argc, char **argv, struct usage usage, struct query query)
     if (args.n_operands)
         url_add_path(&path, "/", args.operands[0], "");
     query_add_flags(&path, flags, FILTERS);
+    if (query.rows && !query.csv && !args.json)
+        url_add_parameter(&path, "fields", SHOWN_FIELDS);
     query.path = path.data;
     return query_run(&args, &query);
 }

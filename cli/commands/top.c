@@ -28,13 +28,16 @@ static void frame_release(struct frame *frame)
     *frame = (struct frame){0};
 }
 
-static void frame_fetch(struct frame *frame, const char *socket)
+#define RUNNING_JOBS "/v1/jobs?state=running"
+#define SHOWN_JOBS RUNNING_JOBS "&fields=id,user,uid,app,runtime_s,metrics,power_w,cpus"
+
+static void frame_fetch(struct frame *frame, const char *socket, const char *jobs_path)
 {
     frame_release(frame);
     int result = client_get(socket, "/v1/status", &frame->status, &frame->error);
     if (result == 0)
-        result = client_get_list(socket, "/v1/jobs?state=running", "jobs", SIZE_MAX, NULL,
-                                 &frame->jobs, &frame->error);
+        result =
+            client_get_list(socket, jobs_path, "jobs", SIZE_MAX, NULL, &frame->jobs, &frame->error);
     if (result == 0)
         result = client_get(socket, "/v1/node", &frame->node, &frame->error);
     frame->failed = result < 0 && result != -EPERM;
@@ -136,7 +139,7 @@ static void watch(struct frame *frame, const char *socket, int delay_ms)
     int first_line = 0, left_ms = delay_ms;
     for (int key = 0; key != 'q' && key != KEY_GONE && !ferror(stdout);) {
         if (key == KEY_TIMEOUT) {
-            frame_fetch(frame, socket);
+            frame_fetch(frame, socket, SHOWN_JOBS);
             left_ms = delay_ms;
         }
         other_view ^= key == 'v';
@@ -170,7 +173,7 @@ int cmd_top(int argc, char **argv)
         return usage_error("--delay takes a duration from 100ms to 1h, not \"%s\"", delay);
 
     __attribute__((cleanup(frame_release))) struct frame frame = {0};
-    frame_fetch(&frame, args.socket);
+    frame_fetch(&frame, args.socket, args.json ? RUNNING_JOBS : SHOWN_JOBS);
     if (frame.failed)
         return complain("%s", frame.error.text);
     if (args.json) {

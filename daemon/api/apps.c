@@ -9,32 +9,42 @@
 #define TABLE_PAGE 1000
 #define LARGEST_TABLE_PAGE 5000
 
+static json_t *blank_app(struct view *view)
+{
+    return snapshot_to_json(&(struct snapshot){0}, "", view_metrics(view));
+}
+
 static int answer_apps(struct view *view, json_t **body, struct error *error)
 {
     AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
+    AUTO_JSON json_t *fields = NULL, *apps = json_array();
     size_t limit = APP_PAGE;
-    int r = parameter_limit(view->request, APP_PAGE, &limit, error);
-    if (r < 0 || (r = snapshot_inputs_load(view, &inputs, error)) < 0)
+    int r;
+    if ((r = parameter_limit(view->request, APP_PAGE, &limit, error)) < 0 ||
+        (r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
+        (r = view_fields(view, blank_app, "a snapshot", &fields, error)) < 0)
         return r;
 
     const char *after = parameter_text(view->request, "after");
-    AUTO_FREE char *app = xstrdup(after ? after : "");
-    AUTO_JSON json_t *apps = json_array();
-    while ((r = snapshot_inputs_next_app(&inputs, inputs.filter.uid, &app, error)) > 0) {
-        AUTO_SNAPSHOT struct snapshot snapshot = {0};
-        if ((r = snapshot_inputs_add(&inputs, app, inputs.filter.uid, &snapshot, error)) < 0)
+    AUTO_FREE char *app = xstrdup(after ? after : ""), *last = NULL;
+    while ((r = snapshot_inputs_next_app(&inputs, &app, error)) > 0) {
+        AUTO_SNAPSHOT struct snapshot snapshot = {.without_spreads =
+                                                      fields && !json_object_get(fields, "spread")};
+        if ((r = snapshot_inputs_add(&inputs, app, &snapshot, error)) < 0)
             break;
-        if (snapshot.last_us && json_array_size(apps) == limit)
+        if (!snapshot.last_us)
+            continue;
+        if (json_array_size(apps) == limit)
             break;
-        if (snapshot.last_us)
-            json_array_append_new(apps, snapshot_to_json(&snapshot, app, view_metrics(view)));
+        json_t *row = snapshot_to_json(&snapshot, app, view_metrics(view));
+        json_array_append_new(apps, keep_fields(row, fields));
+        replace_string(&last, app);
     }
     if (r < 0)
         return r;
-    json_t *next = app ? json_object_get(json_array_get(apps, limit - 1), "app") : NULL;
-    *body = json_pack("{sOsO?}", "apps", apps, "next", next);
+    *body = json_pack("{sOso}", "apps", apps, "next", json_text(app ? last : NULL));
     if (!json_array_size(apps) && wants_csv(view->request))
-        json_put(*body, "blank", snapshot_to_json(&(struct snapshot){0}, "", view_metrics(view)));
+        json_put(*body, "blank", keep_fields(blank_app(view), fields));
     return 0;
 }
 
@@ -67,7 +77,7 @@ static int answer_app(struct view *view, json_t **body, struct error *error)
     const char *app = view->request->name;
     int r;
     if ((r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
-        (r = snapshot_inputs_add(&inputs, app, inputs.filter.uid, &snapshot, error)) < 0 ||
+        (r = snapshot_inputs_add(&inputs, app, &snapshot, error)) < 0 ||
         (!snapshot.last_us && (r = check_app(view, error)) < 0))
         return r;
     *body = snapshot_to_json(&snapshot, app, view_metrics(view));
@@ -134,6 +144,7 @@ static int select_runs(struct view *view, struct page page, struct selection *se
             return r;
         }
         page.filter.after = &page.after;
+        page.skim_failed = !selection->all;
     }
 }
 

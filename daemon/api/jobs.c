@@ -4,7 +4,6 @@
 #include "lib/runs/merge.h"
 #include "lib/runs/placement_json.h"
 #include "lib/util/alloc.h"
-#include "lib/util/text.h"
 
 #define USUAL_PAGE 50
 #define LARGEST_PAGE 1000
@@ -52,34 +51,6 @@ static json_t *blank_run(struct view *view)
     return view_run_to_json(view, blank);
 }
 
-/* The members that ?fields= names, as the keys of an object; NULL for all. */
-static int parameter_fields(struct view *view, json_t **fields, struct error *error)
-{
-    AUTO_FREE char *list = xstrdup(parameter_text(view->request, "fields"));
-    if (!list)
-        return 0;
-    AUTO_JSON json_t *example = blank_run(view);
-    *fields = json_object();
-    for (char *rest = list; rest;) {
-        const char *name = text_trim(strsep(&rest, ","));
-        if (json_object_set(*fields, name, json_object_get(example, name)) < 0)
-            return FAIL(error, EINVAL, "fields: a run has no member \"%.80s\"", name);
-    }
-    return 0;
-}
-
-/* Takes the run, and gives it back with only those members; `fields` is NULL for all. */
-static json_t *keep_fields(json_t *run, const json_t *fields)
-{
-    const char *name;
-    json_t *value;
-    void *next;
-    json_object_foreach_safe (run, next, name, value)
-        if (fields && !json_object_get(fields, name))
-            json_object_del(run, name);
-    return run;
-}
-
 static int answer_jobs(struct view *view, json_t **body, struct error *error)
 {
     struct page page;
@@ -88,7 +59,7 @@ static int answer_jobs(struct view *view, json_t **body, struct error *error)
     json_t *next = NULL;
     int r;
     if ((r = parameter_page(view->request, USUAL_PAGE, LARGEST_PAGE, &page, error)) < 0 ||
-        (r = parameter_fields(view, &fields, error)) < 0)
+        (r = view_fields(view, blank_run, "a run", &fields, error)) < 0)
         return r;
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
     if ((r = run_query_page(view, &page, parts, &runs, &next, error)) < 0)

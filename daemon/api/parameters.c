@@ -116,7 +116,7 @@ int parameter_cursor(const struct request *request, struct run_ref *after, struc
 int parameter_page(const struct request *request, size_t usual, size_t most, struct page *page,
                    struct error *error)
 {
-    page->limit = usual;
+    *page = (struct page){.limit = usual};
     if (parameter_filter(request, &page->filter, error) < 0 ||
         parameter_limit(request, most, &page->limit, error) < 0)
         return -EINVAL;

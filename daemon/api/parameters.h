@@ -34,6 +34,7 @@ struct page {
     struct run_filter filter;
     struct run_ref after;
     size_t limit;
+    bool skim_failed; /* a run that failed may come with only its place and its outcome */
 };
 
 /* The filter, `after` and `limit`. */

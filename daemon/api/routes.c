@@ -16,7 +16,7 @@ static const struct route run_routes[] = {
     {"GET", "/v1/jobs/*/cpus", handle_cpus, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/jobs/*/series", handle_series, ACCESS_ANYONE, WHICH_RUN " step"},
     {"GET", "/v1/jobs/*/threads", handle_threads, ACCESS_ANYONE, WHICH_RUN},
-    {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, "fields " WHOSE_RUNS " " PAGE},
     {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS},
     {"GET", "/v1/apps/*/runs", handle_run_table, ACCESS_ANYONE,
      "normalized all user " WHOSE_RUNS " " PAGE},

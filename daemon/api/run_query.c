@@ -97,6 +97,18 @@ static int add_stored(struct view *view, const struct memory *memory, int64_t ke
     return r;
 }
 
+/* Adds the outline of a stored run that failed, and gives 1; or gives 0 for any other. */
+static int add_if_failed(struct view *view, const struct memory *memory, struct run_ref ref,
+                         struct run_list *runs, struct error *error)
+{
+    AUTO_RUN struct run *run = NULL;
+    int r = memory_has(memory, ref.key) ? 0 : runs_get_outcome(view->db, ref, &run, error);
+    if (!run || !run_failed(run))
+        return r;
+    run_list_add(runs, TAKE(run));
+    return 1;
+}
+
 /* Moves the run to the list if it matches, unless a merged run stands for it. */
 static int add_from_memory(struct view *view, struct run **run, const struct run_filter *filter,
                            unsigned parts, struct run_list *runs, struct error *error)
@@ -124,10 +136,14 @@ int run_query_page(struct view *view, const struct page *page, unsigned parts,
     size_t i = 0, k = 0;
     while (r >= 0 && runs->count <= page->limit && (i < n_in_memory || k < stored.count)) {
         if (k == stored.count ||
-            (i < n_in_memory && run_ref_compare(ref_of(in_memory[i]), stored.items[k]) <= 0))
+            (i < n_in_memory && run_ref_compare(ref_of(in_memory[i]), stored.items[k]) <= 0)) {
             r = add_from_memory(view, &in_memory[i++], &page->filter, parts, runs, error);
-        else
-            r = add_stored(view, &memory, stored.items[k++].key, parts, runs, error);
+            continue;
+        }
+        struct run_ref ref = stored.items[k++];
+        r = page->skim_failed ? add_if_failed(view, &memory, ref, runs, error) : 0;
+        if (r == 0)
+            r = add_stored(view, &memory, ref.key, parts, runs, error);
     }
     if (r < 0)
         return r;

@@ -14,11 +14,10 @@ int snapshot_inputs_load(struct view *view, struct snapshot_inputs *inputs, stru
 void snapshot_inputs_release(struct snapshot_inputs *inputs);
 #define AUTO_SNAPSHOT_INPUTS __attribute__((cleanup(snapshot_inputs_release)))
 
-/* Adds the runs of that application and user, or with `uid` -1 everyone's but the claimed. */
-int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app, int64_t uid,
+/* Adds the runs of that application: the filter's user's, or else everyone's but the claimed. */
+int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
                         struct snapshot *snapshot, struct error *error);
 
-/* Moves *app, which is NULL at first, to the user's next application, and gives 1; or gives 0 and
+/* Moves *app, which is NULL at first, to the next application, and gives 1; or gives 0 and
  * NULL after the last. "" stands for the runs that have none. */
-int snapshot_inputs_next_app(const struct snapshot_inputs *inputs, int64_t uid, char **app,
-                             struct error *error);
+int snapshot_inputs_next_app(const struct snapshot_inputs *inputs, char **app, struct error *error);

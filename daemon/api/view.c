@@ -3,6 +3,8 @@
 #include "daemon/http/target.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/json.h"
+#include "lib/util/alloc.h"
+#include "lib/util/text.h"
 #include "store/db.h"
 
 struct view view_new(struct request *request)
@@ -62,6 +64,33 @@ int view_reply(struct request *request, view_answer *answer, const char *rows, s
             r = FAIL(error, EBUSY, "%s", cause.text);
     }
     return r < 0 ? r : reply_json(request, body, rows);
+}
+
+int view_fields(struct view *view, json_t *(*blank)(struct view *view), const char *what,
+                json_t **fields, struct error *error)
+{
+    AUTO_FREE char *list = xstrdup(parameter_text(view->request, "fields"));
+    if (!list)
+        return 0;
+    AUTO_JSON json_t *example = blank(view);
+    *fields = json_object();
+    for (char *rest = list; rest;) {
+        const char *name = text_trim(strsep(&rest, ","));
+        if (json_object_set(*fields, name, json_object_get(example, name)) < 0)
+            return FAIL(error, EINVAL, "fields: %s has no member \"%.80s\"", what, name);
+    }
+    return 0;
+}
+
+json_t *keep_fields(json_t *row, const json_t *fields)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe (row, next, name, value)
+        if (fields && !json_object_get(fields, name))
+            json_object_del(row, name);
+    return row;
 }
 
 /* Without the matrix a finding lacks its cost, and is made all the same. */

@@ -29,6 +29,14 @@ typedef int view_answer(struct view *view, json_t **body, struct error *error);
  * without it, and adds a member "warning". If that finds nothing, the result is -EBUSY. */
 int view_reply(struct request *request, view_answer *answer, const char *rows, struct error *error);
 
+/* The members that ?fields= names, as the keys of an object; NULL for all. `blank` makes a row with
+ * every member, and `what` names such a row in an error. */
+int view_fields(struct view *view, json_t *(*blank)(struct view *view), const char *what,
+                json_t **fields, struct error *error);
+
+/* Takes the row, and gives it back with only those members. */
+json_t *keep_fields(json_t *row, const json_t *fields);
+
 /* As GET /v1/jobs lists it. */
 json_t *view_run_to_json(struct view *view, const struct run *run);
 

@@ -87,7 +87,8 @@ async function appView(machine, app, query) {
   const path = `apps/${escaped(app)}`;
   const snapshot = await get(path);
   const [scaling, runs, model] = await Promise.all([
-    tryGet(`${path}/scaling`), get("jobs", { app, after: query.after, limit: 15 }), modelCard(machine, snapshot, query),
+    tryGet(`${path}/scaling`), get("jobs", { app, after: query.after, limit: 15, fields: RUN_TABLE_FIELDS }),
+    modelCard(machine, snapshot, query),
   ]);
   const why = reasons(machine);
   const spread = snapshot.spread.runtime_s;

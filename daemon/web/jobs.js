@@ -23,6 +23,10 @@ const figureColumns = (why) => [
   { title: "Energy", value: energyOf, format: show.joules, total: "energy_total_j", reason: why.energy },
 ];
 
+// What runTable() reads. A whole run may have 1,000 steps.
+const RUN_TABLE_FIELDS = "id,run,scope,app,ranks,threads,tags,user,uid,state,outcome,exit_code,start,runtime_s,cpu_count," +
+  "metrics,energy_total_j,covered,nodes,merged_nodes,limits,reason,findings";
+
 const runTable = (runs, why, limit, { app = true } = {}) =>
   table([
     { title: "Job", value: (run) => link(run.run > 1 ? `${run.id} (run ${run.run})` : run.id, "jobs", run.id, whichRun(run)) },
@@ -57,7 +61,7 @@ function withZone(text) {
 
 async function jobsView(machine, _, query) {
   const { app, user, state, since, after } = query;
-  const answer = await tryGet("jobs", { app, user, state, since: withZone(since), after, limit: 50 });
+  const answer = await tryGet("jobs", { app, user, state, since: withZone(since), after, limit: 50, fields: RUN_TABLE_FIELDS });
   if (answer.error && answer.status !== 400) throw Object.assign(new Error(answer.error), answer);
   const fields = [
     ["app", "Application", ""], machine.status.caller.reader && ["user", "User", ""], ["since", "Since", "2h or 2027-01-02"],

@@ -62,7 +62,7 @@ async function nodeView(machine, _, query) {
     show.several(topology.numa_nodes, "NUMA node"), show.several(topology.cores, "core"),
     status.paused && "counters are paused",
     status.profilers?.freed_cpus && `a profiler has the counters of CPUs ${status.profilers.freed_cpus}`);
-  const { jobs } = await get("jobs", { state: "running", limit: 500 });
+  const { jobs } = await get("jobs", { state: "running", limit: 500, fields: RUN_TABLE_FIELDS });
   const why = reasons(machine);
   const running = (title) => card(title, jobs.length ? runTable(jobs, why, 20) : note("None."));
   if (!status.caller.reader)

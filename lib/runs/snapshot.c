@@ -175,7 +175,7 @@ void snapshot_add_run(struct snapshot *snapshot, const struct run *run)
 
     if (run->state == RUN_RUNNING)
         snapshot->running++;
-    else
+    else if (!snapshot->without_spreads)
         spread_run(snapshot, run);
 }
 
@@ -321,7 +321,7 @@ bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t si
         spread.least = take_number(&in);
         spread.most = take_number(&in);
         spread.moments.squares = take_number(&in);
-        if (!in.failed)
+        if (!in.failed && !snapshot->without_spreads)
             add_spread(snapshot, &spread, &next);
     }
     return !in.failed && !in.left;

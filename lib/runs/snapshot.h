@@ -50,6 +50,7 @@ struct snapshot {
     size_t n_groups;
     struct spread *spreads;
     size_t n_spreads;
+    bool without_spreads; /* set while it is empty, where they are not wanted */
 };
 
 void snapshot_release(struct snapshot *snapshot);

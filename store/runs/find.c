@@ -159,6 +159,21 @@ int runs_get_nodes(sqlite3 *db, int64_t key, unsigned parts, struct run_list *no
     return r < 0 ? r : get_all(db, &refs, parts, nodes, error);
 }
 
+int runs_get_outcome(sqlite3 *db, struct run_ref ref, struct run **run, struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        sql_query(db, "SELECT outcome, exit_code FROM runs WHERE key = ?", "i", ref.key);
+    int r = require_row(sql_step(db, statement, error), error);
+    if (r < 0)
+        return r;
+    *run = run_new();
+    (*run)->key = ref.key;
+    (*run)->start_us = ref.start_us;
+    (*run)->outcome = sql_choice(statement, 0, run_outcome_names);
+    (*run)->exit_code = sql_known(statement, 1);
+    return 0;
+}
+
 int runs_standing(sqlite3 *db, int64_t key, struct error *error)
 {
     int64_t standing = STANDING_UNSTORED;

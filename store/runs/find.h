@@ -61,6 +61,9 @@ int runs_find_nodes(sqlite3 *db, int64_t key, const char *host, struct run_refs 
 int runs_get_nodes(sqlite3 *db, int64_t key, unsigned parts, struct run_list *nodes,
                    struct error *error);
 
+/* A run with only its place, its outcome and its exit code, in a fraction of runs_get()'s time. */
+int runs_get_outcome(sqlite3 *db, struct run_ref ref, struct run **run, struct error *error);
+
 enum run_standing { STANDING_UNSTORED, STANDING_RUNNING, STANDING_ENDED, STANDING_PART };
 
 /* How the database has the run of that key: an enum run_standing, or a negative errno. */

@@ -125,14 +125,6 @@ int row_delete(sqlite3 *db, int64_t key, struct error *error)
     return r < 0 ? r : parts_delete(db, key, error);
 }
 
-static int find_choice(const char *const *choices, const char *name)
-{
-    for (int i = 0; !streq(choices[i], ""); i++)
-        if (streq(choices[i], name))
-            return i;
-    return 0;
-}
-
 static void read_counters(struct run *run, sqlite3_stmt *statement, int extra)
 {
     AUTO_JSON json_t *values = json_loads(sql_text(statement, extra + COUNTERS), 0, NULL);
@@ -152,7 +144,7 @@ static struct run *read_run(sqlite3_stmt *statement)
         if (field->type == FIELD_TEXT)
             RUN_FIELD(run, field, char *) = xstrdup(sql_text(statement, at));
         else if (field->type == FIELD_CHOICE)
-            RUN_FIELD(run, field, int) = find_choice(field->choices, sql_text(statement, at));
+            RUN_FIELD(run, field, int) = sql_choice(statement, at, field->choices);
         else if (field->type == FIELD_FIGURE)
             RUN_FIELD(run, field, double) = sql_figure(statement, at);
         else if (field->type == FIELD_TIME)
@@ -181,7 +173,7 @@ int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struc
     int extra = statements.n_fields;
     if (meta)
         *meta = (struct row_meta){
-            .origin = find_choice(origin_names, sql_text(statement, extra + ORIGIN)),
+            .origin = sql_choice(statement, extra + ORIGIN, origin_names),
             .part_of = sql_known(statement, extra + PART_OF),
             .changed = sql_known(statement, extra + CHANGED),
             .version = sql_known(statement, extra + VERSION),

@@ -66,3 +66,12 @@ int64_t sql_known(sqlite3_stmt *statement, int column)
     sqlite3_value *value = sqlite3_column_value(statement, column);
     return sqlite3_value_type(value) == SQLITE_NULL ? -1 : sqlite3_value_int64(value);
 }
+
+int sql_choice(sqlite3_stmt *statement, int column, const char *const *choices)
+{
+    const char *name = sql_text(statement, column);
+    for (int i = 0; !streq(choices[i], ""); i++)
+        if (streq(choices[i], name))
+            return i;
+    return 0;
+}

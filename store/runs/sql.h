@@ -30,3 +30,6 @@ void sql_bind_known(sqlite3_stmt *statement, int parameter, int64_t value);
 
 /* Binds `json` as text, and takes it. `statement` may be NULL, from a failure. */
 void sql_bind_json(sqlite3_stmt *statement, int parameter, json_t *json);
+
+/* The index of the column's text among `choices`, which end with ""; or 0. */
+int sql_choice(sqlite3_stmt *statement, int column, const char *const *choices);

@@ -238,6 +238,8 @@ def every_route(uid: int) -> Dict[str, List[str]]:
             f"limit=50&{query}" for query in ["", "uid=1000", "after=app3", *periods]]),
         "application list of 1,000": each("/v1/apps", queries=["", "format=csv", "uid=1000"]),
         "application list of 1,000, for a period": each("/v1/apps", queries=periods),
+        "application list of 1,000, as the client's table": each("/v1/apps", queries=[
+            f"fields=app,runs,cpu_s,metrics,energy_total_j&{query}" for query in ["", *periods]]),
         "snapshot": each(*apps[:1 if uid else 2], queries=["", "format=csv", *periods]),
         "scaling": each("/v1/apps/app0/scaling", queries=["", "format=csv", f"uid={uid or 1000}"]),
         "run table of 1,000": each("/v1/apps/app0/runs", queries=[

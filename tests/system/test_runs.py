@@ -120,6 +120,18 @@ def test_a_list_of_some_fields(daemon):
     assert 'no member "watts"' in daemon.request("GET", path + ",watts").json["error"]
 
 
+def test_a_list_of_some_of_the_applications_fields(daemon):
+    assert daemon.request("GET", "/v1/apps?fields=runs,app&format=csv").text == "app,runs\n"
+    load(daemon, [made(i, start=i, app="ab"[i % 2]) for i in range(6)])
+    since = "since=" + daemon.job("2")["start"]
+    whole = daemon.get(f"/v1/apps?{since}")["apps"]
+    assert [app["spread"]["runtime_s"]["runs"] for app in whole] == [2, 2]
+    for name in whole[0]:
+        assert daemon.get(f"/v1/apps?{since}&fields={name}&limit=1") == {
+            "apps": [{name: whole[0][name]}], "next": "a"}
+    assert 'no member "watts"' in daemon.request("GET", "/v1/apps?fields=watts").json["error"]
+
+
 def test_filters_and_pages_cover_live_and_stored_runs(daemon):
     load(daemon, [made(i, start=i // 2, app="ab"[i % 2], uid=1000 + i % 3, user=f"u{i % 3}",
                        state="lost" if i == 4 else "finished") for i in range(12)])
