@@ -33,6 +33,7 @@ class Root:
                        cwd=ROOT).split()
         run("mmdebstrap", "--variant=apt", "--dpkgopt=force-unsafe-io",
             "--include=" + ",".join([*packages, *more_packages]), suite, path, mirror())
+        (path / "etc/hosts").write_text("127.0.0.1 localhost\n")
 
     def run(self, script):
         folders = [path for path in (ROOT, ROOT.parent / "shared/data") if path.exists()]
@@ -113,6 +114,9 @@ def test_libbpf_0_3_on_linux_5_10(tmp_path):
             install /lab/coretallyd /usr/bin/
             systemctl restart coretally
             cat /proc/$(systemctl show -P MainPID coretally)/maps""")
+        watch, = [each for each in guest.get("/v1/status")["sources"]
+                  if each["name"] == "step-aside"]
+        assert watch["available"], watch["reason"]
         runs = runs_of(guest, "submit '/lab/loop 20000'; submit '/lab/loop 30000'")
     assert runs[1]["start"] < runs[0]["end"]
     assert [(each["attribution"], each["counters"]["instructions"]) for each in runs] == [

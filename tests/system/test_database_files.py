@@ -25,8 +25,10 @@ def jobs_in(path):
 
 
 def remove(daemon, *suffixes):
+    """Once the first is gone, the daemon may get to the others first."""
     for suffix in suffixes:
-        daemon.database.with_name(daemon.database.name + suffix).unlink()
+        path = daemon.database.with_name(daemon.database.name + suffix)
+        path.unlink(missing_ok=suffix != suffixes[0])
 
 
 @pytest.fixture
