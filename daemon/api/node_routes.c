@@ -81,8 +81,8 @@ static void add_figures(json_t *object, const struct node_view *view,
 static json_t *cpu_to_json(const struct node_view *view, const struct node_cpu *cpu)
 {
     json_t *object = place_to_json(&cpu->place), *jobs = json_array();
-    for (size_t i = 0; i < cpu->n_jobs; i++)
-        json_array_append_new(jobs, json_text(cpu->jobs[i]));
+    for (size_t at = 0; at < cpu->jobs.length; at += strlen(cpu->jobs.data + at) + 1)
+        json_array_append_new(jobs, json_text(cpu->jobs.data + at));
     json_put(object, "jobs", jobs);
     add_figures(object, view, &cpu->figures);
     json_put(object, "power_w", json_figure(cpu->power_w));

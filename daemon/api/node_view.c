@@ -20,13 +20,13 @@ static void add_jobs(struct node_cpu *row, const struct ledger *ledger)
     for (const struct cpu_usage *each = ledger->first[cpu + 1]; each; each = each->next) {
         const struct cohort *cohort = each->account->cohort;
         if (each->active && each->account->job_id)
-            *APPEND(row->jobs, row->n_jobs) = xstrdup(each->account->job_id);
+            buf_add(&row->jobs, each->account->job_id, strlen(each->account->job_id) + 1);
         for (const struct member *member = cohort && each->active ? cohort->members : NULL; member;
              member = member->next) {
             const struct account *account = member->sum->account;
             const struct cpu_usage *own = account->cpu_usages[cpu + 1];
             if (member->sum->active && !(own && own->active) && is_first_active(member, cpu))
-                *APPEND(row->jobs, row->n_jobs) = xstrdup(account->job_id);
+                buf_add(&row->jobs, account->job_id, strlen(account->job_id) + 1);
         }
     }
 }
@@ -205,7 +205,7 @@ void node_view_free(struct node_view *view)
     if (!view)
         return;
     for (size_t i = 0; i < view->n_cpus; i++) {
-        listing_release(&(struct listing){view->cpus[i].jobs, view->cpus[i].n_jobs});
+        buf_release(&view->cpus[i].jobs);
         figures_release(&view->cpus[i].figures);
     }
     for (size_t i = 0; i < view->node.n_counters; i++)

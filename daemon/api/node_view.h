@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/events/metrics.h"
+#include "lib/util/buf.h"
 #include "lib/util/topology.h"
 
 struct sampler;
@@ -16,8 +17,7 @@ struct node_figures {
 
 struct node_cpu {
     struct cpu_place place;
-    char **jobs; /* the ids of those charged with some of it */
-    size_t n_jobs;
+    struct buf jobs; /* the ids of those charged with some of it, each ended by a NUL */
     struct node_figures figures;
     double total_busy_s;
     double power_w;

@@ -51,6 +51,7 @@ static struct cohort *find_cohort(struct ledger *ledger, const struct applicant 
     cohort->account = account_new(ledger, 0, NULL);
     cohort->account->cohort = cohort;
     cohort->account->nested = applicant->nested;
+    cohort->rest_tick = xcalloc(ledger->layout.n_columns, sizeof(int64_t));
     cohort->charged = missing_figures(ledger->layout.n_columns);
     return ledger->cohorts = cohort;
 }
@@ -62,11 +63,8 @@ static struct member *find_member(struct ledger *ledger, struct cohort *cohort,
         if (member->cohort == cohort)
             return member;
     struct cpu_usage *sum = cpu_usage_new(ledger, account, track_of_member(cohort->number));
-    size_t cells = sum->n_columns * cohort->n_places;
-    struct member *member = xcalloc(1, sizeof(*member) + cells * sizeof(double));
+    struct member *member = xcalloc(1, sizeof(*member) + sum->n_columns * sizeof(double *));
     *member = (struct member){cohort, cohort->members, account->memberships, sum};
-    for (size_t i = 0; i < cells; i++)
-        member->by_cpu[i] = UNSET;
     sum->nested = cohort->account->nested;
     return cohort->members = account->memberships = member;
 }
@@ -209,7 +207,7 @@ void member_add_totals(const struct member *member, double *totals, struct cpus 
         if (sample_is_value(pending))
             find_shares(cohort, column, shares);
         for (size_t i = 0; i < cohort->n_places; i++) {
-            double value = member->by_cpu[column * cohort->n_places + i] +
+            double value = (member->by_cpu[column] ? member->by_cpu[column][i] : UNSET) +
                            (sample_is_value(pending) ? (double)pending * shares[i] : UNSET);
             double *total = &totals[(size_t)cohort->places[i] * n_columns(cohort) + column];
             *total = add_measured(*total, is_unset(value) ? NAN : value);
@@ -254,6 +252,75 @@ void member_revoke(struct ledger *ledger, struct member *member)
     energy_weights_add(&cohort->forfeited, weights);
 }
 
+static bool is_energy(size_t column)
+{
+    return column >= COLUMN_ENERGY && column < COLUMN_EVENTS;
+}
+
+/* The sum over the places, or the mark that the rest has in that column, if the cohort's items are
+ * in proportion to the rest's but for rounding. Otherwise SAMPLE_DEFERRED, which no count is. */
+static int64_t sum_in_proportion(const struct ledger *ledger, const struct cohort *cohort,
+                                 size_t column)
+{
+    double own_sum = 0, rest_sum = 0;
+    int64_t mark = SAMPLE_MISSING;
+    int values = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < cohort->n_places; i++) {
+            const struct cpu_usage *own = cohort->account->cpu_usages[cohort->places[i] + 1];
+            const struct cpu_usage *rest = ledger->rest->cpu_usages[cohort->places[i] + 1];
+            int64_t a = own ? own->tick[column] : SAMPLE_MISSING;
+            int64_t b = rest ? rest->tick[column] : SAMPLE_MISSING;
+            if (!sample_is_value(a) || !sample_is_value(b)) {
+                if (a != b)
+                    return SAMPLE_DEFERRED;
+                mark = MAX(mark, a);
+            } else if (pass == 0) {
+                own_sum += (double)a;
+                rest_sum += (double)b;
+                values++;
+            } else if (fabs((double)a * rest_sum - (double)b * own_sum) > own_sum + rest_sum) {
+                return SAMPLE_DEFERRED;
+            }
+        }
+    return values ? sample_of(rest_sum) : mark;
+}
+
+bool cohort_take_rest(struct ledger *ledger, struct cohort *cohort)
+{
+    if (cohort->account->nested)
+        return false;
+    for (size_t column = 0; column < n_columns(cohort); column++) {
+        cohort->rest_tick[column] =
+            is_energy(column) ? SAMPLE_MISSING : sum_in_proportion(ledger, cohort, column);
+        if (cohort->rest_tick[column] == SAMPLE_DEFERRED ||
+            !sample_is_value(cohort->rest_tick[COLUMN_CPU_NS]))
+            return false;
+    }
+    for (size_t i = 0; i < cohort->n_places; i++) {
+        struct cpu_usage *own = cohort->account->cpu_usages[cohort->places[i] + 1];
+        struct cpu_usage *rest = ledger->rest->cpu_usages[cohort->places[i] + 1];
+        for (size_t column = 0; own && rest && column < n_columns(cohort); column++) {
+            if (is_energy(column))
+                continue;
+            if (sample_is_value(rest->tick[column]))
+                own->tick[column] += rest->tick[column];
+            rest->tick[column] = SAMPLE_MISSING;
+        }
+    }
+    return true;
+}
+
+static double *column_of(struct member *member, size_t column)
+{
+    if (!member->by_cpu[column]) {
+        member->by_cpu[column] = xcalloc(member->cohort->n_places, sizeof(double));
+        for (size_t i = 0; i < member->cohort->n_places; i++)
+            member->by_cpu[column][i] = UNSET;
+    }
+    return member->by_cpu[column];
+}
+
 static void add_scaled(double *restrict sums, const double *restrict shares, size_t count,
                        double amount)
 {
@@ -278,7 +345,7 @@ void cohorts_next_tick(struct ledger *ledger)
             find_shares(cohort, column, ledger->shares);
             for (struct member *member = cohort->members; member; member = member->next)
                 if (sample_is_value(member->sum->tick[column]))
-                    add_scaled(&member->by_cpu[column * count], ledger->shares, count,
+                    add_scaled(column_of(member, column), ledger->shares, count,
                                (double)member->sum->tick[column]);
         }
         for (struct member *member = cohort->members; member; member = member->next)
@@ -295,6 +362,7 @@ static void cohort_free(struct ledger *ledger, struct cohort *cohort)
     account_free(ledger, cohort->account);
     free(cohort->places);
     free(cohort->charged);
+    free(cohort->rest_tick);
     free(cohort);
 }
 
@@ -307,6 +375,8 @@ void cohorts_leave(struct ledger *ledger, struct account *account)
         while (*link != member)
             link = &(*link)->next;
         *link = member->next;
+        for (size_t column = 0; column < member->sum->n_columns; column++)
+            free(member->by_cpu[column]);
         free(member->sum);
         if (!member->cohort->members)
             cohort_free(ledger, member->cohort);

@@ -26,7 +26,7 @@ struct member {
     struct member *next, *next_own; /* in the cohort; of the same account */
     struct cpu_usage *sum;          /* over the cohort's CPUs */
     struct cpus seen;               /* those that were online in its time */
-    double by_cpu[];                /* up to the last tick: by column, then place */
+    double *by_cpu[]; /* up to the last tick: by column, then place; NULL for an empty column */
 };
 
 struct cohort {
@@ -45,6 +45,8 @@ struct cohort {
     double cpu_ns; /* the applicants' sum */
     struct cpus present;
     double *charged; /* by column */
+
+    int64_t *rest_tick; /* by column: see cohort_take_rest() */
 };
 
 /* Puts those applicants into cohorts of whom enough have the same CPUs and terms. */
@@ -67,6 +69,11 @@ void member_add_totals(const struct member *member, double *totals, struct cpus 
 /* Whether the account has had that CPU as a member. */
 bool account_has_seen(const struct account *account, int cpu);
 void member_revoke(struct ledger *ledger, struct member *member);
+
+/* Before a tick is emitted. Where the cohort had the same part of each of its CPUs, so had the
+ * unattributed share. Its time and counts then move into the cohort's tracks, and their sums are
+ * in `rest_tick`, as a further member's. Returns whether they did. */
+bool cohort_take_rest(struct ledger *ledger, struct cohort *cohort);
 void cohorts_next_tick(struct ledger *ledger);
 
 /* Frees the account's memberships, and each cohort that is then empty. */

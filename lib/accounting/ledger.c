@@ -492,6 +492,15 @@ static bool awaits_energy(const struct ledger *ledger, const struct cpu_usage *c
            (cpu_usage->cpu == TRACK_NODE) == ledger->node_wide[domain];
 }
 
+static struct track *add_track(struct ledger *ledger, size_t *count)
+{
+    if (*count == ledger->tracks_capacity) {
+        ledger->tracks_capacity = 2 * *count + 16;
+        ledger->tracks = xrealloc(ledger->tracks, ledger->tracks_capacity, sizeof(struct track));
+    }
+    return &ledger->tracks[(*count)++];
+}
+
 static void emit_track(struct ledger *ledger, struct cpu_usage *cpu_usage, size_t *count)
 {
     const struct account *account = cpu_usage->account;
@@ -501,11 +510,7 @@ static void emit_track(struct ledger *ledger, struct cpu_usage *cpu_usage, size_
         if (cpu_usage->tick[COLUMN_ENERGY + domain] == SAMPLE_MISSING &&
             awaits_energy(ledger, cpu_usage, domain))
             cpu_usage->tick[COLUMN_ENERGY + domain] = SAMPLE_DEFERRED;
-    if (*count == ledger->tracks_capacity) {
-        ledger->tracks_capacity = 2 * *count + 16;
-        ledger->tracks = xrealloc(ledger->tracks, ledger->tracks_capacity, sizeof(struct track));
-    }
-    ledger->tracks[(*count)++] = (struct track){
+    *add_track(ledger, count) = (struct track){
         account->cohort ? track_of_cohort(account->cohort->number, cpu_usage->cpu) : cpu_usage->cpu,
         cpu_usage->nested ? -account->key : account->key,
         account->job_id,
@@ -518,6 +523,11 @@ static void emit_track(struct ledger *ledger, struct cpu_usage *cpu_usage, size_
 struct sample ledger_emit(struct ledger *ledger)
 {
     size_t count = 0;
+    for (struct cohort *cohort = ledger->cohorts; cohort; cohort = cohort->next)
+        if (cohort_take_rest(ledger, cohort))
+            *add_track(ledger, &count) =
+                (struct track){track_of_member(cohort->number), .values = cohort->rest_tick,
+                               .n_values = cohort->members->sum->n_columns, .repeats = true};
     for (int i = 0; i <= ledger->cpu_limit; i++)
         for (struct cpu_usage *cpu_usage = ledger->first[i]; cpu_usage; cpu_usage = cpu_usage->next)
             emit_track(ledger, cpu_usage, &count);

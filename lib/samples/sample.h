@@ -37,6 +37,7 @@ enum { COLUMN_CPU_NS, COLUMN_ENERGY, COLUMN_EVENTS = COLUMN_ENERGY + DOMAIN_COUN
 
 /* Jobs that share the same CPUs alike form a cohort. Each member has one track for all those CPUs,
  * and the cohort has one for each, under run 0, which says how the members' amounts are spread.
+ * The unattributed share may be a member too.
  * Their `cpu` lies above every real one. */
 #define TRACK_CPU_LIMIT 4096
 #define COHORT_LIMIT (1 << 17)

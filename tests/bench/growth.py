@@ -9,6 +9,7 @@ import json
 import random
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -131,8 +132,10 @@ def job_of_steps(count, attribution):
 
 def steps(_):
     for attribution, name in (("exact", "with BPF"), ("cpus", "without BPF")):
-        (few_s, few_bytes), (many_s, many_bytes) = [job_of_steps(count, attribution)
-                                                    for count in (100, 1200)]
+        # The short job is measured on both sides of the long one, since the machine's speed drifts.
+        first, (many_s, many_bytes), last = [job_of_steps(count, attribution)
+                                             for count in (100, 1200, 100)]
+        few_s, few_bytes = map(statistics.mean, zip(first, last))
         measure = f"A job of 1,200 steps, {name}"
         yield row(f"{measure}: CPU", many_s, "s", "at most 12 times", many_s <= 12 * few_s, few_s,
                   "100 steps")

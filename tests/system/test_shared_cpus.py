@@ -47,6 +47,8 @@ def test_every_view_has_each_jobs_part_of_each_cpu(start_daemon, root, sysfs, kn
         assert run["attribution"] == "apportioned"
         assert sum(expected[job, cpu] for cpu in range(CPUS)) == approx(run["counters"]["cycles"])
         assert expected[job, 0] == approx(4 * expected[job, CPUS - 1], rel=1e-3)
+    [(sampled_s,)] = sql(daemon, "SELECT sum(span) FROM (SELECT max(span_s) AS span FROM samples "
+                                 "GROUP BY time_us)")
     for table in ("samples", "sample_totals", "minute_samples"):
         rows = sql(daemon, f"SELECT job_id, cpu, sum(value) FROM {table} WHERE event = 'cycles' "
                            "AND job_id NOT NULL AND cpu NOT NULL GROUP BY 1, 2")
@@ -54,6 +56,10 @@ def test_every_view_has_each_jobs_part_of_each_cpu(start_daemon, root, sysfs, kn
         assert sql(daemon, f"SELECT sum(value) FROM {table} WHERE event = 'cycles' AND cpu = 39 "
                            "AND job_id = '2'") == [(approx(expected["2", 39], rel=1e-3),)]
         assert sql(daemon, f"SELECT min(cpu), max(cpu) FROM {table}") == [(0, CPUS - 1)]
+        whole = dict(sql(daemon, f"SELECT cpu, sum(value) FROM {table} WHERE event = 'cycles' "
+                                 "AND cpu NOT NULL GROUP BY 1"))
+        assert whole[0] == approx(4 * whole[CPUS - 1], rel=1e-3)
+        assert sum(whole.values()) == approx(16 * 2e9 * sampled_s, rel=1e-3)
     # Jobs and the rest make up the meter.
     [(split, metered)] = sql(daemon, "SELECT total(value * (event = 'package_uj')), "
                                      "total(value * (event LIKE 'meter:%')) FROM samples")

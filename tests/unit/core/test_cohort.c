@@ -219,6 +219,32 @@ static void members_that_share_by_time_get_what_they_would_alone(UNUSED void **s
     compare(true, true);
 }
 
+static void what_a_cohort_leaves_of_each_cpu_is_one_more_member(UNUSED void **state)
+{
+    struct books books;
+    uint64_t seed = 8;
+    struct interval interval = random_interval(&seed, true);
+    double cycles = 0, members = 0, places = 0;
+    for (int job = 0; job < JOBS; job++)
+        interval.job_ns[job] = job < JOBS - 1 ? 1e7 * job : 0;
+    for (int cpu = 0; cpu < CPUS; cpu++)
+        cycles += isnan(interval.busy_ns[cpu]) ? 0 : interval.counts[cpu][0].value;
+    open_books(&books, true, false);
+    book(&books, &interval);
+    struct sample sample = ledger_emit(books.ledger);
+    for (const struct track *track = sample.tracks; track < sample.tracks + sample.n_tracks;
+         track++) {
+        int64_t item = track->values[COLUMN_EVENTS];
+        if (track_cohort(track->cpu) < 0)
+            assert_true(track->cpu == TRACK_NODE || item == SAMPLE_MISSING);
+        else
+            *(track_is_member(track->cpu) ? &members : &places) += (double)item;
+    }
+    assert_near(members, cycles, CPUS + JOBS);
+    assert_near(places, cycles, CPUS + JOBS);
+    ledger_free(books.ledger);
+}
+
 static void a_cpu_that_a_job_has_left_costs_no_visit(UNUSED void **state)
 {
     struct books books;
@@ -249,6 +275,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(members_that_share_evenly_get_what_they_would_alone),
         cmocka_unit_test(members_that_share_by_time_get_what_they_would_alone),
+        cmocka_unit_test(what_a_cohort_leaves_of_each_cpu_is_one_more_member),
         cmocka_unit_test(a_cpu_that_a_job_has_left_costs_no_visit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
