@@ -107,8 +107,7 @@ def sharing(seconds):
 
 
 def job_of_steps(count, attribution):
-    """On the real machine. Each step is a cgroup in which one process runs, at a pace that its
-    owner's limit on samples allows."""
+    """On the real machine. Each step is a cgroup in which one process runs."""
     with job_cgroup() as tree, coretallyd("--events", EVENTS, "--interval", "1s", "--attribution",
                                           attribution, "--cgroup-root", tree.root) as daemon:
         job = "slurmstepd.scope/job_1"
@@ -118,11 +117,9 @@ def job_of_steps(count, attribution):
         with subprocess.Popen([LOAD, f"join={tree.make(f'{job}/step_batch')}", "wait"],
                               stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
             for step in range(count):
-                start = time.monotonic()
                 path = tree.make(f"{job}/step_{step}")
                 subprocess.run([LOAD, f"join={path}", "spin=1", "sleep=2"], check=True)
                 path.rmdir()
-                time.sleep(max(start + 0.0105 - time.monotonic(), 0))
         tree.remove(job)
         wait_for(lambda: daemon.sql("SELECT 1 FROM runs WHERE state = 'finished'"))
         used = cost_since(daemon, before)

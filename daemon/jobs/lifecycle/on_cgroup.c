@@ -194,7 +194,7 @@ static void add_step(struct job_set *set, struct job *job, const struct cgroup_e
     int64_t start_us = late_start_us(set, path, change->after_ns);
     job_add_step_folder(job, change->step, path,
                         start_us ? MAX(start_us, job->run->start_us) : job_set_now_us(set));
-    scan_soon(job, set->table.sampler->now_ns);
+    scan_soon(job, job_set_now_ns(set));
     owners_reset(&set->table);
 }
 
