@@ -4,7 +4,7 @@
 #include "store/runs/sql.h"
 
 #define TOP_LEVEL 8
-#define WORTH_A_SUMMARY 12 /* runs */
+#define WORTH_A_SUMMARY 4 /* runs */
 
 /* Where a run is, or was, in one owner's summaries. */
 struct stale_place {
