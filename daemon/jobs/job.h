@@ -114,6 +114,7 @@ struct job_memory {
 struct job_tasks {
     struct programs programs;
     bool unsorted, unsummarized; /* rows were added to the run; the run's fields lag behind them */
+    bool planned;                /* it was there when a listing last planned its turns */
     bool copied;                 /* a listing has a copy of the rows as they now are */
     struct busy_count earlier; /* what its run said when it was read back; its rows have no times */
     int local_ranks;           /* on this node, by the launcher's word; or 0 */

@@ -21,20 +21,20 @@ struct run_listing {
     bool exclusive;
     struct run_list runs;
 
-    bool planned;
     struct thread_drain drain;
-    struct thread_copy *copies;
-    size_t n_copies, next_copy;
-    struct unplaced *unplaced;
-    size_t n_unplaced;
+    struct listed_job *jobs;
+    size_t n_jobs, next_job;
+    struct open_run *open;
+    size_t n_open, n_in_turns; /* the first so many were copied before the last turn */
     struct topology *topology;
 };
 
-/* One short turn, on the event loop's thread. True once it has added to `runs`. */
+/* One short turn, on the event loop's thread. True for the last, in which the caller may add ended
+ * runs to `runs`. */
 bool run_listing_turn(struct run_listing *listing, struct job_table *table);
 
 /* After each turn but the last, on any thread. */
 void run_listing_work(struct run_listing *listing);
 
-/* After the last, on any thread. Leaves only `runs`, which are then whole, for the caller. */
+/* After the last, on any thread. Adds the open jobs' runs to `runs`, and frees all else. */
 void run_listing_finish(struct run_listing *listing);

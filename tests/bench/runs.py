@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times the routes of runs on a small and a large database, and prints the rows as JSON.
 
-Both daemons run at once and are asked in turn, so that they meet the same noise. No timed answer
-comes from the server's cache."""
+Both daemons run at once and are asked in turn, so that they meet the same noise. A third database
+has many applications and users, and there every route is timed. No timed answer comes from the
+server's cache."""
 import argparse
 import contextlib
 import http.client

@@ -103,6 +103,20 @@ def test_clients_that_list_a_crowd_at_once_each_see_all_of_it(daemon, folder):
     assert running["affinity_stability"] > 0
 
 
+def test_a_list_in_many_turns_has_each_job_once_while_they_end(daemon):
+    jobs = [str(job) for job in range(100)]
+    for job in jobs:
+        daemon.start_job(job, cpus="0")
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(lambda: [daemon.end_job(job) for job in jobs[:30]])
+        for last in iter(ending.done, None):
+            listed = daemon.get("/v1/jobs?limit=200&fields=id,state")["jobs"]
+            assert sorted(run["id"] for run in listed) == sorted(jobs)
+            if last:
+                break
+    assert [run["state"] for run in listed] == ["running"] * 70 + ["finished"] * 30
+
+
 def test_one_users_cgroups_shorten_only_their_own_run(cgroups, daemon):
     tree = cgroups()
     for number in range(9000):
