@@ -5,13 +5,18 @@
 #include "daemon/log.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "store/runs/parts.h"
 #include "store/samples/catch_up.h"
 
 /* So many per-CPU totals, or twice the node's CPUs, are all stored at each checkpoint. */
 #define FEW_ROWS 256
-/* Past that, each job has its turn within so many checkpoints, which bounds the catching up. */
+/* Past that, each job has its turn within so many checkpoints, or fewer with ticks under a second.
+ * That bounds the catching up. */
 #define LONGEST_ROUND 60
+#define SHORTEST_ROUND 12
+/* A start that took much longer would be ended by systemd, again and again. */
+#define CATCH_UP_NS (30 * NS_PER_S)
 
 static bool is_at_tick(const struct sampler *sampler)
 {
@@ -81,7 +86,8 @@ static size_t count_turns(const struct job_table *table, struct checkpoint_turn 
     /* Samples can only be added to totals that end with a tick. */
     if (!is_at_tick(table->sampler))
         return 0;
-    turn->credit += MAX((size_t)ledger->cpu_limit, all_rows / LONGEST_ROUND);
+    double round = fmax(LONGEST_ROUND * fmin(table->sampler->latest.span_s, 1), SHORTEST_ROUND);
+    turn->credit += MAX((size_t)ledger->cpu_limit, (size_t)((double)all_rows / round));
     for (; count < table->count && rows[(turn->next + count) % table->count] <= turn->credit;
          count++)
         turn->credit -= rows[(turn->next + count) % table->count];
@@ -107,11 +113,16 @@ void checkpoint_jobs(struct job_table *table, struct checkpoint_turn *turn,
     }
 }
 
-void checkpoint_catch_up(sqlite3 *db, struct run *run)
+void checkpoint_catch_up(sqlite3 *db, const struct run_list *running)
 {
-    struct job_stored_cpus cpus = resume_state_cpus(run);
-    struct error error;
-    if (cpus.behind_until_us > cpus.until_us &&
-        samples_catch_up(db, run, cpus.until_us, cpus.behind_until_us, &error) < 0)
-        log_printf("the totals for each CPU of job %s are short: %s", run->id, error.text);
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + CATCH_UP_NS;
+    for (size_t i = 0; i < running->count; i++) {
+        struct run *run = running->runs[i];
+        struct job_stored_cpus cpus = resume_state_cpus(run);
+        struct error error = {"there was no time to read its samples"};
+        if (cpus.behind_until_us > cpus.until_us &&
+            (clock_ns(CLOCK_MONOTONIC) > deadline_ns ||
+             samples_catch_up(db, run, cpus.until_us, cpus.behind_until_us, &error) < 0))
+            log_printf("the per-CPU totals of job %s are short: %s", run->id, error.text);
+    }
 }

@@ -23,5 +23,5 @@ void checkpoint_jobs(struct job_table *table, struct checkpoint_turn *turn,
 /* After an event has changed a job that has an account. */
 void checkpoint_job(struct job *job, const struct sampler *sampler, struct writer *writer);
 
-/* At the start: adds the samples that a run's stored per-CPU totals lack. */
-void checkpoint_catch_up(sqlite3 *db, struct run *run);
+/* At the start: adds the samples that the runs' stored per-CPU totals lack. */
+void checkpoint_catch_up(sqlite3 *db, const struct run_list *running);

@@ -195,7 +195,7 @@ static void close_job(struct job_table *table, struct job *job, const struct job
 static void close_cohorts(struct job_table *table, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (table->shares->applicants[i].leads)
+        if (table->shares->applicants[i].member && table->shares->applicants[i].leads)
             cohort_close(table->sampler->ledger, table->shares->applicants[i].member->cohort);
 }
 

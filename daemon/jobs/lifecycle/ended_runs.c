@@ -350,8 +350,8 @@ int ended_runs_restore(struct ended_runs *ended, int64_t now_us, struct run_list
         result = runs_highest_key(db, last_key, error);
     if (result == 0)
         result = runs_load_latest(db, 0, running, error);
-    for (size_t i = 0; i < running->count; i++)
-        checkpoint_catch_up(db, running->runs[i]);
+    if (result == 0)
+        checkpoint_catch_up(db, running);
     if (result == 0)
         result =
             local_runs_visit_open_ended(db, now_us - ENDED_RUN_OPEN_US, add_stub, ended, error);

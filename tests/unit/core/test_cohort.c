@@ -219,6 +219,52 @@ static void members_that_share_by_time_get_what_they_would_alone(UNUSED void **s
     compare(true, true);
 }
 
+/* As with BPF: each job is charged with its own work, on a CPU that changes. */
+static void book_holders(struct books *books, const struct interval *interval, int tick)
+{
+    struct ledger *ledger = books->ledger;
+    struct applicant applicants[JOBS];
+    ledger_begin(ledger, 1e9);
+    for (int cpu = 0; cpu < CPUS; cpu++)
+        ledger_add_cpu(ledger, cpu, &(struct usage){1e9, interval->counts[cpu]});
+    for (int job = 0; job < JOBS; job++) {
+        int cpu = (job + tick % 3) % CPUS;
+        ledger_charge(ledger, books->accounts[job], cpu,
+                      &(struct usage){1e9, interval->counts[cpu]}, NULL, false);
+        applicants[job] = (struct applicant){books->accounts[job], books->cohorts ? &all : NULL};
+    }
+    cohorts_form(ledger, applicants, JOBS);
+    for (int job = 0; job < JOBS; job++) {
+        if (books->cohorts)
+            member_hold(ledger, applicants[job].member);
+        for (int cpu = 0; !books->cohorts && cpu < CPUS; cpu++)
+            ledger_hold(ledger, books->accounts[job], cpu);
+        ledger_close(ledger, books->accounts[job], false);
+    }
+    if (books->cohorts)
+        cohort_close(ledger, applicants[0].member->cohort);
+    ledger_end(ledger);
+}
+
+static void a_cohort_holds_cpus_for_jobs_whose_work_is_known(UNUSED void **state)
+{
+    struct books books[2];
+    for (int i = 0; i < 2; i++) {
+        uint64_t seed = 9;
+        open_books(&books[i], i, true);
+        for (int tick = 0; tick < 20; tick++) {
+            struct interval interval = random_interval(&seed, true);
+            book_holders(&books[i], &interval, tick);
+            end_tick(&books[i], 0);
+        }
+    }
+    assert_same_runs(books, true);
+    assert_in_range(books[0].tracks, CPUS * JOBS, 2 * CPUS * JOBS);
+    assert_in_range(books[1].tracks, 1, 2 * CPUS + 3 * JOBS);
+    for (int i = 0; i < 2; i++)
+        ledger_free(books[i].ledger);
+}
+
 static void what_a_cohort_leaves_of_each_cpu_is_one_more_member(UNUSED void **state)
 {
     struct books books;
@@ -275,6 +321,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(members_that_share_evenly_get_what_they_would_alone),
         cmocka_unit_test(members_that_share_by_time_get_what_they_would_alone),
+        cmocka_unit_test(a_cohort_holds_cpus_for_jobs_whose_work_is_known),
         cmocka_unit_test(what_a_cohort_leaves_of_each_cpu_is_one_more_member),
         cmocka_unit_test(a_cpu_that_a_job_has_left_costs_no_visit),
     };

@@ -1,5 +1,6 @@
 /* The input is a header's size in two bytes, the header, and the data. */
 #include "lib/samples/join.h"
+#include "lib/samples/spread.h"
 #include "lib/util/alloc.h"
 #include "tests/unit/fuzz.h"
 
@@ -24,9 +25,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         static int64_t items[BLOCK_TICK_LIMIT];
         if (!block_open(&block, joined.header.data, joined.header.length))
             abort();
-        while (block_next(&block))
-            if (!block_decode(&block, joined.data.data, joined.data.length, items))
+        struct spreader spreader = {0};
+        while (spreader_next(&spreader, &block)) {
+            if (!spreader_decode(&spreader, &block, joined.data.data, joined.data.length, items))
                 abort();
+            if (track_is_member(block.series.cpu))
+                spreader_start(&spreader, &block);
+        }
+        spreader_release(&spreader);
     }
     for (size_t i = 0; i < 2; i++) {
         buf_release(&inputs[i].header);
