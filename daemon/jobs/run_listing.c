@@ -100,20 +100,28 @@ static void add_run(struct run_listing *listing, struct job *job, const struct s
         listing->topology = topology_copy(sampler->topology);
 }
 
-/* Gives the last job its merged rows back and adds its run, and copies the next one's rows. False
- * after the last. */
+/* Gives the job its merged rows back, and adds its run. */
+static void finish_job(struct run_listing *listing, const struct job_table *table,
+                       const struct listed_job *listed)
+{
+    struct job *job = job_table_by_key(table, listed->key);
+    if (!job || !job->tasks.planned)
+        return;
+    if (listed->spare && job->tasks.copied)
+        job_swap_threads(job, listed->spare, listed->busy);
+    add_run(listing, job, table->sampler, job->tasks.copied ? listed->rows : NULL);
+}
+
+/* Finishes the last job, and copies the next one's rows. False if there is none. */
 static bool take_next_job(struct run_listing *listing, const struct job_table *table)
 {
     size_t at = listing->next_job++;
-    struct listed_job *last = at ? &listing->jobs[at - 1] : NULL;
-    struct job *job = last ? job_table_by_key(table, last->key) : NULL;
-    if (job && last->spare && job->tasks.copied)
-        job_swap_threads(job, last->spare, last->busy);
-    if (job && job->tasks.planned)
-        add_run(listing, job, table->sampler, job->tasks.copied ? last->rows : NULL);
+    if (at)
+        finish_job(listing, table, &listing->jobs[at - 1]);
     if (at == listing->n_jobs)
         return false;
-    if ((job = job_table_by_key(table, listing->jobs[at].key)))
+    struct job *job = job_table_by_key(table, listing->jobs[at].key);
+    if (job)
         copy_rows(&listing->jobs[at], job);
     return true;
 }
@@ -148,12 +156,12 @@ bool run_listing_turn(struct run_listing *listing, struct job_table *table)
 void run_listing_work(struct run_listing *listing)
 {
     size_t at = listing->next_job;
-    struct listed_job *last = at ? &listing->jobs[at - 1] : NULL;
     if (at > 1) {
         run_free(TAKE(listing->jobs[at - 2].rows));
         run_free(TAKE(listing->jobs[at - 2].spare));
     }
-    if (last && last->unsummarized) {
+    if (at && listing->jobs[at - 1].unsummarized) {
+        struct listed_job *last = &listing->jobs[at - 1];
         thread_stats_merge(last->rows);
         last->busy = thread_stats_count_dated(last->rows);
         last->spare = run_copy(last->rows, RUN_THREADS);

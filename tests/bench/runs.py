@@ -268,6 +268,10 @@ def time_routes(daemon: Daemon) -> Iterator[Row]:
                 taken = statistics.median(daemon.ask("GET", path + "&" * turn, uid=uid)
                                           for turn in range(1, 4))
                 times.setdefault(name, []).append((taken, f"{path} as uid {uid}"))
+    for event in "start", "end":
+        taken = statistics.median(daemon.ask("POST", f"/v1/jobs/new{job}/{event}",
+                                             '{"app": "app0"}') for job in range(3))
+        times.setdefault("start and end of a job", []).append((taken, event))
     for name, found in times.items():
         taken, path = max(found)
         yield {"measure": f"{name}, {VARIED:,} runs of {MANY_APPS:,} applications",
