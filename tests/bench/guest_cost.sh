@@ -1,6 +1,6 @@
 #!/bin/bash
 # For scripts/lab: prints the emulated microseconds for a sample of the daemon, with its helper and
-# its timers' BPF program, and then of perf stat. A first line is for idle CPUs, a second for busy ones.
+# its timers' BPF program, and then of perf stat. Each is measured with idle CPUs and with busy ones.
 sysctl -q kernel.bpf_stats_enabled=1
 used() {
   for pid in "$1" $(pgrep -P "$1"); do
@@ -8,25 +8,27 @@ used() {
     grep -slP '^prog_type:\t7$' /proc/"$pid"/fdinfo/* | xargs -r sed -n 's/^run_time_ns:\t//p'
   done | awk '{ sum += $1 } END { printf "%.0f\n", sum / 1000 }'
 }
-# The span holds one of the daemon's writes.
 measure() {
-  sleep "$2"
+  sleep 2
   before=$(used "$1")
-  sleep "$3"
-  echo $((($(used "$1") - before) / $3))
+  sleep "$2"
+  echo $((($(used "$1") - before) / $2))
 }
-compare() {
-  systemctl start coretally
-  ours=$(measure "$(systemctl show -P MainPID coretally)" 8 10)
-  systemctl stop coretally.socket coretally
-  perf stat -a -A -I 1000 -x, -o /tmp/out.csv -e cycles,instructions,cs,migrations,faults &
-  echo "$1: coretally $ours, perf stat $(measure $! 2 4)"
-  kill $!
+# The emulator shares one clock among all CPUs, so the load runs only while it has to.
+report() {
+  echo "$1, idle: $(measure "$2" "$3")"
+  kill -CONT "${spinners[@]}"
+  echo "$1, busy: $(measure "$2" "$3")"
+  kill -STOP "${spinners[@]}"
 }
-compare idle
 for cpu in $(seq 0 $(($(nproc) - 1))); do
-  taskset -c "$cpu" sh -c 'while :; do :; done' &
+  taskset -c "$cpu" chrt --idle 0 sh -c 'kill -STOP $$; while :; do :; done' &
   spinners+=($!)
 done
-compare busy
-kill "${spinners[@]}"
+sleep 6
+# The span holds one of the daemon's writes.
+report coretally "$(systemctl show -P MainPID coretally)" 10
+systemctl stop coretally.socket coretally
+perf stat -a -A -I 1000 -x, -o /tmp/out.csv -e cycles,instructions,cs,migrations,faults &
+report 'perf stat' $! 4
+kill -KILL $! "${spinners[@]}"
