@@ -48,24 +48,42 @@ void cpu_timers_free(struct cpu_timers *timers)
     free(timers);
 }
 
-static bool is_in_phase(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)
+static int64_t last_sign_ns(const struct cpu_timers *timers, int cpu)
 {
-    const struct cpu_timer *timer = &timers->all[cpu];
-    int64_t last_ns = MAX(timer->started_ns, exact_timer_fired_ns(timers->exact, cpu));
-    int64_t off_ns = llabs(last_ns - grid->due_ns);
-    if (timer->period_ns != grid->period_ns || off_ns > 2 * grid->period_ns)
-        return false;
-    off_ns %= grid->period_ns;
-    return MIN(off_ns, grid->period_ns - off_ns) <= grid->tolerance_ns;
+    return MAX(timers->all[cpu].started_ns, exact_timer_fired_ns(timers->exact, cpu));
 }
 
-bool cpu_timers_in_phase(const struct cpu_timers *timers, const struct cpus *cpus,
-                         const struct tick_grid *grid)
+static bool is_near_tick(int64_t time_ns, const struct tick_grid *grid, int64_t tolerance_ns)
 {
-    for (int cpu = 0; cpu < timers->host->cpu_limit; cpu++)
-        if (cpus_has(cpus, cpu) && !is_in_phase(timers, cpu, grid))
-            return false;
-    return true;
+    int64_t off_ns = llabs(time_ns - grid->due_ns) % grid->period_ns;
+    return MIN(off_ns, grid->period_ns - off_ns) <= tolerance_ns;
+}
+
+static bool is_running(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)
+{
+    return timers->all[cpu].period_ns == grid->period_ns &&
+           is_near_tick(timers->all[cpu].started_ns, grid, grid->period_ns / 4) &&
+           grid->due_ns - last_sign_ns(timers, cpu) <= 2 * grid->period_ns;
+}
+
+static bool is_in_phase(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)
+{
+    return is_running(timers, cpu, grid) &&
+           is_near_tick(last_sign_ns(timers, cpu), grid, grid->tolerance_ns);
+}
+
+enum timers_state cpu_timers_state(const struct cpu_timers *timers, const struct cpus *cpus,
+                                   const struct tick_grid *grid)
+{
+    enum timers_state state = TIMERS_IN_PHASE;
+    for (int cpu = 0; cpu < timers->host->cpu_limit; cpu++) {
+        if (!cpus_has(cpus, cpu) || is_in_phase(timers, cpu, grid))
+            continue;
+        if (!is_running(timers, cpu, grid))
+            return TIMERS_STOPPED;
+        state = TIMERS_LATE;
+    }
+    return state;
 }
 
 static int open_timer(struct cpu_timers *timers, int cpu, uint64_t period_ns)

@@ -16,12 +16,16 @@ struct tick_grid {
 struct cpu_timers *cpu_timers_new(struct host *host, struct exact *exact);
 void cpu_timers_free(struct cpu_timers *timers);
 
-/* Whether the timers of all those CPUs fire at the ticks. */
-bool cpu_timers_in_phase(const struct cpu_timers *timers, const struct cpus *cpus,
-                         const struct tick_grid *grid);
+enum timers_state {
+    TIMERS_IN_PHASE,
+    TIMERS_LATE,    /* one has drifted, or its CPU was slow to answer, as a virtual one may be */
+    TIMERS_STOPPED, /* one does not run, or not for these ticks */
+};
+enum timers_state cpu_timers_state(const struct cpu_timers *timers, const struct cpus *cpus,
+                                   const struct tick_grid *grid);
 
-/* Starts again those that do not, for as long as the grid's tick is still close enough. On a large
- * node that takes several ticks. */
+/* Starts again those that are not in phase, for as long as the grid's tick is still close enough.
+ * On a large node that takes several ticks. */
 void cpu_timers_align(struct cpu_timers *timers, const struct cpus *cpus,
                       const struct tick_grid *grid);
 

@@ -10,6 +10,8 @@
 #define WHOLE_CHECKPOINT_NS (120 * NS_PER_S)
 /* Any user can move their tasks between cgroups, so samples for that are spaced out. */
 #define WAKEUP_GAP_NS (10 * NS_PER_MS)
+/* Timers that are late are started again only so often, since that does not cure a slow CPU. */
+#define REALIGN_NS (120 * NS_PER_S)
 
 struct timer {
     sd_event *event;
@@ -21,6 +23,8 @@ struct timer {
     sd_event_source *periodic, *one_shot, *bpf;
     int64_t period_ns, due_ns; /* of samples, and when the last should have been taken */
     int64_t wake_ns;           /* when the timerfd fires; 0 if it is not set */
+    int64_t awaited_ns;        /* a tick that some CPU had yet to take when the daemon woke */
+    int64_t aligned_ns;        /* the last tick that the daemon took itself */
     int64_t periods_per_tick, periods;
     int64_t one_shot_ns, sample_by_ns, flushed_ns, whole_ns;
     struct timer_counts counts;
@@ -64,11 +68,11 @@ static bool can_delegate(const struct timer *timer)
     return sampler_can_delegate(sampler_of(timer)) && lifecycle_is_steady(timer->lifecycle);
 }
 
-static bool timers_in_phase(const struct timer *timer)
+static enum timers_state timers_state(const struct timer *timer)
 {
     const struct sampler *sampler = sampler_of(timer);
     struct tick_grid grid = grid_of(timer);
-    return cpu_timers_in_phase(sampler->timers, &sampler->topology->online, &grid);
+    return cpu_timers_state(sampler->timers, &sampler->topology->online, &grid);
 }
 
 /* The daemon wakes for each tick or, while the CPUs take them, for a checkpoint or a device. */
@@ -83,6 +87,8 @@ static void arm_periodic(struct timer *timer)
         periods = MIN(periods, 1);
     else if (device_ns)
         periods = MIN(periods, MAX(howmany(device_ns - timer->due_ns, timer->period_ns), 1));
+    if (delegated && timer->awaited_ns > timer->due_ns)
+        periods = MAX(periods, 2);
     int64_t wake_ns = timer->due_ns + periods * timer->period_ns + (delegated ? lag_ns(timer) : 0);
     if (wake_ns == timer->wake_ns)
         return;
@@ -244,8 +250,16 @@ static void tick_here(struct timer *timer, int64_t periods)
     if (can_delegate(timer))
         cpu_timers_align(sampler->timers, &sampler->topology->online, &grid);
     end_periods(timer, periods);
-    if (can_delegate(timer) && timers_in_phase(timer))
+    timer->aligned_ns = timer->due_ns;
+    if (can_delegate(timer) && timers_state(timer) != TIMERS_STOPPED)
         exact_allow_ticks(sampler->exact, timer->due_ns + timer->period_ns / 2);
+}
+
+static bool timers_need_care(const struct timer *timer)
+{
+    enum timers_state state = timers_state(timer);
+    return state == TIMERS_STOPPED ||
+           (state == TIMERS_LATE && timer->due_ns - timer->aligned_ns >= REALIGN_NS);
 }
 
 static int on_period(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
@@ -255,15 +269,18 @@ static int on_period(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint3
     /* Setting the timerfd again is what clears it. */
     timer->wake_ns = 0;
     collect(timer, INT64_MAX);
+    bool delegated = cpus_take_ticks(timer);
     int64_t periods =
-        (now_ns(timer) - timer->due_ns - (cpus_take_ticks(timer) ? lag_ns(timer) : 0)) /
-        timer->period_ns;
-    if (periods > 0)
+        (now_ns(timer) - timer->due_ns - (delegated ? lag_ns(timer) : 0)) / timer->period_ns;
+    /* To call a CPU that is late would be to wait for it. Its tick can go with the next wake-up. */
+    if (delegated && periods == 1 && 2 * timer->period_ns <= FLUSH_NS)
+        timer->awaited_ns = timer->due_ns + timer->period_ns;
+    else if (periods > 0)
         tick_here(timer, periods);
-    else if (cpus_take_ticks(timer) && !timers_in_phase(timer))
+    else if (delegated && timers_need_care(timer))
         exact_hold_ticks(sampler_of(timer)->exact);
     devices_poll(timer->devices, sampler_of(timer));
-    if (timer->due_ns + timer->period_ns - timer->flushed_ns > FLUSH_NS)
+    if (MAX(timer->due_ns, timer->awaited_ns) + timer->period_ns - timer->flushed_ns > FLUSH_NS)
         checkpoint(timer);
 
     lifecycle_wake(timer->lifecycle);

@@ -233,7 +233,7 @@ bool sampler_can_delegate(struct sampler *sampler)
 bool sampler_find_tick(struct sampler *sampler, int64_t due_ns, int64_t period_ns)
 {
     int64_t settled_ns = sampler->host->monotonic_ns(sampler->host) - EXACT_TICK_SETTLES_NS;
-    sampler->found_until_ns = MIN(due_ns + period_ns / 4, settled_ns);
+    sampler->found_until_ns = MIN(due_ns + period_ns / 2, settled_ns);
     sampler->found_ns = exact_find_tick(sampler->exact, &sampler->topology->online,
                                         due_ns - period_ns / 4, sampler->found_until_ns);
     return sampler->found_ns != 0;

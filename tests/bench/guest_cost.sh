@@ -22,7 +22,7 @@ report() {
   kill -STOP "${spinners[@]}"
 }
 for cpu in $(seq 0 $(($(nproc) - 1))); do
-  taskset -c "$cpu" chrt --idle 0 sh -c 'kill -STOP $$; while :; do :; done' &
+  taskset -c "$cpu" chrt --idle 0 sh -c 'kill -STOP $$; exec /lab/loop 1000000' &
   spinners+=($!)
 done
 sleep 6
