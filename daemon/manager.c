@@ -184,7 +184,15 @@ static void collect_ticks(void *context, int64_t until_ns)
 
 static void collect_all_ticks(void *context)
 {
-    collect_ticks(context, INT64_MAX);
+    timer_catch_up(((struct manager *)context)->timer);
+}
+
+/* The spool has the highest priority, but a stall can begin after the loop has chosen a source. */
+static void read_spool(void *context)
+{
+    struct manager *manager = context;
+    if (manager->spool && !manager->stopping)
+        spool_catch_up(manager->spool);
 }
 
 static void on_totals(void *context)
@@ -308,6 +316,7 @@ static int open_sampling(struct manager *manager, struct error *error)
                    &manager->timer) < 0)
         return FAIL(error, EMFILE, "cannot set up the timer: %m");
     timer_start(manager->timer, config->interval_ns);
+    timer_set_prelude(manager->timer, read_spool, manager);
     mailbox_set_prelude(manager->mailbox, collect_all_ticks, manager);
     return 0;
 }

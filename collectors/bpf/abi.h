@@ -108,6 +108,7 @@ struct exact_cpu {
     /* The reader writes these. */
     struct exact_list wanted;
     abi_u32 meters;                     /* how many it has */
+    abi_u32 watched;                    /* the CPU whose timer this one's keeps an eye on */
     abi_u32 banks_taken, entries_taken; /* the places of these are free, and zero, again */
 } __attribute__((aligned(64)));
 
@@ -124,6 +125,7 @@ struct exact_globals {
     abi_u32 sample_wanted; /* the daemon should take one before the next tick */
     abi_u64 pid_namespace;
     abi_u64 ticks_from_ns; /* from then on, each CPU's timer closes its bank */
+    abi_u64 overdue_ns;    /* a timer that has not fired for so long has stopped */
 };
 
 /* By uid. */

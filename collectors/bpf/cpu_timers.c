@@ -63,7 +63,7 @@ static bool is_running(const struct cpu_timers *timers, int cpu, const struct ti
 {
     return timers->all[cpu].period_ns == grid->period_ns &&
            is_near_tick(timers->all[cpu].started_ns, grid, grid->period_ns / 4) &&
-           grid->due_ns - last_sign_ns(timers, cpu) <= 2 * grid->period_ns;
+           grid->due_ns - last_sign_ns(timers, cpu) <= grid->period_ns + grid->period_ns / 2;
 }
 
 static bool is_in_phase(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)

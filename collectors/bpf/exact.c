@@ -308,8 +308,13 @@ const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int in
                     index * exact->banks.entry_size);
 }
 
-void exact_allow_ticks(struct exact *exact, int64_t from_ns)
+void exact_allow_ticks(struct exact *exact, const struct cpus *cpus, int64_t from_ns,
+                       int64_t period_ns)
 {
+    size_t count = choose_cpus(exact, cpus);
+    for (size_t i = 0; i < count; i++)
+        exact->banks.states[exact->chosen[i]].watched = exact->chosen[(i + 1) % count];
+    exact->globals->overdue_ns = period_ns * 7 / 5;
     __atomic_store_n(&exact->globals->ticks_from_ns, from_ns, __ATOMIC_SEQ_CST);
 }
 

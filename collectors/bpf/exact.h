@@ -53,9 +53,11 @@ void exact_take_tick(struct exact *exact, const struct cpus *cpus, int64_t until
 int exact_entries(const struct exact *exact, int cpu);
 const struct exact_entry *exact_entry(const struct exact *exact, int cpu, int index);
 
-/* CPUs take ticks from that time on, until the ticks are held. The program holds them too, and
- * wakes the daemon, when a cgroup, an owner or a CPU comes or goes, or when it cannot take one. */
-void exact_allow_ticks(struct exact *exact, int64_t from_ns);
+/* Those CPUs take ticks from that time on, until the ticks are held. The program holds them too,
+ * and wakes the daemon, when a cgroup, an owner or a CPU comes or goes, when it cannot take one, or
+ * when one of the timers has stopped. */
+void exact_allow_ticks(struct exact *exact, const struct cpus *cpus, int64_t from_ns,
+                       int64_t period_ns);
 void exact_hold_ticks(struct exact *exact);
 bool exact_ticks_held(const struct exact *exact);
 

@@ -71,6 +71,17 @@ static __always_inline int read_meters(const struct here *here)
     return 1;
 }
 
+/* Hotplug ends a timer, and the kernel throttles one whose CPU has long had no scheduler tick. The
+ * daemon would sleep on, and all ticks until it woke would become one. */
+static __always_inline int watched_has_stopped(const struct here *here, __u64 from_ns)
+{
+    __u32 cpu = here->state->watched;
+    const struct exact_cpu *watched = bpf_map_lookup_elem(&states, &cpu);
+    __u64 last_ns = watched ? watched->fired_ns : 0;
+    last_ns = last_ns > from_ns ? last_ns : from_ns;
+    return here->state->fired_ns > last_ns + here->globals->overdue_ns;
+}
+
 SEC("perf_event")
 int on_timer(void *context)
 {
@@ -79,10 +90,12 @@ int on_timer(void *context)
         return 0;
     struct exact_cpu *state = here.state;
     state->fired_ns = bpf_ktime_get_ns();
-    if (state->fired_ns < here.globals->ticks_from_ns || state->flushing || !state->task)
+    __u64 from_ns = here.globals->ticks_from_ns;
+    if (state->fired_ns < from_ns || state->flushing || !state->task)
         return 0;
     __u32 free_banks = EXACT_BANKS - (state->bank - state->banks_taken);
-    if (free_banks < LEAST_BANKS || free_entries(state) < LEAST_ENTRIES || !read_meters(&here)) {
+    if (free_banks < LEAST_BANKS || free_entries(state) < LEAST_ENTRIES ||
+        watched_has_stopped(&here, from_ns) || !read_meters(&here)) {
         hold_ticks(&here);
         return 0;
     }

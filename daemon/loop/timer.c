@@ -18,6 +18,8 @@ struct timer {
     struct lifecycle *lifecycle;
     struct devices *devices;
     struct writer *writer;
+    void (*prelude)(void *context);
+    void *context;
 
     int fd;
     sd_event_source *periodic, *one_shot, *bpf;
@@ -175,11 +177,29 @@ void timer_collect(struct timer *timer, int64_t until_ns)
     arm(timer);
 }
 
+void timer_set_prelude(struct timer *timer, void (*prelude)(void *context), void *context)
+{
+    timer->prelude = prelude;
+    timer->context = context;
+}
+
+static void run_prelude(struct timer *timer)
+{
+    if (timer->prelude && now_ns(timer) >= timer->due_ns + 2 * timer->period_ns)
+        timer->prelude(timer->context);
+}
+
+void timer_catch_up(struct timer *timer)
+{
+    run_prelude(timer);
+    timer_collect(timer, INT64_MAX);
+}
+
 static int on_one_shot(UNUSED sd_event_source *source, UNUSED uint64_t time_us, void *context)
 {
     struct timer *timer = context;
     timer->one_shot_ns = 0;
-    timer_collect(timer, INT64_MAX);
+    timer_catch_up(timer);
     if (timer->sample_by_ns && now_ns(timer) >= timer->sample_by_ns)
         take_sample(timer, SAMPLE_COUNTERS);
     lifecycle_wake(timer->lifecycle);
@@ -192,7 +212,7 @@ static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
 {
     struct timer *timer = context;
     bool wanted = exact_take_wakeups(sampler_of(timer)->exact);
-    timer_collect(timer, INT64_MAX);
+    timer_catch_up(timer);
     /* The CPUs' own ticks neither reach a task that was moved nor make room in the pools. */
     if (wanted)
         exact_hold_ticks(sampler_of(timer)->exact);
@@ -252,7 +272,8 @@ static void tick_here(struct timer *timer, int64_t periods)
     end_periods(timer, periods);
     timer->aligned_ns = timer->due_ns;
     if (can_delegate(timer) && timers_state(timer) != TIMERS_STOPPED)
-        exact_allow_ticks(sampler->exact, timer->due_ns + timer->period_ns / 2);
+        exact_allow_ticks(sampler->exact, &sampler->topology->online,
+                          timer->due_ns + timer->period_ns / 2, timer->period_ns);
 }
 
 static bool timers_need_care(const struct timer *timer)
@@ -268,6 +289,7 @@ static int on_period(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint3
     struct timer *timer = context;
     /* Setting the timerfd again is what clears it. */
     timer->wake_ns = 0;
+    run_prelude(timer);
     collect(timer, INT64_MAX);
     bool delegated = cpus_take_ticks(timer);
     int64_t periods =
@@ -315,9 +337,11 @@ void timer_start(struct timer *timer, int64_t interval_ns)
     timer->due_ns = sampler_of(timer)->tick_ns;
     if (!timer->flushed_ns)
         timer->flushed_ns = timer->whole_ns = timer->due_ns;
-    timer->changes = timer_generation(timer) + 1;
+    /* In this order no other thread sees a generation that is too high, and so comes again. */
+    uint64_t generation = timer_generation(timer);
     timer->origin_ns = timer->due_ns + lag_ns(timer);
     timer->generation_ns = timer->period_ns;
+    timer->changes = generation + 1;
     arm_periodic(timer);
 }
 
@@ -366,7 +390,9 @@ void timer_close(struct timer *timer)
 
 uint64_t timer_generation(const struct timer *timer)
 {
-    return timer->changes + (now_ns(timer) - timer->origin_ns) / timer->generation_ns;
+    uint64_t changes = timer->changes;
+    int64_t period_ns = timer->generation_ns;
+    return changes + MAX(now_ns(timer) - timer->origin_ns, 0) / period_ns;
 }
 
 struct timer_counts timer_counts(const struct timer *timer)

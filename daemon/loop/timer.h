@@ -18,9 +18,14 @@ void timer_close(struct timer *timer);
 /* Ticks at that interval, counted from the sampler's last tick. */
 void timer_start(struct timer *timer, int64_t interval_ns);
 
-/* Charges and stores the ticks that the CPUs have taken until then, on the monotonic clock. Call it
- * before reading live figures. */
+/* Charges and stores the ticks that the CPUs have taken until then, on the monotonic clock. */
 void timer_collect(struct timer *timer, int64_t until_ns);
+
+/* The same until now, after the prelude. Call it before reading live figures. */
+void timer_catch_up(struct timer *timer);
+
+/* Has this called before several ticks are charged at once, to apply the events of that time. */
+void timer_set_prelude(struct timer *timer, void (*prelude)(void *context), void *context);
 
 /* Takes a last sample, queues it for the database, and ticks no more. */
 void timer_stop(struct timer *timer);

@@ -44,7 +44,7 @@ void energy_open(struct energy *energy, struct sources *sources, struct idle_pow
     energy->sums = xcalloc(meters->count, sizeof(*energy->sums));
     energy->pools = xcalloc(meters->count, sizeof(*energy->pools));
     for (size_t i = 0; i < meters->count; i++) {
-        energy->sums[i] = (struct meter_sums){.power_w = NAN, .shared_fd = -1};
+        energy->sums[i] = (struct meter_sums){.power_w = NAN, .shared_ns = -1};
         for (const struct meter *other = meters->all; other < meters->all + i; other++)
             energy->sums[i].place +=
                 meter_is_perf_event(other) && other->request.cpu == meters->all[i].request.cpu;
@@ -88,19 +88,19 @@ void energy_read(struct energy *energy, int64_t now_ns)
     energy->cpus_read = false;
 }
 
-bool energy_share_counters(struct energy *energy, struct exact *exact)
+bool energy_share_counters(struct energy *energy, struct exact *exact, const struct cpus *online)
 {
     METERS_FOREACH (meter, energy->meters) {
         struct meter_sums *sums = sums_of(energy, meter);
         if (source_may_block(meter->source))
             continue;
-        if (!meter_is_perf_event(meter) || meter->fault ||
-            (sums->shared_fd != meter->fd &&
-             exact_set_meter(exact, meter->request.cpu, sums->place, meter->fd) < 0)) {
-            sums->shared_fd = -1;
+        /* The kernel moves a RAPL event off a CPU that goes offline, and it stays sound. */
+        if (!meter_is_perf_event(meter) || meter->fault || !cpus_has(online, meter->request.cpu))
             return false;
-        }
-        sums->shared_fd = meter->fd;
+        if (sums->shared_ns != meter->reopened_ns &&
+            exact_set_meter(exact, meter->request.cpu, sums->place, meter->fd) < 0)
+            return false;
+        sums->shared_ns = meter->reopened_ns;
     }
     return true;
 }

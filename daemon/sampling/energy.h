@@ -37,8 +37,8 @@ struct energy {
         double idle_w;    /* a new idle power, until the next read bears it out; or 0 */
         struct buf fault; /* the last that the meter had, in words */
         struct power_watch watch;
-        size_t place;  /* among its CPU's meters in the BPF program */
-        int shared_fd; /* the descriptor that the program has, or -1 */
+        size_t place;      /* among its CPU's meters in the BPF program */
+        int64_t shared_ns; /* the `reopened_ns` of the event that the program has, or -1 */
     } * sums;
     struct pool *pools;
 };
@@ -50,8 +50,8 @@ void energy_close(struct energy *energy);
 void energy_read(struct energy *energy, int64_t now_ns);
 
 /* Gives the BPF program the energy counters, and returns whether the CPUs can read them all at
- * their own ticks: each must be a perf event, and sound. */
-bool energy_share_counters(struct energy *energy, struct exact *exact);
+ * their own ticks: each must be a sound perf event, of a CPU that is online. */
+bool energy_share_counters(struct energy *energy, struct exact *exact, const struct cpus *online);
 
 /* In place of energy_read(), after exact_take_tick() for that time. */
 void energy_take_tick(struct energy *energy, const struct exact *exact, int64_t tick_ns);

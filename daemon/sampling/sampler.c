@@ -227,7 +227,8 @@ static bool should_replan(const struct sampler *sampler)
 bool sampler_can_delegate(struct sampler *sampler)
 {
     return perf_needs_no_calls(sampler->perf) && !sampler->check_online &&
-           !should_replan(sampler) && energy_share_counters(&sampler->energy, sampler->exact);
+           !should_replan(sampler) &&
+           energy_share_counters(&sampler->energy, sampler->exact, &sampler->topology->online);
 }
 
 bool sampler_find_tick(struct sampler *sampler, int64_t due_ns, int64_t period_ns)

@@ -1,9 +1,12 @@
 """While nothing changes, each CPU takes its own ticks and the daemon sleeps. The figures are as if
 it had not. Any cgroup that comes or goes on the machine wakes it, so these tests run alone."""
 import contextlib
+import ctypes
+import fcntl
 import os
 import re
 import signal
+import struct
 import subprocess
 import time
 from datetime import datetime
@@ -13,6 +16,7 @@ import pytest
 from pytest import approx
 
 from harness import wait_for
+from job_events import spool
 from machine import cpu_stat_s, load, need_exact, write_tree
 
 pytestmark = pytest.mark.quiet
@@ -129,6 +133,53 @@ def test_ticks_are_not_charged_past_a_change_that_a_stall_hid(start_daemon, tree
     assert daemon.job("2")["cpu_s"] == approx(cpu_stat_s(second), rel=0.01)
 
 
+@pytest.mark.parametrize("requests", [0, 6])
+def test_ticks_are_not_charged_past_an_end_that_waited_in_the_spool(daemon, requests):
+    """With requests under way, the stall may begin once the loop has turned to one of them."""
+    daemon.start_job("1", cpus=str(CPU))
+    delegate(daemon)
+    with contextlib.ExitStack() as stack:
+        for job in range(requests):
+            stack.enter_context(daemon.connect()).sendall(
+                f"GET /v1/jobs/{job} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        stack.enter_context(stopped(daemon))
+        time.sleep(0.2)
+        spool(daemon, "end", "1", time.time())
+        time.sleep(0.5)
+        spool(daemon, "start", "2", time.time(), cpus=str(CPU))
+    run = wait_for(lambda: daemon.job("1")["state"] == "finished" and daemon.job("1"))
+    assert run["measured_s"] <= run["runtime_s"]
+
+
+def perf_events(daemon):
+    return [int(fd.name) for fd in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+            if fd.exists() and os.readlink(fd).endswith("[perf_event]")]
+
+
+def stop_a_timer(daemon):
+    """Gives one a period of an hour, which the events that only count refuse."""
+    pidfd_getfd, set_period = 438, 0x40082404
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, process := os.pidfd_open(daemon.process.pid))
+        for number in perf_events(daemon):
+            fd = ctypes.CDLL(None).syscall(pidfd_getfd, process, number, 0)
+            assert fd >= 0
+            stack.callback(os.close, fd)
+            with contextlib.suppress(OSError):
+                return fcntl.ioctl(fd, set_period, struct.pack("Q", 3600 * 10**9))
+    pytest.fail("the daemon has no timer")
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="one CPU watches another")
+def test_a_timer_that_stops_is_soon_started_again(daemon):
+    delegate(daemon)
+    before = status(daemon)["losses"]["missed_ticks"]
+    stop_a_timer(daemon)
+    time.sleep(0.3)
+    delegate(daemon)
+    assert status(daemon)["losses"]["missed_ticks"] - before <= 3
+
+
 def package_leaders():
     leaders = {}
     for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/physical_package_id"):
@@ -161,13 +212,9 @@ def test_a_meter_in_a_file_is_read_by_the_daemon_at_each_tick(start_daemon, sysf
 
 
 def test_a_pause_stops_the_timers_too(daemon):
-    def perf_events():
-        return sum(os.readlink(fd).endswith("[perf_event]")
-                   for fd in Path(f"/proc/{daemon.process.pid}/fd").iterdir() if fd.exists())
-
     delegate(daemon)
     daemon.client("pause")
     daemon.wait_ticks(2)
-    assert perf_events() == 0
+    assert not perf_events(daemon)
     daemon.client("resume")
     delegate(daemon)

@@ -78,10 +78,11 @@ static void publish(struct lifecycle *lifecycle)
     lifecycle->changed(set->context);
 }
 
-/* Before a change of that time; 0 stands for now. */
+/* Before a change of that time; 0 stands for now. The ticks after an event that is still in the
+ * queue would be charged as if it had not happened. */
 static void collect_ticks(struct lifecycle *lifecycle, int64_t time_us)
 {
-    if (lifecycle->collect)
+    if (lifecycle->collect && !lifecycle->queue.first)
         lifecycle->collect(lifecycle->set.context,
                            time_us ? job_set_monotonic_of(&lifecycle->set, time_us) : INT64_MAX);
 }
