@@ -61,7 +61,7 @@ static bool is_near_tick(int64_t time_ns, const struct tick_grid *grid, int64_t 
 
 static bool is_running(const struct cpu_timers *timers, int cpu, const struct tick_grid *grid)
 {
-    return timers->all[cpu].period_ns == grid->period_ns &&
+    return timers->all[cpu].fd >= 0 && timers->all[cpu].period_ns == grid->period_ns &&
            is_near_tick(timers->all[cpu].started_ns, grid, grid->period_ns / 4) &&
            grid->due_ns - last_sign_ns(timers, cpu) <= grid->period_ns + grid->period_ns / 2;
 }
