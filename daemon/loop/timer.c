@@ -26,6 +26,7 @@ struct timer {
     int64_t period_ns, due_ns; /* of samples, and when the last should have been taken */
     int64_t wake_ns;           /* when the timerfd fires; 0 if it is not set */
     int64_t awaited_ns;        /* a tick that some CPU had yet to take when the daemon woke */
+    int64_t allowed_ns;        /* the CPUs were asked to take the ticks after this one */
     int64_t aligned_ns;        /* the last tick that the daemon took itself */
     int64_t periods_per_tick, periods;
     int64_t one_shot_ns, sample_by_ns, flushed_ns, whole_ns;
@@ -90,7 +91,7 @@ static void arm_periodic(struct timer *timer)
     else if (device_ns)
         periods = MIN(periods, MAX(howmany(device_ns - timer->due_ns, timer->period_ns), 1));
     if (delegated && timer->awaited_ns > timer->due_ns)
-        periods = MAX(periods, 2);
+        periods = MAX(periods, (timer->awaited_ns - timer->due_ns) / timer->period_ns + 1);
     int64_t wake_ns = timer->due_ns + periods * timer->period_ns + (delegated ? lag_ns(timer) : 0);
     if (wake_ns == timer->wake_ns)
         return;
@@ -171,7 +172,11 @@ static bool collect(struct timer *timer, int64_t until_ns)
 
 void timer_collect(struct timer *timer, int64_t until_ns)
 {
-    if (!collect(timer, until_ns))
+    bool any = collect(timer, until_ns);
+    /* An answer that lacks a late CPU's tick must not be reused for the whole period. */
+    if (now_ns(timer) - lag_ns(timer) >= timer->due_ns + timer->period_ns)
+        timer->changes++;
+    if (!any)
         return;
     devices_poll(timer->devices, sampler_of(timer));
     arm(timer);
@@ -271,9 +276,13 @@ static void tick_here(struct timer *timer, int64_t periods)
         cpu_timers_align(sampler->timers, &sampler->topology->online, &grid);
     end_periods(timer, periods);
     timer->aligned_ns = timer->due_ns;
-    if (can_delegate(timer) && timers_state(timer) != TIMERS_STOPPED)
-        exact_allow_ticks(sampler->exact, &sampler->topology->online,
-                          timer->due_ns + timer->period_ns / 2, timer->period_ns);
+    if (!can_delegate(timer) || timers_state(timer) == TIMERS_STOPPED)
+        return;
+    /* Calling every CPU may have taken longer than a period. The ticks of that time are missed. */
+    int64_t now = now_ns(timer);
+    timer->allowed_ns = timer->awaited_ns = now - (now - timer->due_ns) % timer->period_ns;
+    exact_allow_ticks(sampler->exact, &sampler->topology->online,
+                      timer->allowed_ns + timer->period_ns / 2, timer->period_ns);
 }
 
 static bool timers_need_care(const struct timer *timer)
@@ -295,8 +304,10 @@ static int on_period(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint3
     int64_t periods =
         (now_ns(timer) - timer->due_ns - (delegated ? lag_ns(timer) : 0)) / timer->period_ns;
     /* To call a CPU that is late would be to wait for it. Its tick can go with the next wake-up. */
-    if (delegated && periods == 1 && 2 * timer->period_ns <= FLUSH_NS)
-        timer->awaited_ns = timer->due_ns + timer->period_ns;
+    int64_t last_ns = timer->due_ns + periods * timer->period_ns;
+    if (delegated && periods > 0 && 2 * timer->period_ns <= FLUSH_NS &&
+        last_ns <= MAX(timer->due_ns, timer->allowed_ns) + timer->period_ns)
+        timer->awaited_ns = last_ns;
     else if (periods > 0)
         tick_here(timer, periods);
     else if (delegated && timers_need_care(timer))

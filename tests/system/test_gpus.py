@@ -41,8 +41,11 @@ def busy(pid, **more):
 
 
 def start_jobs(daemon, pids):
+    """A job that is alone pays for all GPUs, so one without tasks comes first."""
+    daemon.start_job("first")
     for name, pid in zip("ab", pids):
         daemon.start_job(name, pid=pid)
+    daemon.end_job("first")
 
 
 def near(watts):
