@@ -126,3 +126,11 @@ void checkpoint_catch_up(sqlite3 *db, const struct run_list *running)
             log_printf("the per-CPU totals of job %s are short: %s", run->id, error.text);
     }
 }
+
+bool checkpoint_left_gap(const struct run *run)
+{
+    double cpu_s = 0;
+    for (size_t i = 0; i < run->n_per_cpu; i++)
+        cpu_s += fmax(run->per_cpu[i].cpu_s, 0);
+    return fabs(cpu_s - run->cpu_s) > 0.01 * run->cpu_s && resume_state_cpus(run).behind_until_us;
+}

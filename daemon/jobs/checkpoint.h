@@ -25,3 +25,6 @@ void checkpoint_job(struct job *job, const struct sampler *sampler, struct write
 
 /* At the start: adds the samples that the runs' stored per-CPU totals lack. */
 void checkpoint_catch_up(sqlite3 *db, const struct run_list *running);
+
+/* Whether a run's per-CPU totals are still off after that, as when the samples were not kept. */
+bool checkpoint_left_gap(const struct run *run);

@@ -49,6 +49,7 @@ enum job_limit {
     LIMIT_THREADS = 1 << 29,
     LIMIT_OFFLINE = 1 << 30,
     LIMIT_LAUNCHER = 1 << 21,
+    LIMIT_PER_CPU = 1 << 22,
     LIMIT_UNWAITED = 1 << 24,
 };
 

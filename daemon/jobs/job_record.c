@@ -9,7 +9,7 @@
 /* These leave totals short in a way that no coverage shows, so the run names them in `limits`. */
 #define SHORTENING                                                                                 \
     (~(unsigned)(NOT_CHARGED | LIMIT_PAUSED | LIMIT_UNSEEN | LIMIT_END_UNKNOWN | LIMIT_OFFLINE |   \
-                 LIMIT_PROFILED | LIMIT_MEMORY | LIMIT_MEMORY_SAMPLED))
+                 LIMIT_PROFILED | LIMIT_MEMORY | LIMIT_MEMORY_SAMPLED | LIMIT_PER_CPU))
 #define NOT_CHARGED (LIMIT_CONTESTED | LIMIT_NO_CGROUP)
 
 static const struct {
@@ -30,6 +30,7 @@ static const struct {
     {LIMIT_UNWAITED, "without BPF its CPU time is read from its processes, so brief ones that it "
                      "did not wait for may be left out"},
     {LIMIT_STEPS, "only its first 1,000 steps are listed, though its totals have them all"},
+    {LIMIT_PER_CPU, "since a crash of the daemon, its per-CPU totals do not add up to its totals"},
     {LIMIT_MEMORY, "peak memory is a lower bound: a brief peak or a tmpfs file may be left out"},
     {LIMIT_MEMORY_SAMPLED, "peak memory is a lower bound: it was only sampled"},
     {LIMIT_PAUSED, "counting was paused for some of the run"},
@@ -298,7 +299,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
     run_clear_totals(run);
     job->tasks.programs = (struct programs){0};
     job->tasks.copied = false;
-    job->limits &= ~NOT_CHARGED;
+    job->limits &= ~(NOT_CHARGED | LIMIT_PER_CPU);
     job->scan.witness_ns = 0;
     job->tasks.earlier = (struct busy_count){0};
     run->processes = -1;

@@ -42,8 +42,9 @@ int local_runs_visit_open_ended(sqlite3 *db, int64_t since_us, local_run_visitor
         "SELECT coalesce(json_extract(resume, '$.alias'), job_id), key, end_us "
         "FROM runs INDEXED BY runs_by_change WHERE changed >= ?1 AND key > 0 AND scope IS NULL "
         "AND state = 'finished' AND end_us >= ?1 AND json_valid(resume) "
-        "AND (json_array_length(resume, '$.cgroups') > 0 OR EXISTS (SELECT 1 FROM run_parts "
-        " WHERE run = key AND part = 'steps' AND items NOT LIKE '%[\"batch\",%'))",
+        "AND (json_array_length(resume, '$.cgroups') > 0 OR "
+        " (SELECT min(items NOT LIKE '%[\"batch\",%') FROM run_parts "
+        "  WHERE run = key AND part BETWEEN 'steps' AND 'steps!'))",
         "i", since_us);
     int r;
     while ((r = sql_step(db, statement, error)) > 0)

@@ -87,7 +87,7 @@ static int remake_views(sqlite3 *db, struct error *error)
         " || group_concat("
         "  printf(', CAST(round(job.\"%w\" * place.\"%w\") AS INTEGER)', name, name), '')"
         " || ' FROM minute_members AS member CROSS JOIN minute_rows AS job ON job.id = member.id"
-        " CROSS JOIN minute_rows AS place ON place.id BETWEEN first_id AND last_id;"
+        " CROSS JOIN minute_rows AS place ON place.id BETWEEN member.first_id AND member.last_id;"
         " CREATE VIEW minute_samples AS"
         " SELECT strftime(''%Y-%m-%dT%H:%M:%SZ'', m.time, ''unixepoch'') AS time, m.cpu, m.job_id,"
         " c.event, CASE c.position'"

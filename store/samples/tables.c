@@ -33,7 +33,12 @@ struct rows {
 
     struct time_text *times; /* of the block's ticks, as far as they have been asked for */
     struct totals totals;
+    struct totals lives; /* of runs, at TRACK_NODE */
 };
+
+/* The columns of `lives`: a tally of COLUMN_ALIVE, and one that has a value for a cohort's member.
+ */
+enum { LIFE_ALIVE, LIFE_MEMBER };
 
 static int fail(sqlite3_vtab_cursor *cursor, int code, const struct error *error)
 {
@@ -73,6 +78,7 @@ static int close_rows(sqlite3_vtab_cursor *cursor)
     scan_release(&rows->scan);
     where_release(&rows->where);
     totals_release(&rows->totals);
+    totals_release(&rows->lives);
     free(rows->times);
     free(rows);
     return SQLITE_OK;
@@ -89,14 +95,22 @@ static int start(struct rows *rows, const char *plan, int count, sqlite3_value *
     return scan_start(&rows->scan, ((struct table *)rows->base.pVtab)->db, &filter, error);
 }
 
+static bool is_life(const struct block *block)
+{
+    return block->series.column + 1 == block->n_columns;
+}
+
 /* Moves the scan to the next series that is wanted; 0 if there is none. */
-static int next_series(struct rows *rows, struct error *error)
+static int next_series(struct rows *rows, bool with_lives, struct error *error)
 {
     for (;;) {
         int result = rows->in_block ? scan_next_series(&rows->scan, error) : 0;
-        bool wanted = result > 0 && where_wants_series(&rows->where, &rows->scan.block);
-        if (wanted && track_is_member(rows->scan.block.series.cpu))
-            spreader_start(&rows->scan.spreader, &rows->scan.block);
+        const struct block *block = &rows->scan.block;
+        bool wanted =
+            result > 0 && (is_life(block) ? with_lives && where_wants_run(&rows->where, block)
+                                          : where_wants_series(&rows->where, block));
+        if (wanted && track_is_member(block->series.cpu))
+            spreader_start(&rows->scan.spreader, block);
         else if (result < 0 || wanted)
             return result;
         if (result > 0)
@@ -127,7 +141,7 @@ static int next_sample(sqlite3_vtab_cursor *cursor)
                 return SQLITE_OK;
         }
         struct error error;
-        int result = next_series(rows, &error);
+        int result = next_series(rows, false, &error);
         rows->done = result <= 0;
         if (result > 0)
             result = scan_decode(&rows->scan, rows->items, &error);
@@ -156,7 +170,7 @@ static int gather_totals(struct rows *rows, struct error *error)
     int64_t checked = 0;
     bool whole = true;
     int result;
-    while ((result = next_series(rows, error)) > 0) {
+    while ((result = next_series(rows, true, error)) > 0) {
         if (checked != rows->scan.id) {
             checked = rows->scan.id;
             whole = true;
@@ -170,6 +184,13 @@ static int gather_totals(struct rows *rows, struct error *error)
         for (size_t i = 0; !known && i < block->n_ticks; i++)
             if (in_range(&rows->where, block->time_us[i]))
                 tally_add(&tally, rows->items[i], block->span_us[i]);
+        if (is_life(block)) {
+            totals_add(&rows->lives, series->run, TRACK_NODE, NULL, LIFE_ALIVE, &tally);
+            continue;
+        }
+        if (rows->scan.spreader.active && series->run)
+            totals_add(&rows->lives, series->run, TRACK_NODE, NULL, LIFE_MEMBER,
+                       &(struct tally){.values = 1});
         /* Only the header knows how much of its first and last tick the run had. */
         if (whole && tally.values == series->tally.values)
             tally = (struct tally){tally.sum, tally.values, series->tally.counted_us,
@@ -178,6 +199,15 @@ static int gather_totals(struct rows *rows, struct error *error)
                    names_find(&rows->totals.columns, block->columns[series->column]), &tally);
     }
     return result;
+}
+
+/* A cohort's member can have two series on a CPU at once, whose times must not be added. */
+static int64_t covered_us(struct rows *rows, int64_t run, const struct tally *tally)
+{
+    const struct series_entry *life = series_index_find(&rows->lives.tracks, run, TRACK_NODE);
+    struct tally alive = totals_get(life, LIFE_ALIVE);
+    int64_t span_us = add_wrapping(tally->counted_us, tally->resting_us);
+    return totals_get(life, LIFE_MEMBER).values ? MIN(span_us, tally_alive_us(&alive)) : span_us;
 }
 
 static int next_total(sqlite3_vtab_cursor *cursor)
@@ -190,10 +220,9 @@ static int next_total(sqlite3_vtab_cursor *cursor)
             &totals->tracks.entries[rows->next / totals->columns.count];
         size_t column = rows->next++ % totals->columns.count;
         struct tally tally = totals_get(track, column);
-        rows->row =
-            (struct row){track->cpu,          track->run,
-                         tally_total(&tally), add_wrapping(tally.counted_us, tally.resting_us),
-                         track->job_id,       totals->columns.items[column]};
+        rows->row = (struct row){track->cpu,          track->run,
+                                 tally_total(&tally), covered_us(rows, track->run, &tally),
+                                 track->job_id,       totals->columns.items[column]};
         if (tally.values)
             return SQLITE_OK;
     }
@@ -206,6 +235,7 @@ static int filter_totals(sqlite3_vtab_cursor *cursor, UNUSED int number, const c
 {
     struct rows *rows = (struct rows *)cursor;
     totals_release(&rows->totals);
+    totals_release(&rows->lives);
     rows->next = 0;
     struct error error;
     int result = start(rows, plan, count, values, &error);

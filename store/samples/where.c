@@ -131,16 +131,21 @@ struct scan_filter where_blocks(const struct where *where)
     };
 }
 
+bool where_wants_run(const struct where *where, const struct block *block)
+{
+    const struct block_series *series = &block->series;
+    return series->run >= where->first_run && series->run <= where->last_run &&
+           (!where->job_id || streq(where->job_id, series->job_id));
+}
+
 bool where_wants_series(const struct where *where, const struct block *block)
 {
     const struct block_series *series = &block->series;
     bool placed = track_cohort(series->cpu) < 0
                       ? series->cpu >= where->first_cpu && series->cpu <= where->last_cpu
                       : track_is_member(series->cpu);
-    return placed && series->run >= where->first_run && series->run <= where->last_run &&
-           series->column + 1 < block->n_columns &&
-           (!where->event || streq(where->event, block->columns[series->column])) &&
-           (!where->job_id || streq(where->job_id, series->job_id));
+    return placed && (!where->event || streq(where->event, block->columns[series->column])) &&
+           where_wants_run(where, block);
 }
 
 void where_release(struct where *where)

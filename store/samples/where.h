@@ -22,6 +22,9 @@ int where_read(struct where *where, const char *plan, int count, sqlite3_value *
 
 struct scan_filter where_blocks(const struct where *where);
 
+/* Whether the conditions on `run` and `job_id` let the block's series through. */
+bool where_wants_run(const struct where *where, const struct block *block);
+
 /* For a cohort's member, whether it may be wanted on some CPU. */
 bool where_wants_series(const struct where *where, const struct block *block);
 void where_release(struct where *where);

@@ -1,8 +1,10 @@
 #include "daemon/jobs/lifecycle/on_restart.h"
 
 #include "daemon/jobs/attribution/owners.h"
+#include "daemon/jobs/checkpoint.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_cpu_time.h"
+#include "daemon/jobs/job_record.h"
 #include "daemon/jobs/resume_state.h"
 
 static bool is_still_there(struct job *job, int proc_fd)
@@ -22,6 +24,8 @@ static void restore(struct job_set *set, struct run *run)
     const struct sampler *sampler = set->table.sampler;
     bool waited;
     AUTO_ENDED struct job *job = resume_state_read(run, &waited);
+    if (checkpoint_left_gap(run))
+        job_amend_limit(job, LIMIT_PER_CPU);
     if (!is_still_there(job, sampler->host->proc_fd)) {
         run->state = RUN_LOST;
         job_set_store(set, job);

@@ -68,9 +68,15 @@ static void list_runs(struct rig *rig, struct run_list *runs)
         run_list_add(runs, job_snapshot(table->jobs[i], table->sampler, RUN_ALL_PARTS, false));
 }
 
+static bool admits_gap(const struct run *run)
+{
+    return run->reason && strstr(run->reason, "per-CPU totals do not add up");
+}
+
 static void assert_same_cpus(const struct run *run, const struct run *expected)
 {
     assert_int_equal(run->n_per_cpu, CPUS);
+    assert_false(admits_gap(run));
     assert_near(run->cpu_s, expected->cpu_s, 1e-9);
     for (int cpu = 0; cpu < CPUS; cpu++) {
         assert_near(run->per_cpu[cpu].cpu_s, expected->per_cpu[cpu].cpu_s, 1e-7);
@@ -79,14 +85,19 @@ static void assert_same_cpus(const struct run *run, const struct run *expected)
     assert_near(run->per_cpu[0].values[0] / run->per_cpu[CPUS - 1].values[0], 4, 0.01);
 }
 
-static void jobs_that_share_cpus_take_turns_and_lose_nothing_in_a_crash(void **state)
+static void start_jobs(struct rig *rig)
 {
-    struct rig *rig = *state;
     for (int job = 0; job < JOBS; job++) {
         AUTO_FREE char *id = xasprintf("%d", job);
         rig_hook(rig, id, false, "{\"cpus\": \"0-63\"}", 0);
         apply(rig);
     }
+}
+
+static void jobs_that_share_cpus_take_turns_and_lose_nothing_in_a_crash(void **state)
+{
+    struct rig *rig = *state;
+    start_jobs(rig);
     count_writes(rig);
     for (int life = 0; life < 2; life++) {
         for (int i = 0; i < 5; i++) {
@@ -107,6 +118,35 @@ static void jobs_that_share_cpus_take_turns_and_lose_nothing_in_a_crash(void **s
         for (int job = 0; job < JOBS; job++)
             assert_same_cpus(after.runs[job], before.runs[job]);
     }
+}
+
+static int drop_samples(sqlite3 *db, UNUSED void *context, struct error *error)
+{
+    return db_script(db, "DELETE FROM staged; DELETE FROM blocks", error);
+}
+
+static void totals_that_no_samples_make_up_say_so(void **state)
+{
+    struct rig *rig = *state;
+    start_jobs(rig);
+    tick(rig);
+    lifecycle_checkpoint(rig->lifecycle, false);
+    commit(rig);
+    struct error error;
+    assert_int_equal(writer_call(rig->writer, drop_samples, NULL, &error), 0);
+    crash_and_start(rig);
+    crash_and_start(rig);
+
+    AUTO_RUN_LIST struct run_list runs = {0};
+    list_runs(rig, &runs);
+    int gaps = 0;
+    for (int job = 0; job < JOBS; job++) {
+        const struct run *run = runs.runs[job];
+        assert_int_equal(admits_gap(run), run->n_per_cpu == 0);
+        assert_null(run->limits);
+        gaps += admits_gap(run);
+    }
+    assert_int_equal(gaps, JOBS - 1); /* One had its turn. */
 }
 
 static void a_further_step_rewrites_few_others(void **state)
@@ -145,6 +185,8 @@ int main(void)
         cmocka_unit_test_prestate_setup_teardown(
             jobs_that_share_cpus_take_turns_and_lose_nothing_in_a_crash, rig_setup, rig_teardown,
             machine),
+        cmocka_unit_test_prestate_setup_teardown(totals_that_no_samples_make_up_say_so, rig_setup,
+                                                 rig_teardown, machine),
         RIG_TEST(a_further_step_rewrites_few_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -226,6 +226,33 @@ static void a_damaged_block_is_reported_and_holds_nothing_up(void **state)
     assert_rows(node, "SELECT count(*) FROM samples WHERE time > '2027-01-02 09:00:20'", "280");
 }
 
+/* As with BPF: the job's own tracks have its work, and its cohort has the idle energy. */
+static void a_member_with_tracks_of_its_own_is_counted_once(void **state)
+{
+    struct node *node = *state;
+    const char *columns[] = {"cpu_ns", "package_uj", "dram_uj", "node_uj", "gpu_uj", "first_id"};
+    const int64_t none = SAMPLE_MISSING, work[] = {1000, 30, none, none, none, 2000};
+    const struct track tracks[] = {
+        {1, 1, "job1", work, WIDTH},
+        {40, 1, "job1", work, WIDTH},
+        {track_of_member(7), 1, "job1", (int64_t[]){none, 20}, 2},
+        {track_of_cohort(7, 1), 0, NULL, (int64_t[]){none, 10}, 2},
+        {track_of_cohort(7, 40), 0, NULL, (int64_t[]){none, 10}, 2},
+    };
+    for (int tick = 0; tick < 10; tick++) {
+        node->time_us += node->span_us;
+        writer_add_sample(node->writer, &(struct sample){node->time_us, node->span_us, columns,
+                                                         WIDTH, 1, tracks, ARRAY_LEN(tracks)});
+    }
+    node_close(node);
+#define ENERGY "SELECT cpu, value, span_s FROM sample_totals WHERE event = 'package_uj'"
+    assert_rows(node, ENERGY " ORDER BY cpu", "1|400|10.0;40|400|10.0");
+    assert_rows(node, ENERGY " AND cpu = 40 AND job_id = 'job1' AND time > '2027-01-02 09:00:06'",
+                "40|160|4.0");
+    assert_rows(node, "SELECT cpu, sum(package_uj), sum(first_id) FROM minutes GROUP BY 1",
+                "1|400|20000;40|400|20000");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +260,7 @@ int main(void)
         NODE_TEST(filters_give_what_sqlite_would),
         NODE_TEST(the_open_minute_shows_at_a_runs_end_and_is_never_doubled),
         NODE_TEST(resting_ticks_are_scaled_and_missing_ones_are_not),
+        NODE_TEST(a_member_with_tracks_of_its_own_is_counted_once),
         NODE_TEST(any_event_name_gets_a_column),
         NODE_TEST(clock_steps_lose_nothing),
         NODE_TEST(old_samples_go_and_runs_stay),
