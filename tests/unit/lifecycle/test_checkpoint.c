@@ -139,8 +139,9 @@ static void totals_that_no_samples_make_up_say_so(void **state)
 
     AUTO_RUN_LIST struct run_list runs = {0};
     list_runs(rig, &runs);
+    assert_int_equal(runs.count, JOBS);
     int gaps = 0;
-    for (int job = 0; job < JOBS; job++) {
+    for (size_t job = 0; job < runs.count; job++) {
         const struct run *run = runs.runs[job];
         assert_int_equal(admits_gap(run), run->n_per_cpu == 0);
         assert_null(run->limits);
