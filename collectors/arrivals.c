@@ -100,3 +100,8 @@ enum arrival arrivals_take(struct arrivals *arrivals, size_t row)
     arrivals->folders[row].arrived = false;
     return arrived ? arrivals->watches[row].arrival : ARRIVAL_NONE;
 }
+
+bool arrivals_has_devices(const struct arrivals *arrivals, size_t row)
+{
+    return arrivals->folders[row].known.count > 0;
+}

@@ -26,3 +26,6 @@ bool arrivals_look(struct arrivals *arrivals, int64_t now_ns);
 
 /* Tells of each arrival once, when the driver has stopped adding names. */
 enum arrival arrivals_take(struct arrivals *arrivals, size_t row);
+
+/* Whether the row's folder has any device. One that has none is sure to announce the first. */
+bool arrivals_has_devices(const struct arrivals *arrivals, size_t row);

@@ -146,7 +146,8 @@ static bool totals_are_due(const struct reader *reader, enum sample_kind kind)
     const struct sampler *sampler = reader->devices->sampler;
     int64_t age_ns = sampler->now_ns - reader->due_ns;
     if (!source_of(reader)->present)
-        return age_ns >= ABSENT_GAP_NS;
+        return age_ns >= ABSENT_GAP_NS &&
+               arrivals_has_devices(sampler->sources->arrivals, reader->row);
     if (age_ns >= (sampler->totals_watched ? SECOND_GAP_NS : TOTALS_GAP_NS) ||
         ledger_wants_total(sampler->ledger, reader->first_total))
         return true;

@@ -141,10 +141,12 @@ def prometheus(interval_ms):
 
 def cpu(seconds):
     """All monitors run at once, so that all meet the same machine."""
-    for interval_ms, span_s in ((1000, seconds), (100, seconds / 2)):
+    build_release()
+    for interval_ms, span_s in ((1000, seconds), (100, seconds / 4)):
         with job_cgroup() as tree, prometheus(interval_ms) as scrapers, \
                 coretallyd("--events", EVENTS, "--interval", f"{interval_ms}ms", "--cgroup-root",
                            tree.root, "--sysfs", "/sys") as daemon, \
+                ours_at(f"{interval_ms}ms", build_release())(tree) as old, \
                 running(LOAD, f"cpu={BUSY}", f"join={tree.make('slurmstepd.scope/job_1/step_0')}",
                         "spin=9000000"):
             # Half a period apart, so that neither finds the caches warmed by the other.
@@ -152,20 +154,22 @@ def cpu(seconds):
             time.sleep(interval_ms / 2000)
             with perf_stat(interval_ms) as perf, bpf_timed():
                 time.sleep(10)
-                groups = [family(daemon.process.pid), [perf.pid], scrapers]
+                groups = [family(daemon.process.pid), [perf.pid], scrapers, family(old.process.pid)]
 
                 def used_us():
                     return [*map(cpu_us, groups), timer_bpf_us(daemon.process.pid)]
 
                 before = used_us()
                 time.sleep(span_s)
-                ours, peer, scraped, in_bpf = [(end - start) / (span_s * 1000 / interval_ms)
-                                               for start, end in zip(before, used_us())]
+                ours, peer, scraped, release, in_bpf = [
+                    (end - start) / (span_s * 1000 / interval_ms)
+                    for start, end in zip(before, used_us())]
                 ours += in_bpf
             memory = resident_mib(groups[0])
             assert daemon.job("1")["attribution"] == "exact"
         measure = f"CPU per sample at {1000 // interval_ms} Hz"
         yield row(measure, ours, "µs", "at most 1/5", ours <= peer / 5, peer, "perf stat")
+        yield row(measure, ours, "µs", None, None, release, "release 0.1.0")
         yield row(f"{measure}, the part in timers' BPF", in_bpf, "µs", None, None)
         yield row(measure, ours, "µs", "at most 1/10", ours <= scraped / 10, scraped,
                   "node_exporter and Prometheus")
