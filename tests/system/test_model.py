@@ -1,6 +1,7 @@
 """`coretally model` on planted and public tables, and on runs that the daemon recorded."""
 import json
 import math
+import os
 import random
 import shutil
 import subprocess
@@ -389,7 +390,9 @@ def test_runtime_of_a_real_program(start_daemon, folder):
     daemon = start_daemon("--events", "page-faults,context-switches")
     program = "import sys; sorted(str(i) for i in range(50000 * int(sys.argv[1])))"
     for rounds in (1, 6, 2, 8, 3, 10, 4, 12, 5, 7):
-        daemon.client("run", "--app", "sort", "--", sys.executable, "-S", "-c", program, rounds)
+        # On a busy machine a short run may show no busy thread. Its one CPU then gives `cores`.
+        daemon.client("run", "--app", "sort", "--", sys.executable, "-S", "-c", program, rounds,
+                      preexec_fn=lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))]))
         if rounds == 2:
             assert "at least 6" in daemon.client("model", "fit", "--app", "sort",
                                                  check=False).stderr
