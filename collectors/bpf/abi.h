@@ -123,6 +123,7 @@ struct exact_globals {
     } pools[POOL_COUNT];
     abi_u32 pid_level;
     abi_u32 sample_wanted; /* the daemon should take one before the next tick */
+    abi_u32 changed;       /* a cgroup or a CPU has come or gone */
     abi_u64 pid_namespace;
     abi_u64 ticks_from_ns; /* from then on, each CPU's timer closes its bank */
     abi_u64 overdue_ns;    /* a timer that has not fired for so long has stopped */

@@ -328,6 +328,11 @@ bool exact_ticks_held(const struct exact *exact)
     return __atomic_load_n(&exact->globals->ticks_from_ns, __ATOMIC_SEQ_CST) == EXACT_HELD;
 }
 
+bool exact_take_change(struct exact *exact)
+{
+    return __atomic_exchange_n(&exact->globals->changed, 0, __ATOMIC_SEQ_CST);
+}
+
 int exact_timer_fd(const struct exact *exact)
 {
     return exact->fds[EXACT_FD_TIMER];

@@ -61,6 +61,9 @@ void exact_allow_ticks(struct exact *exact, const struct cpus *cpus, int64_t fro
 void exact_hold_ticks(struct exact *exact);
 bool exact_ticks_held(const struct exact *exact);
 
+/* Whether a cgroup or a CPU has come or gone since the last call. */
+bool exact_take_change(struct exact *exact);
+
 /* The program for a CPU's timer, and when it last ran there; 0 if never. */
 int exact_timer_fd(const struct exact *exact);
 int64_t exact_timer_fired_ns(const struct exact *exact, int cpu);

@@ -111,7 +111,9 @@ SEC("raw_tp/change")
 int on_change(void *context)
 {
     struct here here;
-    if (find_here(&here))
-        hold_ticks(&here);
+    if (!find_here(&here))
+        return 0;
+    here.globals->changed = 1;
+    hold_ticks(&here);
     return 0;
 }

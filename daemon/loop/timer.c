@@ -276,7 +276,9 @@ static void tick_here(struct timer *timer, int64_t periods)
         cpu_timers_align(sampler->timers, &sampler->topology->online, &grid);
     end_periods(timer, periods);
     timer->aligned_ns = timer->due_ns;
-    if (!can_delegate(timer) || timers_state(timer) == TIMERS_STOPPED)
+    /* A CPU that went and came back shows its dead counters only in the next whole interval. */
+    if (!can_delegate(timer) || exact_take_change(sampler->exact) ||
+        timers_state(timer) == TIMERS_STOPPED)
         return;
     /* Calling every CPU may have taken longer than a period. The ticks of that time are missed. */
     int64_t now = now_ns(timer);
