@@ -32,7 +32,6 @@ struct cpu_timers *cpu_timers_new(struct host *host, struct exact *exact)
 void cpu_timers_stop_cpu(struct cpu_timers *timers, int cpu)
 {
     close_fd(&timers->all[cpu].fd);
-    timers->all[cpu].period_ns = 0;
 }
 
 void cpu_timers_stop(struct cpu_timers *timers)

@@ -85,7 +85,6 @@ void energy_read(struct energy *energy, int64_t now_ns)
 {
     sources_read(energy->sources, PACE_ENERGY, now_ns);
     integrate_powers(energy, now_ns);
-    energy->cpus_read = false;
 }
 
 bool energy_share_counters(struct energy *energy, struct exact *exact, const struct cpus *online)
@@ -116,7 +115,6 @@ void energy_take_tick(struct energy *energy, const struct exact *exact, int64_t 
         meter_take_counter(meter, &value, read_ns);
     }
     integrate_powers(energy, tick_ns);
-    energy->cpus_read = true;
 }
 
 /* A counter that froze part of the way through a window would pass for a very low power. */
@@ -131,7 +129,7 @@ static void confirm_idle(struct idle_power *idle, const struct meter *meter,
         sums->idle_w = 0;
 }
 
-void energy_book(struct energy *energy, struct ledger *ledger)
+void energy_book(struct energy *energy, struct ledger *ledger, bool by_cpus)
 {
     const struct meters *meters = energy->meters;
     struct host *host = energy->sources->setup.host;
@@ -140,7 +138,7 @@ void energy_book(struct energy *energy, struct ledger *ledger)
         energy->settled_ns = energy->read_ns;
     METERS_FOREACH (meter, meters) {
         /* Each of these interrupts its core, which takes a while, so each has a time of its own. */
-        if (meter->domain == DOMAIN_CORE && !energy->cpus_read)
+        if (meter->domain == DOMAIN_CORE && !by_cpus)
             meter_read_counter(meter, host->monotonic_ns(host));
         note_fault(energy, meter);
         if (!ledger)

@@ -26,7 +26,6 @@ struct energy {
     struct idle_power *idle;
     bool gpus_metered; /* by their driver */
     bool late;         /* some meter's last read failed, so splitting should wait for its next */
-    bool cpus_read;    /* the last reads were those of the CPUs' own tick */
     int64_t read_ns, settled_ns;
     double below_parts_s; /* for so long the node's meters have read far less than the packages' */
     struct meter_sums {
@@ -56,9 +55,9 @@ bool energy_share_counters(struct energy *energy, struct exact *exact, const str
 /* In place of energy_read(), after exact_take_tick() for that time. */
 void energy_take_tick(struct energy *energy, const struct exact *exact, int64_t tick_ns);
 
-/* After either: reads the cores' own meters, and records every meter in the ledger's last columns.
- * NULL only takes a baseline. */
-void energy_book(struct energy *energy, struct ledger *ledger);
+/* After either: reads the cores' own meters, unless the tick was taken `by_cpus`, and records every
+ * meter in the ledger's last columns. NULL only takes a baseline. */
+void energy_book(struct energy *energy, struct ledger *ledger, bool by_cpus);
 
 /* Has the ledger split all that was read since the last call. */
 void energy_settle(struct energy *energy, struct ledger *ledger);

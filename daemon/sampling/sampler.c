@@ -269,7 +269,7 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
 void sampler_baseline(struct sampler *sampler)
 {
     sampler_read(sampler, SAMPLE_METERED);
-    energy_book(&sampler->energy, NULL);
+    energy_book(&sampler->energy, NULL, false);
     sampler->ledger->window_ns = 0;
     sampler->tick_ns = sampler->settled_tick_ns = sampler->now_ns;
     sampler->frozen = (struct cpus){0};
@@ -336,7 +336,7 @@ void sampler_finish(struct sampler *sampler, enum sample_kind kind, int64_t due_
     ledger_end(sampler->ledger);
     ledger_book_totals(sampler->ledger);
     if (kind != SAMPLE_COUNTERS)
-        energy_book(energy, sampler->ledger);
+        energy_book(energy, sampler->ledger, sampler->by_cpus);
     if (sampler->after_sample)
         sampler->after_sample(sampler->after_sample_context, kind);
 

@@ -3,12 +3,9 @@
 
 Prints JSON rows. Needs root and cgroup v2. Name parts to run only those.
 """
-import argparse
 import contextlib
-import json
 import random
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -19,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from harness import wait_for  # noqa: E402
 from machine import LOAD, overwrite, power_pmu, write_tree  # noqa: E402
 from overhead import (EIGHT_EVENTS, EVENTS, coretallyd, cpu_us, family, job_cgroup,  # noqa: E402
-                      resident_mib, row, scratch)
+                      resident_mib, row, run_parts, scratch)
 
 CPUS = 256
 
@@ -140,17 +137,6 @@ def steps(_):
                   many_bytes <= 12 * few_bytes, few_bytes / 1e6, "100 steps")
 
 
-def main():
-    parts = {part.__name__: part for part in (sharing, steps)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60,
-                        help="how long jobs share CPUs; whole minutes have all the usual writes")
-    parser.add_argument("parts", nargs="*", metavar="|".join(parts))
-    arguments = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    print(json.dumps([each for name in arguments.parts or parts
-                      for each in parts[name](arguments.seconds)], indent=1, ensure_ascii=False))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, (sharing, steps), 60,
+              "how long jobs share CPUs; whole minutes have all the usual writes")

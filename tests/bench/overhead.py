@@ -275,10 +275,11 @@ def large(_):
               memory <= 24)
 
 
-def main():
-    parts = {part.__name__: part for part in (cpu, disturbance, switches, slowdown, large)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=120, help="about how long each part takes")
+def run_parts(description, functions, seconds, seconds_help):
+    """Runs the parts that the command line names, or all, and prints their rows."""
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seconds", type=float, default=seconds, help=seconds_help)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -287,4 +288,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, (cpu, disturbance, switches, slowdown, large), 120,
+              "about how long each part takes")
