@@ -18,10 +18,10 @@ def record_jobs(daemon, *jobs):
         daemon.end_job(job)
 
 
-def jobs_in(path):
+def jobs_in(path, state="finished"):
     with contextlib.closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        return {row[0] for row in db.execute("SELECT job_id FROM runs WHERE state = 'finished'")}
+        return {row[0] for row in db.execute("SELECT job_id FROM runs WHERE state = ?", [state])}
 
 
 def remove(daemon, *suffixes):
@@ -45,10 +45,11 @@ def backup(node):
     path = node.folder / "backup.db"
     coretally("backup", "--database", node.database, path)
     record_jobs(node, "since")
-    # An ended run is written once more, after the next read of the node's totals. The answer to
-    # a later start shows that this is done, so that it cannot go to the restored file.
-    node.wait_ticks(3)
+    # An ended run is written again when its node totals or its user's name come in. After a restart
+    # no such write is left that could go to the restored file.
+    node.restart()
     node.start_job("running", cpus="1")
+    node.get("/v1/jobs")
     return path
 
 
@@ -113,6 +114,7 @@ def test_a_backup_that_is_moved_in_is_used_and_the_old_file_is_kept(node, backup
     node.stop()
     assert jobs_in(node.database) == {"old", "new"}
     assert jobs_in(aside) == {"old", "since"}
+    assert jobs_in(aside, "running") == {"running"}
 
 
 def test_a_backup_that_is_moved_in_is_safe_from_other_programs_at_once(node, backup):
