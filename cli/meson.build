@@ -2,8 +2,7 @@
 cli_light = declare_dependency(
   link_with: static_library('cli_light',
     'client/url.c', 'commands/fields.c',
-    'output/answer.c', 'output/coverage.c', 'output/figures.c', 'output/print.c', 'output/report.c',
-    'output/text_table.c',
+    'output/print.c',
     'hook/deposit.c', 'hook/send.c', 'hook/spool.c',
     dependencies: lib),
   dependencies: lib)

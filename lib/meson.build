@@ -5,6 +5,7 @@ subdir('events')
 subdir('model')
 subdir('runs')
 subdir('samples')
+subdir('text')
 subdir('util')
 
 lib = declare_dependency(

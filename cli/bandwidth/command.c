@@ -5,10 +5,10 @@
 #include "cli/client/client.h"
 #include "cli/commands/args.h"
 #include "cli/commands/commands.h"
-#include "cli/output/figures.h"
 #include "cli/output/print.h"
-#include "cli/output/text_table.h"
 #include "collectors/file.h"
+#include "lib/text/figures.h"
+#include "lib/text/text_table.h"
 #include "lib/util/alloc.h"
 #include "lib/util/timefmt.h"
 

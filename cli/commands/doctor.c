@@ -1,9 +1,9 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
 #include "cli/selftest/self_test.h"
 #include "collectors/file.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 

@@ -3,7 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/events_report.h"
 #include "cli/output/print.h"
-#include "cli/output/text_table.h"
+#include "lib/text/text_table.h"
 
 static void print_rows(const json_t *rows, const char *headings, const char *key)
 {

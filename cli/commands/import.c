@@ -3,10 +3,10 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
 #include "collectors/file.h"
 #include "lib/runs/json_lines.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 
 /* The daemon holds a batch in memory and in one transaction. */

@@ -1,11 +1,11 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/job_nodes.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
-#include "cli/output/coverage.h"
 #include "cli/output/html.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
+#include "lib/text/answer.h"
+#include "lib/text/coverage.h"
+#include "lib/text/report.h"
 
 static void show_job(json_t *run)
 {

@@ -1,9 +1,9 @@
 #include "cli/commands/job_nodes.h"
 
 #include "cli/client/cluster.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
 #include "lib/runs/merge.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 #include "lib/util/timefmt.h"
 

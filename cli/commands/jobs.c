@@ -1,9 +1,9 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
-#include "cli/output/coverage.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
+#include "lib/text/answer.h"
+#include "lib/text/coverage.h"
+#include "lib/text/report.h"
 #include "lib/util/alloc.h"
 
 #define USUAL_LIMIT 50

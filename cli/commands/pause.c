@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
+#include "lib/text/answer.h"
 #include "lib/util/timefmt.h"
 
 static int request(const struct args *args, const char *path, const json_t *body)

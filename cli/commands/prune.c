@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
+#include "lib/text/answer.h"
 
 /* Makes `part` the sum of all the answers so far. */
 static void add_earlier(json_t *part, json_t *earlier)

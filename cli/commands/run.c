@@ -10,7 +10,7 @@
 #include "cli/commands/fields.h"
 #include "cli/hook/event.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
+#include "lib/text/report.h"
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
 

@@ -1,8 +1,8 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
+#include "lib/text/answer.h"
+#include "lib/text/report.h"
 
 static void add_point(struct table *table, const json_t *point, const json_t *study)
 {

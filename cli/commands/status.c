@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
-#include "cli/output/text_table.h"
+#include "lib/text/answer.h"
+#include "lib/text/text_table.h"
 
 static void add_sources(struct table *table, json_t *status, const char *label, bool available)
 {

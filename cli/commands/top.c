@@ -1,11 +1,11 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
 #include "cli/output/cores.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
 #include "cli/output/terminal.h"
 #include "lib/runs/run.h"
+#include "lib/text/answer.h"
+#include "lib/text/report.h"
 #include "lib/util/timefmt.h"
 
 #define SHORTEST_DELAY_MS 100

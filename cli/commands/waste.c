@@ -1,8 +1,8 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
-#include "cli/output/answer.h"
-#include "cli/output/coverage.h"
-#include "cli/output/report.h"
+#include "lib/text/answer.h"
+#include "lib/text/coverage.h"
+#include "lib/text/report.h"
 
 static void print_ranking(json_t *rows, bool users)
 {

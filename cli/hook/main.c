@@ -10,7 +10,7 @@
 #include "cli/hook/environment.h"
 #include "cli/hook/event.h"
 #include "cli/output/print.h"
-#include "cli/output/report.h"
+#include "lib/text/report.h"
 #include "lib/util/alloc.h"
 
 #define ANSWER_TIMEOUT_MS 600

@@ -1,8 +1,8 @@
 #include "cli/model/show.h"
 
-#include "cli/output/figures.h"
 #include "cli/output/print.h"
-#include "cli/output/text_table.h"
+#include "lib/text/figures.h"
+#include "lib/text/text_table.h"
 
 /* A model file may come from anywhere, and its reports are not checked. */
 static const char *text_of(const json_t *object, const char *key)

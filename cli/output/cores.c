@@ -1,7 +1,7 @@
 #include "cli/output/cores.h"
 
-#include "cli/output/answer.h"
-#include "cli/output/text_table.h"
+#include "lib/text/answer.h"
+#include "lib/text/text_table.h"
 #include "lib/util/alloc.h"
 #include "lib/util/topology.h"
 

@@ -1,9 +1,9 @@
 /* CPU time, counters and memory. */
-#include "cli/output/answer.h"
 #include "cli/selftest/checks.h"
 #include "cli/selftest/verdict.h"
 #include "cli/selftest/workloads.h"
 #include "lib/events/builtin.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 
 /* /proc gives user and system time in steps of 10 ms each. */

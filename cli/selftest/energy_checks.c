@@ -1,8 +1,8 @@
 /* The meters, and how their energy is charged. */
-#include "cli/output/answer.h"
 #include "cli/selftest/checks.h"
 #include "cli/selftest/verdict.h"
 #include "collectors/file.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 

@@ -2,10 +2,10 @@
 
 #include <sys/utsname.h>
 
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
 #include "cli/selftest/verdict.h"
 #include "collectors/file.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 
 #define ROW "%-14s%-28s%-24s%s"

@@ -3,11 +3,11 @@
 #include "cli/client/client.h"
 #include "cli/commands/args.h"
 #include "cli/hook/event.h"
-#include "cli/output/answer.h"
 #include "cli/output/print.h"
 #include "cli/selftest/checks.h"
 #include "cli/selftest/result.h"
 #include "cli/selftest/verdict.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 
 #define KIB ((size_t)1 << 10)

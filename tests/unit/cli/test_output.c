@@ -1,9 +1,9 @@
 #include <locale.h>
 
 #include "cli/client/url.h"
-#include "cli/output/figures.h"
 #include "cli/output/print.h"
-#include "cli/output/text_table.h"
+#include "lib/text/figures.h"
+#include "lib/text/text_table.h"
 #include "tests/unit/check.h"
 
 #define assert_shown(given, expected)                                                              \

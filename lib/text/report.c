@@ -1,10 +1,10 @@
-#include "cli/output/report.h"
+#include "lib/text/report.h"
 
 #include <ctype.h>
 
-#include "cli/output/answer.h"
-#include "cli/output/coverage.h"
-#include "cli/output/print.h"
+#include "lib/text/answer.h"
+#include "lib/text/coverage.h"
+#include "lib/text/lines.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"

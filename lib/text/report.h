@@ -1,11 +1,14 @@
 /* A run's JSON as a report for people. The hook shares this, so it calls nothing in libm. */
 #pragma once
 
-#include "cli/output/text_table.h"
+#include "lib/text/text_table.h"
 #include "lib/util/json.h"
 
 /* Findings, figures, steps and nodes. */
 void report_run(FILE *out, json_t *run);
+
+/* The sums of an application's runs, and how the runs differ. */
+void report_app(FILE *out, json_t *app);
 
 /* The measured metrics, counters and energy of a run or a snapshot, then what was not measured. */
 void report_figures(FILE *out, json_t *totals);

@@ -1,8 +1,8 @@
 /* Totals for people, each with whatever makes it only a part. The hook shares this. */
 #pragma once
 
-#include "cli/output/figures.h"
-#include "cli/output/text_table.h"
+#include "lib/text/figures.h"
+#include "lib/text/text_table.h"
 #include "lib/util/json.h"
 
 /* A total of a run, a snapshot or a row of waste; `key` is its name in their member "covered". A

@@ -1,7 +1,7 @@
-#include "cli/output/coverage.h"
+#include "lib/text/coverage.h"
 
-#include "cli/output/answer.h"
-#include "cli/output/print.h"
+#include "lib/text/answer.h"
+#include "lib/text/lines.h"
 
 /* Samples and meters are not read at the very moments when a run starts and ends. */
 #define WHOLE_SHARE 0.99

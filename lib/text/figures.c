@@ -1,5 +1,5 @@
 /* The hook shares this file, so it calls nothing in libm, which would slow each start. */
-#include "cli/output/figures.h"
+#include "lib/text/figures.h"
 
 #include <stdarg.h>
 #include <time.h>

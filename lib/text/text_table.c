@@ -1,8 +1,8 @@
-#include "cli/output/text_table.h"
+#include "lib/text/text_table.h"
 
 #include <stdarg.h>
 
-#include "cli/output/print.h"
+#include "lib/text/lines.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 

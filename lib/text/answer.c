@@ -1,4 +1,4 @@
-#include "cli/output/answer.h"
+#include "lib/text/answer.h"
 
 double nested_figure(const json_t *answer, const char *outer, const char *inner)
 {

@@ -2,7 +2,7 @@
  * measured, so an older or newer daemon does no harm. */
 #pragma once
 
-#include "cli/output/figures.h"
+#include "lib/text/figures.h"
 #include "lib/util/buf.h"
 #include "lib/util/json.h"
 

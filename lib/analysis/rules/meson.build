@@ -1,0 +1,7 @@
+lib_sources += files(
+  'contention.c',
+  'history.c',
+  'idleness.c',
+  'imbalance.c',
+  'locality.c',
+)

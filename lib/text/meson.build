@@ -1,0 +1,3 @@
+lib_sources += files(
+  'answer.c', 'coverage.c', 'figures.c', 'lines.c', 'report.c', 'report_app.c', 'text_table.c',
+)
