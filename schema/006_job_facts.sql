@@ -5,6 +5,15 @@ ALTER TABLE runs ADD COLUMN qos TEXT;
 ALTER TABLE runs ADD COLUMN cluster TEXT;
 ALTER TABLE runs ADD COLUMN memory_limit_bytes REAL;
 ALTER TABLE runs ADD COLUMN time_limit_s REAL;
+ALTER TABLE runs ADD COLUMN oom_kills INTEGER;
+ALTER TABLE runs ADD COLUMN array_job_id TEXT;
+ALTER TABLE runs ADD COLUMN array_task_id INTEGER;
+ALTER TABLE runs ADD COLUMN het_job_id TEXT;
+ALTER TABLE runs ADD COLUMN het_job_offset INTEGER;
+CREATE INDEX runs_by_array ON runs (array_job_id, array_task_id, start_us)
+    WHERE array_job_id IS NOT NULL AND part_of IS NULL;
+CREATE INDEX runs_by_het_job ON runs (het_job_id, het_job_offset, start_us)
+    WHERE het_job_id IS NOT NULL AND part_of IS NULL;
 
 -- Its program.
 ALTER TABLE runs ADD COLUMN executable TEXT;
