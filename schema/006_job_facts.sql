@@ -22,3 +22,11 @@ ALTER TABLE runs ADD COLUMN executable TEXT;
 ALTER TABLE runs ADD COLUMN read_bytes REAL;
 ALTER TABLE runs ADD COLUMN write_bytes REAL;
 ALTER TABLE runs ADD COLUMN io_wait_s REAL;
+
+-- The parts of a run that are packed whole, such as its time line. docs/storage.md gives the layout.
+CREATE TABLE run_attachments (
+    run INTEGER NOT NULL,
+    part TEXT NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (run, part)
+);

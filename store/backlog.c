@@ -2,6 +2,7 @@
 
 #include "lib/accounting/thread_stats.h"
 #include "lib/runs/field.h"
+#include "lib/runs/run_attachments.h"
 #include "lib/util/alloc.h"
 #include "store/quota.h"
 
@@ -15,6 +16,9 @@ static size_t run_bytes(const struct run *run)
     for (const struct run_field *field = run_fields; field->name; field++)
         if (field->type == FIELD_TEXT && RUN_FIELD(run, field, char *))
             bytes += strlen(RUN_FIELD(run, field, char *)) + 24;
+    ATTACHMENTS_FOREACH (each)
+        if (attachment_get(run, each))
+            bytes += each->bytes(attachment_get(run, each));
     return bytes;
 }
 

@@ -30,7 +30,7 @@ static int handle_event(struct request *request, bool is_end, struct error *erro
     if (!stored)
         reply_status(request, 202);
     else if (request_db(request, &view.db, error) >= 0)
-        run_query_complete(&view, run, RUN_STEPS, error);
+        run_query_complete(&view, run, RUN_SHOWN_PARTS, error);
     return reply_json(request, view_run_to_json(&view, run), NULL);
 }
 
@@ -62,6 +62,8 @@ static int answer_jobs(struct view *view, json_t **body, struct error *error)
         (r = view_fields(view, blank_run, "a run", &fields, error)) < 0)
         return r;
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
+    if (!fields || json_object_get(fields, "findings"))
+        parts |= RUN_TIMELINE;
     if ((r = run_query_page(view, &page, parts, &runs, &next, error)) < 0)
         return r;
     json_t *jobs = json_array();
@@ -82,7 +84,7 @@ static int answer_job(struct view *view, json_t **body, struct error *error)
 {
     AUTO_RUN struct run *run = NULL;
     AUTO_RUN_LIST struct run_list nodes = {0};
-    int r = run_query_find(view, RUN_STEPS, &run, error);
+    int r = run_query_find(view, RUN_SHOWN_PARTS, &run, error);
     if (r >= 0 && run->merged_nodes > 0)
         r = runs_get_nodes(view->db, run->key, 0, &nodes, error);
     if (r < 0)

@@ -107,7 +107,8 @@ void checkpoint_jobs(struct job_table *table, struct checkpoint_turn *turn,
         struct job *job = table->jobs[i];
         bool due = (i + table->count - first) % table->count < turns ||
                    !job->stored_cpus.until_us || !job_is_open(job);
-        unsigned parts = (due ? RUN_CPUS : 0) | (whole ? RUN_STEPS | RUN_THREADS : 0);
+        unsigned parts =
+            (due ? RUN_CPUS : 0) | (whole ? RUN_STEPS | RUN_THREADS | RUN_ATTACHMENTS : 0);
         note_stored(job, table->sampler, parts, whole);
         writer_put_run(writer, job_snapshot(job, table->sampler, parts, whole));
     }

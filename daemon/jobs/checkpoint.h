@@ -13,7 +13,7 @@ struct checkpoint_turn {
 
 enum checkpoint_kind {
     CHECKPOINT_TOTALS,
-    CHECKPOINT_WHOLE, /* with threads, steps and placement */
+    CHECKPOINT_WHOLE, /* with threads, steps, attachments and placement */
     CHECKPOINT_LAST,  /* and every job's per-CPU totals */
 };
 

@@ -286,7 +286,7 @@ void job_close_account(struct job *job, const struct sampler *sampler)
 void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
 {
     struct run *run = job->run;
-    run_drop_parts(run, RUN_CPUS | RUN_THREADS);
+    run_drop_parts(run, RUN_ALL_PARTS & ~RUN_STEPS);
     run->parts = RUN_ALL_PARTS;
     run->attribution = ATTRIBUTION_NONE;
     run->energy_method = ENERGY_NONE;

@@ -7,6 +7,7 @@
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
 #include "lib/runs/run_arrays.h"
+#include "lib/runs/run_attachments.h"
 #include "lib/runs/values.h"
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
@@ -158,6 +159,10 @@ void run_add_record(struct buf *text, const struct run *run, const struct metric
     json_put(record, "coverage", coverage_to_json(counters, run, metrics));
     for (const struct part *part = part_table; part < part_table + PART_COUNT; part++)
         json_put(record, part->name, part_to_json(run, part, FORM_EXACT));
+    ATTACHMENTS_FOREACH (each) {
+        const void *object = attachment_get(run, each);
+        json_put(record, each->name, object ? each->to_json(object) : json_null());
+    }
     json_put(record, "cursor", json_known(cursor));
     jsontext_add_exact(text, record);
     buf_putc(text, '\n');
@@ -354,6 +359,14 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
         if (!json_is_unknown(items) && part_from_json(run, part, items, NULL, error) < 0)
             return -EINVAL;
     }
+    ATTACHMENTS_FOREACH (each) {
+        const json_t *given = json_object_get(json, each->name);
+        if (json_is_unknown(given))
+            continue;
+        attachment_set(run, each, each->from_json(given, error));
+        if (!attachment_get(run, each))
+            return -EINVAL;
+    }
     if (!json_object_get(json, "processes") && run->n_thread_times)
         run->processes = thread_stats_count_busy(run).processes;
     *result = TAKE(run);
@@ -369,6 +382,9 @@ static bool is_other_member(const char *name)
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))
+            return true;
+    ATTACHMENTS_FOREACH (each)
+        if (streq(each->name, name))
             return true;
     return false;
 }

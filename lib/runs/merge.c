@@ -2,6 +2,7 @@
 
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
+#include "lib/runs/run_attachments.h"
 #include "lib/util/alloc.h"
 
 #define REASON_LIMIT 1000
@@ -339,6 +340,19 @@ static void let_script_speak(struct run *run, const struct run *a, const struct 
     }
 }
 
+/* That of one node alone would pass for the whole job's, unless the other ran nothing. */
+static void merge_attachments(struct run *run, const struct run *a, const struct run *b)
+{
+    ATTACHMENTS_FOREACH (each) {
+        const void *x = attachment_get(a, each), *y = attachment_get(b, each);
+        const void *only = ran_nothing(a) == ran_nothing(b) ? NULL : ran_nothing(a) ? y : x;
+        if (only)
+            attachment_set(run, each, each->copy(only));
+        else if (x && y)
+            attachment_set(run, each, each->merge(x, y));
+    }
+}
+
 struct run *run_merge(const struct run *first, const struct run *second)
 {
     AUTO_RUN struct run *a = with_zeros(first, second), *b = with_zeros(second, first);
@@ -354,7 +368,8 @@ struct run *run_merge(const struct run *first, const struct run *second)
     node_totals_merge(run, a, b);
 
     AUTO_JSON json_t *places = json_object();
-    run->parts = RUN_STEPS;
+    run->parts = RUN_MERGED_PARTS;
+    merge_attachments(run, first, second);
     add_steps(run, first, places);
     add_steps(run, second, places);
 
@@ -371,7 +386,7 @@ struct run *run_merge(const struct run *first, const struct run *second)
 
 struct run *run_merge_all(const struct run_list *nodes)
 {
-    struct run *whole = run_copy(nodes->runs[0], RUN_STEPS);
+    struct run *whole = run_copy(nodes->runs[0], RUN_MERGED_PARTS);
     for (size_t i = 1; i < nodes->count; i++) {
         AUTO_RUN struct run *so_far = whole;
         whole = run_merge(so_far, nodes->runs[i]);

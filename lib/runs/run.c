@@ -1,6 +1,7 @@
 #include "lib/runs/run.h"
 
 #include "lib/runs/field.h"
+#include "lib/runs/run_attachments.h"
 #include "lib/util/alloc.h"
 
 const char *const domain_names[] = {"package", "dram", "node", "gpu", ""};
@@ -40,6 +41,10 @@ struct run *run_copy(const struct run *run, unsigned parts)
     COPY_ARRAY(copy, run, steps, n_steps, parts & RUN_STEPS);
     COPY_ARRAY(copy, run, thread_times, n_thread_times, parts & RUN_THREADS);
     COPY_ARRAY(copy, run, memory, n_memory, parts & RUN_THREADS);
+    ATTACHMENTS_FOREACH (each) {
+        const void *object = parts & each->flag ? attachment_get(run, each) : NULL;
+        attachment_set(copy, each, object ? each->copy(object) : NULL);
+    }
 
     for (size_t i = 0; i < copy->n_counters; i++)
         copy->counters[i].name = xstrdup(copy->counters[i].name);
@@ -84,6 +89,11 @@ void run_drop_parts(struct run *run, unsigned parts)
         free(TAKE(run->memory));
         run->n_thread_times = run->n_memory = 0;
     }
+    ATTACHMENTS_FOREACH (each)
+        if (parts & each->flag && attachment_get(run, each)) {
+            each->free(attachment_get(run, each));
+            attachment_set(run, each, NULL);
+        }
     run->parts &= ~parts;
 }
 
@@ -135,6 +145,11 @@ void run_take_parts(struct run *run, struct run *older)
         MOVE_ARRAY(run, older, thread_times, n_thread_times);
         MOVE_ARRAY(run, older, memory, n_memory);
     }
+    ATTACHMENTS_FOREACH (each)
+        if (lacking & each->flag) {
+            attachment_set(run, each, attachment_get(older, each));
+            attachment_set(older, each, NULL);
+        }
     run->parts |= lacking;
 }
 

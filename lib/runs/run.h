@@ -107,7 +107,11 @@ enum run_part {
     RUN_CPUS = 1 << 0,
     RUN_STEPS = 1 << 1,
     RUN_THREADS = 1 << 2, /* with the memory per NUMA node */
-    RUN_ALL_PARTS = RUN_CPUS | RUN_STEPS | RUN_THREADS,
+    RUN_TIMELINE = 1 << 3,
+    RUN_ATTACHMENTS = RUN_TIMELINE,                 /* those in run_attachments.h */
+    RUN_SHOWN_PARTS = RUN_STEPS | RUN_TIMELINE,     /* what run_to_json() and the findings use */
+    RUN_MERGED_PARTS = RUN_STEPS | RUN_ATTACHMENTS, /* what a job on several nodes has */
+    RUN_ALL_PARTS = RUN_CPUS | RUN_STEPS | RUN_THREADS | RUN_ATTACHMENTS,
 };
 
 #define FIELD_TYPE_TEXT char *
@@ -131,7 +135,7 @@ struct run {
     struct run_total *node_totals;
     size_t n_node_totals;
 
-    unsigned parts; /* which of the arrays below are present; an absent one is not an empty one */
+    unsigned parts; /* which of the parts below are present; an absent one is not an empty one */
     struct run_cpu *per_cpu; /* by ascending CPU */
     size_t n_per_cpu;
     struct run_step *steps;
@@ -140,6 +144,7 @@ struct run {
     size_t n_thread_times;
     struct run_memory *memory;
     size_t n_memory;
+    struct timeline *timeline; /* NULL if it has none, as after an import or a prune */
 };
 
 /* A running run about which nothing is known. */

@@ -177,8 +177,8 @@ static int join(struct import *import, struct run *run, int64_t *whole)
     int r = find_candidates(import, run, &refs);
     for (size_t i = 0; r >= 0 && i < refs.count; i++) {
         AUTO_STORED_RUN struct stored_run job = {0};
-        if ((r = stored_run_get(import->db, refs.items[i].key, RUN_STEPS, &job, import->error)) >=
-                0 &&
+        if ((r = stored_run_get(import->db, refs.items[i].key, RUN_MERGED_PARTS, &job,
+                                import->error)) >= 0 &&
             (r = belongs_to(import, run, &job)) > 0)
             r = *whole == -1 ? join_first(import, run, &job, whole)
                              : join_further(import, &job, *whole);

@@ -1,6 +1,7 @@
 #include "store/runs/parts.h"
 
 #include "lib/runs/run_arrays.h"
+#include "lib/runs/run_attachments.h"
 #include "store/runs/sql.h"
 #include "store/runs/thread_blocks.h"
 
@@ -62,18 +63,39 @@ static int replace_part(sqlite3 *db, const struct run *run, const struct part *p
     return r < 0 || is_new ? r : drop_rows(db, run, part, "", error);
 }
 
+static int replace_attachment(sqlite3 *db, const struct run *run,
+                              const struct attachment *attachment, struct error *error)
+{
+    const void *object = attachment_get(run, attachment);
+    const char *sql = object ? "INSERT INTO run_attachments (run, part, data) VALUES (?1, ?2, ?3) "
+                               "ON CONFLICT (run, part) DO UPDATE SET data = ?3"
+                             : "DELETE FROM run_attachments WHERE run = ?1 AND part = ?2";
+    sqlite3_stmt *statement = sql_query(db, sql, "it", run->key, attachment->name);
+    AUTO_BUF struct buf data = {0};
+    if (statement && object) {
+        attachment->pack(object, &data);
+        sqlite3_bind_blob(statement, 3, buf_text(&data), (int)data.length, SQLITE_STATIC);
+    }
+    return sql_finish(db, statement, NULL, error);
+}
+
 int parts_put(sqlite3 *db, const struct run *run, bool is_new, struct error *error)
 {
     int r = 0;
     for (const struct part *part = part_table; r >= 0 && part < part_table + PART_COUNT; part++)
         if (run->parts & part->flag)
             r = replace_part(db, run, part, is_new, error);
+    ATTACHMENTS_FOREACH (each)
+        if (r >= 0 && run->parts & each->flag && (!is_new || attachment_get(run, each)))
+            r = replace_attachment(db, run, each, error);
     return r;
 }
 
 int parts_delete(sqlite3 *db, int64_t key, struct error *error)
 {
     int r = db_integers(db, "DELETE FROM run_parts WHERE run = ?", &key, 1, error);
+    if (r >= 0)
+        r = db_integers(db, "DELETE FROM run_attachments WHERE run = ?", &key, 1, error);
     return r < 0 ? r : thread_blocks_delete(db, key, error);
 }
 
@@ -83,6 +105,7 @@ int parts_add_bytes(sqlite3 *db, int64_t key, int64_t *bytes, struct error *erro
     int r = db_integers(
         db,
         "SELECT (SELECT total(length(events) + length(items)) FROM run_parts WHERE run = ?1) + "
+        "(SELECT total(length(data)) FROM run_attachments WHERE run = ?1) + "
         "(SELECT total(length(names) + count * (pid_bits + tid_bits + name_bits + cpu_bits +"
         " cpu_ns_bits + wait_ns_bits) / 8) FROM run_thread_blocks WHERE run = ?1)",
         &value, 1, error);
@@ -93,6 +116,11 @@ int parts_add_bytes(sqlite3 *db, int64_t key, int64_t *bytes, struct error *erro
 static json_t *column_json(sqlite3_stmt *statement, int column)
 {
     return json_loads(sql_text(statement, column), 0, NULL);
+}
+
+static int fail_damaged(const struct run *run, const struct error *cause, struct error *error)
+{
+    return FAIL(error, EIO, "the stored run %lld is damaged: %s", (long long)run->key, cause->text);
 }
 
 static int get_part(sqlite3 *db, struct run *run, const struct part *part, struct error *error)
@@ -107,22 +135,40 @@ static int get_part(sqlite3 *db, struct run *run, const struct part *part, struc
         AUTO_JSON json_t *events = column_json(statement, 0), *items = column_json(statement, 1);
         struct error cause;
         if (part_from_json(run, part, items, events, &cause) < 0)
-            return FAIL(error, EIO, "the stored run %lld is damaged: %s", (long long)run->key,
-                        cause.text);
+            return fail_damaged(run, &cause, error);
     }
     return r;
+}
+
+static int get_attachment(sqlite3 *db, struct run *run, const struct attachment *attachment,
+                          struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        sql_query(db, "SELECT data FROM run_attachments WHERE run = ? AND part = ?", "it", run->key,
+                  attachment->name);
+    int r = sql_step(db, statement, error);
+    if (r <= 0)
+        return r;
+    const void *data = sqlite3_column_blob(statement, 0);
+    struct error cause;
+    void *object =
+        attachment->unpack(data ? data : "", (size_t)sqlite3_column_bytes(statement, 0), &cause);
+    attachment_set(run, attachment, object);
+    return object ? 0 : fail_damaged(run, &cause, error);
 }
 
 int runs_get_parts(sqlite3 *db, struct run *run, unsigned parts, struct error *error)
 {
     parts &= ~run->parts;
-    for (const struct part *part = part_table; part < part_table + PART_COUNT; part++) {
-        int r = parts & part->flag ? get_part(db, run, part, error) : 0;
-        if (r < 0) {
-            run_drop_parts(run, parts);
-            return r;
-        }
-    }
+    int r = 0;
+    for (const struct part *part = part_table; r >= 0 && part < part_table + PART_COUNT; part++)
+        if (parts & part->flag)
+            r = get_part(db, run, part, error);
+    ATTACHMENTS_FOREACH (each)
+        if (r >= 0 && parts & each->flag)
+            r = get_attachment(db, run, each, error);
     run->parts |= parts;
-    return 0;
+    if (r < 0)
+        run_drop_parts(run, parts);
+    return MIN(r, 0);
 }

@@ -1,4 +1,5 @@
-/* A run's long lists: JSON in `run_parts`, but for its threads. runs_get_parts() reads them. */
+/* A run's long lists: JSON in `run_parts`, but for its threads. Its attachments: packed, in
+ * `run_attachments`. runs_get_parts() reads them. */
 #pragma once
 
 #include "store/runs/runs.h"

@@ -120,7 +120,7 @@ int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *er
     AUTO_RUN_LIST struct run_list nodes = {0};
     int r;
     if ((r = stored_run_get(db, key, 0, &old, error)) < 0 ||
-        (r = runs_get_nodes(db, key, RUN_STEPS, &nodes, error)) < 0 || !nodes.count)
+        (r = runs_get_nodes(db, key, RUN_MERGED_PARTS, &nodes, error)) < 0 || !nodes.count)
         return r;
     AUTO_RUN struct run *whole = run_merge_all(&nodes);
     whole->key = key;

@@ -408,9 +408,9 @@ struct run_progress lifecycle_get_run(struct lifecycle *lifecycle, int64_t key)
     const struct run *ended = job ? NULL : ended_runs_get(set->ended, key);
     struct run_progress progress = {NULL, job && job->state == JOB_SETTLING, lifecycle->ticket};
     if (job)
-        progress.run = job_snapshot(job, set->table.sampler, RUN_STEPS, false);
+        progress.run = job_snapshot(job, set->table.sampler, RUN_SHOWN_PARTS, false);
     else if (ended)
-        progress.run = run_copy(ended, RUN_STEPS);
+        progress.run = run_copy(ended, RUN_SHOWN_PARTS);
     return progress;
 }
 

@@ -6,6 +6,7 @@ unit_tests += {
   'run_views': {'sources': files('test_views.c'), 'dependencies': [lib]},
   'run_store': {'sources': files('test_store.c'), 'dependencies': [store]},
   'thread_blocks': {'sources': files('test_thread_blocks.c'), 'dependencies': [store]},
+  'timeline': {'sources': files('test_timeline.c'), 'dependencies': [lib]},
   'run_import': {'sources': files('test_import.c'), 'dependencies': [store]},
 }
 fuzz_targets += {
