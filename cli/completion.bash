@@ -46,6 +46,8 @@ _coretally() {
         _coretally_offer "$word" < <(_coretally_names app "${ask[@]}" apps)
     elif [[ $previous == --state && $command == jobs ]]; then
         _coretally_offer "$word" <<<$'running\nfinished\nlost'
+    elif [[ $previous == --sort ]]; then
+        _coretally_offer "$word" < <(sed -n 's/.*--sort KEY//p' <<<"$help" | grep -oE '[a-z_]{2,}' | grep -vx or)
     elif [[ $previous == --user ]]; then
         _coretally_offer "$word" < <(compgen -u)
     elif [[ $previous == -* && $help == *" $previous "[A-Z]* ]]; then

@@ -10,9 +10,12 @@
 #define PAGE_RUNS 1000
 #define JSON_OPENING "{\n  \"jobs\": ["
 #define SHOWN_FIELDS                                                                               \
-    "id,run,user,uid,app,state,outcome,exit_code,start,runtime_s,cpu_count,nodes,merged_nodes,"    \
+    "id,run,name,user,uid,app,core_hours,state,outcome,exit_code,start,runtime_s,cpu_count,nodes," \
+    "merged_nodes,"                                                                                \
     "limits,covered,metrics,energy_total_j,findings"
-#define HEADINGS "JOB\tUSER\tAPP\tSTATE\tSTART\t>RUNTIME\t>CPUS\t>CPU USE\t>IPC\t>ENERGY\tFINDINGS"
+#define HEADINGS                                                                                   \
+    "JOB\tNAME\tUSER\tAPP\tSTATE\tSTART\t>RUNTIME\t>CPUS\t>CORE-HOURS\t>CPU "                      \
+    "USE\t>IPC\t>ENERGY\tFINDINGS"
 
 static void add_findings(struct table *table, const json_t *run)
 {
@@ -30,29 +33,33 @@ static void add_row(struct table *table, const json_t *run)
         table_cellf(table, "%s (run %s)", text_or(run, "id", "-"), show_member(run, "run").text);
     else
         table_cell(table, json_get_text(run, "id"));
+    table_cell(table, json_get_text(run, "name"));
     add_owner_cell(table, run);
     table_cell(table, json_get_text(run, "app"));
     add_state_cell(table, run);
     table_cellf(table, "%.16s", show_time(json_get_text(run, "start")).text);
     table_cell(table, show_duration(json_get_figure(run, "runtime_s")).text);
     table_cell(table, show_member(run, "cpu_count").text);
+    table_cell(table, show_hours(json_get_figure(run, "core_hours")).text);
     table_cell(table, show_percent(nested_figure(run, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(run, "metrics", "ipc"), 2).text);
     add_energy_cell(table, run);
     add_findings(table, run);
 }
 
-static void end_table(struct table *table, size_t runs, const char *next)
+static void end_table(struct table *table, size_t runs, const json_t *page, bool filtered)
 {
+    table_drop_if_missing(table, "NAME");
     table_drop_if_missing(table, "IPC");
     table_drop_if_missing(table, "ENERGY");
     if (runs)
         table_print(table, stdout);
     else
-        puts("No runs to show. 'coretally run -- CMD' makes one.");
+        puts(filtered ? "No runs match." : "No runs to show. 'coretally run -- CMD' makes one.");
     fflush(stdout);
-    if (next)
-        print_line(stderr, "There are more: add --all, or --after %s", next);
+    if (json_get_text(page, "next"))
+        print_line(stderr, "There are more: add --all, --count, or --after %s",
+                   json_get_text(page, "next"));
 }
 
 /* These two write, piece by piece, what print_json() would for one long page. */
@@ -74,7 +81,7 @@ static void end_json(json_t *page, size_t runs)
 }
 
 /* Keeps one page at a time, since a run takes some kilobytes as JSON values. */
-static int list_runs(const struct args *args, const struct query *query)
+static int list_runs(const struct args *args, const struct query *query, bool filtered)
 {
     AUTO_TABLE struct table table = {.cell_limit = isatty(STDOUT_FILENO) ? 32 : 0};
     table_columns(&table, HEADINGS);
@@ -102,7 +109,7 @@ static int list_runs(const struct args *args, const struct query *query)
     if (args->json)
         end_json(page, runs);
     else
-        end_table(&table, runs, next);
+        end_table(&table, runs, page, filtered);
     return query_judge(page);
 }
 
@@ -110,16 +117,30 @@ int cmd_jobs(int argc, char **argv)
 {
     const char *app = NULL, *user = NULL, *uid = NULL, *state = NULL, *since = NULL, *until = NULL;
     const char *limit = NULL, *fields = NULL;
-    bool all = false;
+    const char *search = NULL, *sort = NULL, *account = NULL, *partition = NULL, *host = NULL;
+    const char *outcome = NULL;
+    bool all = false, reverse = false, counting = false;
     struct query query = {0};
-    enum { FILTERS = 6 };
+    enum { FILTERS = 13 };
     const struct flag flags[] = {
+        {"search", "WORDS", "with each word in their id, name, application or user",
+         .text = &search, .letter = 's'},
         {"app", "NAME", "of that application", .text = &app},
         {"user", "NAME", "of that user", .text = &user},
         UID_FLAG(uid),
+        {"account", "NAME", "charged to that account", .text = &account},
+        {"partition", "NAME", "in that partition", .text = &partition},
+        {"host", "NAME", "that ran on that node", .text = &host},
         {"state", "STATE", "running, finished or lost", .text = &state},
+        {"outcome", "OUTCOME", "such as completed, failed, timeout or out_of_memory",
+         .text = &outcome},
         SINCE_FLAG(since),
         UNTIL_FLAG(until),
+        {"sort", "KEY",
+         "start, runtime, cpus, core_hours, cpu_use, memory, energy, id, name, app or user",
+         .text = &sort},
+        REVERSE_FLAG(reverse),
+        COUNT_FLAG(counting),
         {"limit", "N", "at most so many (default: 50; with --csv, all)", .text = &limit,
          .letter = 'n'},
         {"all", NULL, "however many there are", .set = &all},
@@ -128,7 +149,9 @@ int cmd_jobs(int argc, char **argv)
         CSV_FLAG(query.csv),
         {0},
     };
-    const struct usage usage = {"jobs [FLAG...]", "Lists runs, newest first.", flags};
+    const struct usage usage = {
+        "jobs [FLAG...]",
+        "Lists runs, newest first. Other orders have the largest first, or go from A to Z.", flags};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))
         return args.status;
@@ -141,8 +164,11 @@ int cmd_jobs(int argc, char **argv)
     AUTO_BUF struct buf path = {0};
     buf_puts(&path, "/v1/jobs");
     query_add_flags(&path, flags, FILTERS);
+    if (counting)
+        return query_count(&args, &path);
+    bool filtered = strchr(path.data, '?');
     url_add_parameter(&path, "fields", table ? SHOWN_FIELDS : fields);
     query.path = path.data;
     query.limit = (size_t)count;
-    return (query.csv ? query_run : list_runs)(&args, &query);
+    return query.csv ? query_run(&args, &query) : list_runs(&args, &query, filtered);
 }

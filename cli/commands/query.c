@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "cli/output/print.h"
+#include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 #include "lib/util/timefmt.h"
 
@@ -45,6 +46,18 @@ int query_run(const struct args *args, const struct query *query)
     return query_judge(answer);
 }
 
+static void show_count_alone(json_t *answer)
+{
+    puts(show_member(answer, "total").text);
+}
+
+int query_count(const struct args *args, struct buf *path)
+{
+    url_add_parameter(path, "count", "true");
+    url_add_parameter(path, "limit", "1");
+    return query_run(args, &(struct query){path->data, show_count_alone});
+}
+
 void query_add_time(struct buf *path, const char *name, const char *text)
 {
     /* The text still parses with a "Z" appended only if it is a date without a zone. */
@@ -63,7 +76,9 @@ void query_add_time(struct buf *path, const char *name, const char *text)
 void query_add_flags(struct buf *path, const struct flag *flags, size_t count)
 {
     for (const struct flag *flag = flags; flag < flags + count; flag++) {
-        if (streq(flag->value, "TIME"))
+        if (flag->set)
+            url_add_parameter(path, flag->name, *flag->set ? "true" : NULL);
+        else if (streq(flag->value, "TIME"))
             query_add_time(path, flag->name, *flag->text);
         else
             url_add_parameter(path, flag->name, *flag->text);

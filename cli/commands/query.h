@@ -17,6 +17,9 @@ struct query {
 /* Prints the answer, and gives the exit status. */
 int query_run(const struct args *args, const struct query *query);
 
+/* The same for the number of rows that the list at `path` has. */
+int query_count(const struct args *args, struct buf *path);
+
 /* The exit status for an answer that has been shown. Complains if the answer lacks the stored
  * runs. */
 int query_judge(const json_t *answer);
@@ -38,5 +41,7 @@ void query_add_flags(struct buf *path, const struct flag *flags, size_t count);
     {"run", "N", "an earlier run of that id; 1 is the first", .text = &(variable)}
 #define HOST_FLAG(variable) \
     {"host", "NAME", "one node of a job in a site-wide database", .text = &(variable)}
+#define REVERSE_FLAG(variable) {"reverse", NULL, "in the opposite order", .set = &(variable)}
+#define COUNT_FLAG(variable) {"count", NULL, "print only how many there are", .set = &(variable)}
 #define CSV_FLAG(variable) {"csv", NULL, "print CSV", .set = &(variable)}
 /* clang-format on */

@@ -5,53 +5,8 @@
 #include "lib/util/alloc.h"
 #include "store/runs/configurations.h"
 
-#define APP_PAGE 1000
 #define TABLE_PAGE 1000
 #define LARGEST_TABLE_PAGE 5000
-
-static json_t *blank_app(struct view *view)
-{
-    return snapshot_to_json(&(struct snapshot){0}, "", view_metrics(view));
-}
-
-static int answer_apps(struct view *view, json_t **body, struct error *error)
-{
-    AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
-    AUTO_JSON json_t *fields = NULL, *apps = json_array();
-    size_t limit = APP_PAGE;
-    int r;
-    if ((r = parameter_limit(view->request, APP_PAGE, &limit, error)) < 0 ||
-        (r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
-        (r = view_fields(view, blank_app, "a snapshot", &fields, error)) < 0)
-        return r;
-
-    const char *after = parameter_text(view->request, "after");
-    AUTO_FREE char *app = xstrdup(after ? after : ""), *last = NULL;
-    while ((r = snapshot_inputs_next_app(&inputs, &app, error)) > 0) {
-        AUTO_SNAPSHOT struct snapshot snapshot = {.without_spreads =
-                                                      fields && !json_object_get(fields, "spread")};
-        if ((r = snapshot_inputs_add(&inputs, app, &snapshot, error)) < 0)
-            break;
-        if (!snapshot.last_us)
-            continue;
-        if (json_array_size(apps) == limit)
-            break;
-        json_t *row = snapshot_to_json(&snapshot, app, view_metrics(view));
-        json_array_append_new(apps, keep_fields(row, fields));
-        replace_string(&last, app);
-    }
-    if (r < 0)
-        return r;
-    *body = json_pack("{sOso}", "apps", apps, "next", json_text(app ? last : NULL));
-    if (!json_array_size(apps) && wants_csv(view->request))
-        json_put(*body, "blank", keep_fields(blank_app(view), fields));
-    return 0;
-}
-
-int handle_apps(struct request *request, struct error *error)
-{
-    return view_reply(request, answer_apps, "apps", error);
-}
 
 /* For an answer that came out empty: -ENOENT unless the caller can see some run of it. */
 static int check_app(struct view *view, struct error *error)
@@ -78,9 +33,9 @@ static int answer_app(struct view *view, json_t **body, struct error *error)
     int r;
     if ((r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
         (r = snapshot_inputs_add(&inputs, app, &snapshot, error)) < 0 ||
-        (!snapshot.last_us && (r = check_app(view, error)) < 0))
+        (!snapshot.last_us && (r = check_app(view, error)) < 0) ||
+        (r = snapshot_inputs_to_json(&inputs, app, &snapshot, body, error)) < 0)
         return r;
-    *body = snapshot_to_json(&snapshot, app, view_metrics(view));
     json_put(*body, "has_model", json_boolean(has_model(view->request, view->db)));
     return 0;
 }

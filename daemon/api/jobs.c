@@ -51,25 +51,49 @@ static json_t *blank_run(struct view *view)
     return view_run_to_json(view, blank);
 }
 
+static const char *sort_name(size_t index)
+{
+    return run_sorts[index].name;
+}
+
+/* *paging gets the members that lead to other pages. */
+static int find_jobs(struct view *view, unsigned parts, struct run_list *runs, json_t **paging,
+                     struct error *error)
+{
+    struct page page = {.limit = USUAL_PAGE};
+    struct run_filter *filter = &page.filter;
+    AUTO_LISTING_QUERY struct listing_query query = {0};
+    if (parameter_job_filter(view->request, filter, error) < 0 ||
+        parameter_limit(view->request, LARGEST_PAGE, &page.limit, error) < 0 ||
+        listing_parse(view->request, sort_name, page.limit, &query, error) < 0)
+        return -EINVAL;
+    if (listing_is_asked(view->request) || filter->account || filter->partition || filter->host ||
+        filter->outcome)
+        return run_query_ranked(view, filter, &query, parts, runs, paging, error);
+
+    page.after = (struct run_ref){query.after.start_us, query.after.key};
+    filter->after = query.ranking.after ? &page.after : NULL;
+    json_t *next = NULL;
+    int r = run_query_page(view, &page, parts, runs, &next, error);
+    *paging = json_pack("{so?}", "next", next);
+    return r;
+}
+
 static int answer_jobs(struct view *view, json_t **body, struct error *error)
 {
-    struct page page;
     AUTO_RUN_LIST struct run_list runs = {0};
-    AUTO_JSON json_t *fields = NULL;
-    json_t *next = NULL;
-    int r;
-    if ((r = parameter_page(view->request, USUAL_PAGE, LARGEST_PAGE, &page, error)) < 0 ||
-        (r = view_fields(view, blank_run, "a run", &fields, error)) < 0)
-        return r;
+    AUTO_JSON json_t *fields = NULL, *paging = NULL;
+    int r = view_fields(view, blank_run, "a run", &fields, error);
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
     if (!fields || json_object_get(fields, "findings"))
         parts |= RUN_TIMELINE;
-    if ((r = run_query_page(view, &page, parts, &runs, &next, error)) < 0)
+    if (r < 0 || (r = find_jobs(view, parts, &runs, &paging, error)) < 0)
         return r;
     json_t *jobs = json_array();
     for (size_t i = 0; i < runs.count; i++)
         json_array_append_new(jobs, keep_fields(view_run_to_json(view, runs.runs[i]), fields));
-    *body = json_pack("{soso}", "jobs", jobs, "next", next);
+    *body = json_pack("{so}", "jobs", jobs);
+    json_object_update(*body, paging);
     if (!runs.count && wants_csv(view->request))
         json_put(*body, "blank", keep_fields(blank_run(view), fields));
     return 0;

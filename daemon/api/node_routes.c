@@ -3,10 +3,13 @@
 #include "daemon/api/prometheus.h"
 #include "lib/analysis/bandwidth.h"
 #include "lib/runs/figures.h"
+#include "lib/text/health.h"
+#include "lib/text/labels.h"
 #include "lib/util/alloc.h"
 #include "lib/util/embedded.h"
 #include "lib/util/timefmt.h"
 #include "store/db.h"
+#include "store/runs/find.h"
 
 #define BANDWIDTH_DOCUMENT "bandwidth"
 #define BANDWIDTH_BODY_LIMIT (2 << 20)
@@ -23,6 +26,27 @@ static int get_status(struct request *request, UNUSED struct error *error)
         status, "caller",
         json_pack("{sbsb}", "reader", request->caller.reader, "admin", request->caller.admin));
     return reply_json(request, status, NULL);
+}
+
+static int get_health(struct request *request, struct error *error)
+{
+    AUTO(status_view_free) struct status_view *view = backend_status(request->context);
+    AUTO_JSON json_t *status = status_view_to_json(view),
+                     *events = backend_events(request->context);
+    sqlite3 *db;
+    AUTO_REFS struct run_refs latest = {0};
+    int r = request_db(request, &db, error);
+    if (r == -EDQUOT)
+        return r;
+    if (r >= 0)
+        r = runs_find(db, &ANY_RUN, 1, &latest, error);
+    AUTO_JSON json_t *checks = health_checks(status, events, r < 0 ? error->text : NULL);
+    return reply_json(request, health_to_json(checks), "checks");
+}
+
+static int get_labels(struct request *request, UNUSED struct error *error)
+{
+    return reply_json(request, labels_to_json(), NULL);
 }
 
 static int get_events(struct request *request, UNUSED struct error *error)
@@ -54,8 +78,12 @@ static int get_topology(struct request *request, struct error *error)
                   topology->n_cores, "online", online, "cpus", cpus);
     sqlite3 *db;
     AUTO_FREE char *matrix = NULL;
-    if (request_db(request, &db, error) >= 0)
+    bool is_site = false;
+    if (request_db(request, &db, error) >= 0) {
         db_get_document(db, BANDWIDTH_DOCUMENT, &matrix, error);
+        is_site = runs_have_imported(db, error) > 0;
+    }
+    json_object_set_new(body, "has_imported_runs", json_boolean(is_site));
     json_object_set_new(body, "has_bandwidth", json_boolean(matrix));
     return reply_json(request, body, "cpus");
 }
@@ -310,6 +338,8 @@ static int get_openapi(struct request *request, struct error *error)
 const struct route node_routes[] = {
     {"GET", "/metrics", get_metrics, ACCESS_ANYONE},
     {"GET", "/v1/status", get_status, ACCESS_ANYONE},
+    {"GET", "/v1/health", get_health, ACCESS_ANYONE},
+    {"GET", "/v1/labels", get_labels, ACCESS_ANYONE},
     {"GET", "/v1/topology", get_topology, ACCESS_ANYONE},
     {"GET", "/v1/events", get_events, ACCESS_ANYONE},
     {"GET", "/v1/node", get_node, ACCESS_READER},

@@ -99,6 +99,33 @@ int parameter_filter(const struct request *request, struct run_filter *filter, s
     return 0;
 }
 
+int parameter_job_filter(const struct request *request, struct run_filter *filter,
+                         struct error *error)
+{
+    bool no_app = false;
+    if (parameter_filter(request, filter, error) < 0 ||
+        parameter_flag(request, "no_app", &no_app, error) < 0)
+        return -EINVAL;
+    if (no_app && filter->app)
+        return FAIL(error, EINVAL, "choose one of app and no_app");
+    filter->app = no_app ? "" : filter->app;
+    filter->account = parameter_text(request, "account");
+    filter->partition = parameter_text(request, "partition");
+    filter->host = parameter_text(request, "host");
+
+    const char *outcome = parameter_text(request, "outcome");
+    AUTO_BUF struct buf names = {0};
+    for (int i = 1; outcome && *run_outcome_names[i]; i++) {
+        if (strcasecmp(outcome, run_outcome_names[i]) == 0)
+            filter->outcome = i;
+        buf_printf(&names, "%s%s", i > 1 ? ", " : "", run_outcome_names[i]);
+    }
+    if (outcome && !filter->outcome)
+        return FAIL(error, EINVAL, "outcome must be one of %s; not \"%.80s\"", buf_text(&names),
+                    outcome);
+    return 0;
+}
+
 int parameter_cursor(const struct request *request, struct run_ref *after, struct error *error)
 {
     AUTO_FREE char *start = xstrdup(parameter_text(request, "after"));

@@ -29,6 +29,10 @@ int64_t visible_uid(const struct caller *caller);
 /* From app, user, uid, state, since and until, narrowed to what the caller may see. */
 int parameter_filter(const struct request *request, struct run_filter *filter, struct error *error);
 
+/* The same, with no_app, account, partition, host and outcome. */
+int parameter_job_filter(const struct request *request, struct run_filter *filter,
+                         struct error *error);
+
 /* One page of a listing of runs. */
 struct page {
     struct run_filter filter;

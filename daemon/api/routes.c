@@ -1,22 +1,25 @@
 #include "daemon/api/routes.h"
 
 #include "daemon/api/handlers.h"
+#include "daemon/api/listing.h"
 #include "lib/model/model.h"
 #include "lib/runs/json.h"
 
 #define WHICH_RUN "run uid host"
 #define WHOSE_RUNS "uid since until"
 #define PAGE "limit after"
+#define LIST "fields " WHOSE_RUNS " " LISTING_PARAMETERS " " PAGE
 
 static const struct route run_routes[] = {
     {"POST", "/v1/jobs/*/start", handle_start, ACCESS_ANYONE, ""},
     {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
-    {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE, "app user state fields " WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE,
+     "app no_app user account partition host state outcome " LIST},
     {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/jobs/*/cpus", handle_cpus, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/jobs/*/series", handle_series, ACCESS_ANYONE, WHICH_RUN " step"},
     {"GET", "/v1/jobs/*/threads", handle_threads, ACCESS_ANYONE, WHICH_RUN},
-    {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, "fields " WHOSE_RUNS " " PAGE},
+    {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, LIST},
     {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS},
     {"GET", "/v1/apps/*/runs", handle_run_table, ACCESS_ANYONE,
      "normalized all user " WHOSE_RUNS " " PAGE},

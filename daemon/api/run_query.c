@@ -2,6 +2,7 @@
 
 #include "lib/runs/field.h"
 #include "lib/util/alloc.h"
+#include "store/runs/outlines.h"
 
 static struct run_ref ref_of(const struct run *run)
 {
@@ -153,6 +154,69 @@ int run_query_page(struct view *view, const struct page *page, unsigned parts,
         run_free(runs->runs[--runs->count]);
     *next = more ? page_cursor(runs->runs[runs->count - 1]) : json_null();
     return 0;
+}
+
+struct ranked_search {
+    const struct memory *memory;
+    struct listing_query *query;
+    struct run_ranker ranker;
+};
+
+static bool rank_run(const struct ranked_search *search, const struct run *run)
+{
+    struct listing_query *query = search->query;
+    if (!search_words_match_run(&query->words, run) ||
+        ranking_add(&query->ranking, run_rank(search->ranker, run)))
+        return true;
+    return query->sort || query->ranking.reversed || query->ranking.counting;
+}
+
+static bool rank_stored(const struct run *outline, void *context)
+{
+    const struct ranked_search *search = context;
+    return memory_has(search->memory, outline->key) || rank_run(search, outline);
+}
+
+static int add_ranked(struct view *view, struct memory *memory, int64_t key, unsigned parts,
+                      struct run_list *runs, struct error *error)
+{
+    for (size_t i = 0; i < memory->list.count; i++)
+        if (memory->list.runs[i] && memory->list.runs[i]->key == key)
+            return add_from_memory(view, &memory->list.runs[i], &ANY_RUN, parts, runs, error);
+    return add_stored(view, memory, key, parts, runs, error);
+}
+
+int run_query_ranked(struct view *view, const struct run_filter *filter,
+                     struct listing_query *query, unsigned parts, struct run_list *runs,
+                     json_t **paging, struct error *error)
+{
+    AUTO_MEMORY struct memory memory = {0};
+    memory_load(view, &(struct backend_filter){NULL, filter->uid, parts}, &memory);
+    struct ranked_search search = {&memory, query, run_ranker(&run_sorts[query->sort])};
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < memory.list.count; i++) {
+        const struct run *run = memory.list.runs[i];
+        if (run_filter_matches(filter, run) && (r = standing_of(view, run, error)) >= 0 &&
+            r != STANDING_PART)
+            rank_run(&search, run);
+    }
+
+    struct ranking *ranking = &query->ranking;
+    struct run_filter stored = *filter;
+    if (ranking->after && !query->sort && !ranking->reversed && !ranking->counting &&
+        ranking->after->start_us < stored.until_us)
+        stored.until_us = ranking->after->start_us + 1;
+    AUTO_FREE char *members = xasprintf("%s %s", search.ranker.sort->members,
+                                        query->words.count ? RUN_SEARCH_MEMBERS : "");
+    if (r >= 0 && view->db)
+        r = outlines_visit(view->db, &stored, members, rank_stored, &search, error);
+    if (r < 0)
+        return r;
+
+    *paging = ranking_finish(ranking);
+    for (size_t i = 0; r >= 0 && i < ranking->page.count; i++)
+        r = add_ranked(view, &memory, ranking->page.items[i].key, parts, runs, error);
+    return MIN(r, 0);
 }
 
 int run_query_unsummarized(struct view *view, const struct run_filter *filter,

@@ -1,11 +1,18 @@
 /* Runs as they are now: those in the daemon's memory, laid over the stored ones. */
 #pragma once
 
+#include "daemon/api/listing.h"
 #include "daemon/api/view.h"
 
 /* The page's runs, in order, with those parts. *next is the cursor of the page after, or null. */
 int run_query_page(struct view *view, const struct page *page, unsigned parts,
                    struct run_list *runs, json_t **next, struct error *error);
+
+/* The same for a list that is searched, counted or sorted by one of run_sorts[], at a cost that
+ * grows with the filter's runs. *paging is as from ranking_finish(). */
+int run_query_ranked(struct view *view, const struct run_filter *filter,
+                     struct listing_query *query, unsigned parts, struct run_list *runs,
+                     json_t **paging, struct error *error);
 
 /* The run that the request's name, run, uid and host mean, if the caller may see it. */
 int run_query_find(struct view *view, unsigned parts, struct run **run, struct error *error);

@@ -18,6 +18,10 @@ void snapshot_inputs_release(struct snapshot_inputs *inputs);
 int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
                         struct snapshot *snapshot, struct error *error);
 
+/* As snapshot_to_json(), with "lost_sums" for an application whose runs were all lost. */
+int snapshot_inputs_to_json(const struct snapshot_inputs *inputs, const char *app,
+                            const struct snapshot *snapshot, json_t **json, struct error *error);
+
 /* Moves *app, which is NULL at first, to the next application, and gives 1; or gives 0 and
  * NULL after the last. "" stands for the runs that have none. */
 int snapshot_inputs_next_app(const struct snapshot_inputs *inputs, char **app, struct error *error);

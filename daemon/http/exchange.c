@@ -4,12 +4,22 @@
 #include <stdarg.h>
 
 #include "lib/util/jsontext.h"
+#include "lib/util/text.h"
+
+bool exchange_has_switch(const struct exchange *exchange, const char *name)
+{
+    const char *value = target_parameter(&exchange->target, name);
+    return value && !word_listed("false 0 no off", value);
+}
 
 void exchange_set_json(struct exchange *exchange, const json_t *body)
 {
     struct reply *reply = &exchange->reply;
     buf_clear(&reply->body);
-    jsontext_add(&reply->body, body);
+    if (exchange_has_switch(exchange, "pretty"))
+        jsontext_add_indented(&reply->body, body);
+    else
+        jsontext_add(&reply->body, body);
     buf_putc(&reply->body, '\n');
     reply->content_type = JSON_TYPE;
 }

@@ -32,6 +32,9 @@ struct exchange {
 /* Runs the route's handler, and leaves a reply. */
 void exchange_run(struct exchange *exchange);
 
+/* Whether a parameter that every route takes, such as "pretty", is given and not turned off. */
+bool exchange_has_switch(const struct exchange *exchange, const char *name);
+
 /* Replaces the reply's body. */
 void exchange_set_json(struct exchange *exchange, const json_t *body);
 

@@ -6,6 +6,7 @@
 #include "daemon/http/body.h"
 #include "daemon/http/csv.h"
 #include "daemon/http/exchange.h"
+#include "lib/text/words.h"
 #include "lib/util/alloc.h"
 #include "lib/util/jsontext.h"
 
@@ -54,6 +55,8 @@ int reply_json(struct request *request, json_t *body, const char *rows)
     AUTO_JSON json_t *owned = body;
     struct reply *reply = &request->exchange->reply;
     if (!streq(request_parameter(request, "format"), "csv")) {
+        if (exchange_has_switch(request->exchange, "words"))
+            words_add(owned);
         exchange_set_json(request->exchange, owned);
         return 0;
     }

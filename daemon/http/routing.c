@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 
 #include "lib/util/alloc.h"
+#include "lib/util/text.h"
 
 /* Each check gives false once it has refused the request. */
 #define REFUSE(exchange, ...) (exchange_refuse(exchange, __VA_ARGS__), false)
@@ -110,8 +111,14 @@ static bool check_parameters(struct exchange *exchange)
     const char *known = exchange->route->parameters;
     for (size_t i = 0; i < exchange->target.n_parameters; i++) {
         const struct parameter *given = &exchange->target.parameters[i];
-        if (word_listed(known, given->name))
+        if (word_listed(known, given->name) || word_listed("pretty words", given->name))
             continue;
+        /* Browsers and proxies drop "." and ".." from a path, however they are encoded. */
+        if (streq(given->name, "literal") && *given->value && exchange->request.name &&
+            !exchange->route->has_name) {
+            exchange->request.name = given->value;
+            continue;
+        }
         if (!streq(given->name, "format"))
             return REFUSE(exchange, MHD_HTTP_BAD_REQUEST,
                           "unknown parameter \"%.100s\"; this route takes %s%s", given->name,

@@ -108,14 +108,3 @@ const char *target_parameter(const struct target *target, const char *name)
             return target->parameters[i].value;
     return NULL;
 }
-
-bool word_listed(const char *words, const char *word)
-{
-    while (words && *(words += strspn(words, " "))) {
-        size_t length = strcspn(words, " ");
-        if (strncmp(words, word, length) == 0 && !word[length])
-            return true;
-        words += length;
-    }
-    return false;
-}

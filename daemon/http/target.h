@@ -29,6 +29,3 @@ bool target_matches(const struct target *target, const char *pattern, const char
 
 /* The parameter's value, or NULL. */
 const char *target_parameter(const struct target *target, const char *name);
-
-/* Whether `word` is one of the `words` between spaces, which may be NULL. */
-bool word_listed(const char *words, const char *word);

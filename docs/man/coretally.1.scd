@@ -19,8 +19,9 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *run* [*--app* _NAME_] [*--output* _FILE_] *--* _CMD_...
 	Run a command as a job, and report on standard error or to _FILE_.
 
-*jobs*
-	List runs, newest first.
+*jobs* [*--search* _WORDS_] [*--sort* _KEY_] [*--reverse*] [*--count*]
+	List runs, newest first. *--app*, *--user*, *--account*, *--partition*,
+	*--host*, *--state*, *--outcome*, *--since* and *--until* narrow the list.
 
 *job* _ID_ [*--cpus* | *--series* | *--html* _FILE_ | *--nodes* _LIST_]
 	Show a job's findings and figures, on this node or across its nodes.
@@ -29,7 +30,8 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	Show where a job's threads ran.
 
 *apps*, *app* _NAME_
-	Show the totals of all applications, or of one.
+	Show the totals of all applications, the most core-hours first, or of one.
+	*apps* takes *--search*, *--sort*, *--reverse*, *--count* and *--limit*.
 
 *scaling* _NAME_
 	Show speed-up, efficiency and energy by ranks and threads.

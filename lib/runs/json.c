@@ -8,6 +8,7 @@
 #include "lib/runs/node_totals.h"
 #include "lib/runs/run_arrays.h"
 #include "lib/runs/run_attachments.h"
+#include "lib/runs/search.h"
 #include "lib/runs/values.h"
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
@@ -123,6 +124,7 @@ json_t *run_to_json(const struct run *run, const struct metrics *metrics,
     json_t *object = fields_to_json(run, false);
     add_figures(object, run, metrics);
     add_covered_nodes(object, run);
+    json_put(object, "core_hours", json_figure(run_core_hours(run)));
     json_put(object, "coverage",
              coverage_to_json(json_object_get(object, "counters"), run, metrics));
     json_put(object, "per_cycle", figures_per_cycle(metrics, &inputs, 1));

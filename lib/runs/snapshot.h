@@ -70,6 +70,12 @@ bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t si
 /* The sum over the runs that measured it and ran within no other; or NAN. */
 double snapshot_total(const struct snapshot *snapshot, enum total total);
 
+/* Of two totals, over the runs that have both; a ratio is none the worse for nested ones. */
+double snapshot_ratio(const struct snapshot *snapshot, int dividend, int divisor);
+
+/* Only its sums; those of the nested runs where it has no others. */
+json_t *snapshot_sums_to_json(const struct snapshot *snapshot, const struct metrics *metrics);
+
 /* The body of /v1/apps/NAME. */
 json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
                          const struct metrics *metrics);

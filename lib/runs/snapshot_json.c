@@ -66,6 +66,8 @@ static void add_sums(json_t *object, const struct snapshot *snapshot, bool neste
     json_put(object, "runs", json_count(sum_total(snapshot, TOTAL_RUNS, nested)));
     json_put(object, "runtime_s", json_figure(sum_total(snapshot, TOTAL_RUNTIME_S, nested)));
     json_put(object, "cpu_s", json_figure(sum_total(snapshot, TOTAL_CPU_S, nested)));
+    json_put(object, "core_hours",
+             json_figure(sum_total(snapshot, TOTAL_GIVEN_CORE_S, nested) / 3600));
     json_put(object, "counters", figures_counters(metrics, groups, count));
     json_put(object, "energy_j", figures_domains(energy_j));
     json_put(object, "energy_total_j", json_figure(sum_total(snapshot, TOTAL_WIDEST_J, nested)));
@@ -74,6 +76,13 @@ static void add_sums(json_t *object, const struct snapshot *snapshot, bool neste
                              time_with(snapshot, TOTAL_CPU_S, TOTAL_MEASURED_S, nested),
                              sum_total(snapshot, TOTAL_WIDEST_METERED_S, nested), metered_s));
     add_short_runs(object, snapshot, nested);
+}
+
+json_t *snapshot_sums_to_json(const struct snapshot *snapshot, const struct metrics *metrics)
+{
+    json_t *sums = json_object();
+    add_sums(sums, snapshot, snapshot_total(snapshot, TOTAL_RUNS) == 0, metrics);
+    return sums;
 }
 
 static json_t *coverage_to_json(const struct snapshot *snapshot)
@@ -92,8 +101,7 @@ static json_t *coverage_to_json(const struct snapshot *snapshot)
     return coverage;
 }
 
-/* Over the groups that have both; a ratio is none the worse for those that are nested. */
-static double ratio_of_totals(const struct snapshot *snapshot, int dividend, int divisor)
+double snapshot_ratio(const struct snapshot *snapshot, int dividend, int divisor)
 {
     double above = 0, below = 0;
     for (size_t i = 0; i < snapshot->n_groups; i++) {
@@ -114,12 +122,12 @@ static void add_ratios(json_t *object, const struct snapshot *snapshot,
         groups[i] = group_inputs(&snapshot->groups[i]);
     double power_w[DOMAIN_COUNT];
     for (int i = 0; i < DOMAIN_COUNT; i++)
-        power_w[i] = ratio_of_totals(snapshot, TOTAL_ENERGY_J + i, TOTAL_METERED_S + i);
+        power_w[i] = snapshot_ratio(snapshot, TOTAL_ENERGY_J + i, TOTAL_METERED_S + i);
     json_put(object, "per_cycle", figures_per_cycle(metrics, groups, snapshot->n_groups));
     json_put(object, "metrics", figures_metrics(metrics, groups, snapshot->n_groups));
     json_put(object, "power_w", figures_domains(power_w));
     json_put(object, "power_total_w",
-             json_figure(ratio_of_totals(snapshot, TOTAL_WIDEST_J, TOTAL_WIDEST_METERED_S)));
+             json_figure(snapshot_ratio(snapshot, TOTAL_WIDEST_J, TOTAL_WIDEST_METERED_S)));
 }
 
 static json_t *spreads_to_json(const struct snapshot *snapshot)
@@ -166,6 +174,7 @@ json_t *snapshot_to_json(const struct snapshot *snapshot, const char *app,
     if (sum_total(snapshot, TOTAL_RUNS, true) > 0)
         add_sums(nested = json_object(), snapshot, true, metrics);
     json_put(object, "nested", nested ? nested : json_null());
+    json_put(object, "lost_sums", json_null());
     const char *why_none =
         snapshot->last_us
             ? "lost runs, and runs within other jobs, are not in the sums"

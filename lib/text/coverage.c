@@ -16,7 +16,7 @@ bool add_covered_nodes(struct buf *out, const json_t *run, const char *before)
 }
 
 /* Appends each reason why the total is a part, after ", ". */
-static void add_lacks(struct buf *out, const json_t *totals, const char *key)
+static void list_lacks(struct buf *out, const json_t *totals, const char *key)
 {
     double share = nested_figure(totals, "covered", key);
     double lacking = json_get_figure(totals, "runs_lacking_nodes");
@@ -35,13 +35,21 @@ static void add_lacks(struct buf *out, const json_t *totals, const char *key)
         buf_printf(out, ", %.0f run%s over a limit", limited, plural(limited));
 }
 
+void add_lacks(struct buf *out, const json_t *totals, const char *key)
+{
+    AUTO_BUF struct buf list = {0};
+    list_lacks(&list, totals, key);
+    if (list.length)
+        buf_puts(out, list.data + 2);
+}
+
 void add_total(struct buf *out, struct shown figure, const json_t *totals, const char *key)
 {
     AUTO_BUF struct buf lacks = {0};
     add_lacks(&lacks, totals, key);
     buf_puts(out, figure.text);
     if (lacks.length && !streq(figure.text, "-"))
-        buf_printf(out, " (%s)", lacks.data + 2);
+        buf_printf(out, " (%s)", lacks.data);
 }
 
 void add_total_cell(struct table *table, struct shown figure, const json_t *totals, const char *key)
@@ -58,8 +66,35 @@ void add_cpu_time_cell(struct table *table, const json_t *totals)
 
 void add_energy_cell(struct table *table, const json_t *totals)
 {
-    add_total_cell(table, show_unit(json_get_figure(totals, "energy_total_j"), "J"), totals,
+    add_total_cell(table, show_watt_hours(json_get_figure(totals, "energy_total_j")), totals,
                    "energy_total_j");
+}
+
+const char *app_sums_member(const json_t *app)
+{
+    return json_get_figure(app, "runs") > 0                    ? NULL
+           : json_is_object(json_object_get(app, "nested"))    ? "nested"
+           : json_is_object(json_object_get(app, "lost_sums")) ? "lost_sums"
+                                                               : NULL;
+}
+
+const json_t *app_sums(const json_t *app)
+{
+    const char *member = app_sums_member(app);
+    return member ? json_object_get(app, member) : app;
+}
+
+void add_run_count(struct buf *out, const json_t *app)
+{
+    const double counts[] = {json_get_figure(app, "runs"), nested_figure(app, "nested", "runs"),
+                             json_get_figure(app, "lost")};
+    static const char *const kinds[] = {"", " nested", " lost"};
+    size_t start = out->length;
+    for (size_t i = 0; i < ARRAY_LEN(counts); i++)
+        if (counts[i] > 0)
+            buf_printf(out, "%s%.0f%s", out->length > start ? " + " : "", counts[i], kinds[i]);
+    if (out->length == start)
+        buf_putc(out, '0');
 }
 
 void print_limits(FILE *out, const json_t *run)

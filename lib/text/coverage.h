@@ -11,12 +11,23 @@ void add_total_cell(struct table *table, struct shown figure, const json_t *tota
                     const char *key);
 void add_total(struct buf *out, struct shown figure, const json_t *totals, const char *key);
 
+/* Only what stands between those brackets; nothing for a whole total. */
+void add_lacks(struct buf *out, const json_t *totals, const char *key);
+
 /* The members "cpu_s" and "energy_total_j", likewise. */
 void add_cpu_time_cell(struct table *table, const json_t *totals);
 void add_energy_cell(struct table *table, const json_t *totals);
 
 /* Appends `before` and "3 of 4 nodes" for a run that lacks some, and says whether it does. */
 bool add_covered_nodes(struct buf *out, const json_t *run, const char *before);
+
+/* The sums to show for an application: its own, or where it has only nested or lost runs, theirs.
+ * The second names the member that holds those, or gives NULL. */
+const json_t *app_sums(const json_t *app);
+const char *app_sums_member(const json_t *app);
+
+/* Appends an application's runs: "120", "118 + 2 lost", "3 nested". */
+void add_run_count(struct buf *out, const json_t *app);
 
 /* Says which limits made the totals short, if any did. */
 void print_limits(FILE *out, const json_t *run);

@@ -51,6 +51,18 @@ struct shown show_number(double value)
     return show_unit(value, "");
 }
 
+struct shown show_watt_hours(double joules)
+{
+    return show_unit(joules / 3600, "Wh");
+}
+
+struct shown show_hours(double hours)
+{
+    if (hours > 0 && hours < 0.01)
+        return show("<0.01");
+    return hours < NEXT_PREFIX ? show_number(hours) : show_fixed(hours, 0);
+}
+
 struct shown show_bytes(double bytes)
 {
     return isfinite(bytes) ? show_scaled(bytes, 1024, "i", "B") : missing;

@@ -1,3 +1,4 @@
 lib_sources += files(
   'answer.c', 'coverage.c', 'figures.c', 'lines.c', 'report.c', 'report_app.c', 'text_table.c',
 )
+lib_sources += files('health.c', 'labels.c', 'words.c')

@@ -55,16 +55,22 @@ static bool add_cause(struct buf *out, const json_t *run)
     return true;
 }
 
+void add_state(struct buf *out, const json_t *run)
+{
+    double exit_code = json_get_figure(run, "exit_code");
+    if (add_cause(out, run))
+        return;
+    if (fabs(exit_code) > 0)
+        buf_printf(out, "exit %.0f", exit_code);
+    else
+        buf_puts(out, text_or(run, "outcome", text_or(run, "state", "-")));
+}
+
 void add_state_cell(struct table *table, const json_t *run)
 {
     AUTO_BUF struct buf text = {0};
-    double exit_code = json_get_figure(run, "exit_code");
-    if (add_cause(&text, run))
-        table_cell(table, text.data);
-    else if (fabs(exit_code) > 0)
-        table_cellf(table, "exit %.0f", exit_code);
-    else
-        table_cell(table, text_or(run, "outcome", json_get_text(run, "state")));
+    add_state(&text, run);
+    table_cell(table, text.data);
 }
 
 void add_owner_cell(struct table *table, const json_t *run)

@@ -20,6 +20,7 @@ void add_named_columns(struct table *table, json_t *names);
 void add_unit_cells(struct table *table, json_t *names, const json_t *values, const char *unit);
 
 /* A run's outcome where that is no success, such as "timeout" or "exit 3"; or else its state. */
+void add_state(struct buf *out, const json_t *run);
 void add_state_cell(struct table *table, const json_t *run);
 
 /* The owner's name, or else the uid. */

@@ -79,3 +79,8 @@ void jsontext_add_exact(struct buf *out, const json_t *value)
 {
     add_value(out, value, true);
 }
+
+void jsontext_add_indented(struct buf *out, const json_t *value)
+{
+    json_dump_callback(value, add_bytes, out, JSON_ENCODE_ANY | JSON_STYLE | JSON_INDENT(2));
+}

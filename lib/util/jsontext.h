@@ -10,3 +10,6 @@ void jsontext_add(struct buf *out, const json_t *value);
 
 /* The same, with reals that read back unchanged. */
 void jsontext_add_exact(struct buf *out, const json_t *value);
+
+/* For people: a member or item on each line, by Jansson's own walk. */
+void jsontext_add_indented(struct buf *out, const json_t *value);

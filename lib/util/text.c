@@ -129,3 +129,14 @@ void text_add_printable_but(struct buf *out, const char *text, const char *kept)
     }
     text_add_printable(out, text);
 }
+
+bool word_listed(const char *words, const char *word)
+{
+    while (words && *(words += strspn(words, " "))) {
+        size_t length = strcspn(words, " ");
+        if (strncmp(words, word, length) == 0 && !word[length])
+            return true;
+        words += length;
+    }
+    return false;
+}

@@ -15,6 +15,9 @@ bool text_to_int(const char *text, int64_t least, int64_t most, int64_t *value);
 /* The whole text as a finite number; false otherwise. */
 bool text_to_double(const char *text, double *value);
 
+/* Whether `word` is one of the `words` between spaces, which may be NULL. */
+bool word_listed(const char *words, const char *word);
+
 bool text_is_utf8(const char *text);
 
 /* Replaces each byte that is not valid UTF-8 with '?', in place. */

@@ -22,6 +22,10 @@ bool run_filter_matches(const struct run_filter *filter, const struct run *run)
            (!filter->user || streq(filter->user, run->user)) &&
            (filter->uid == -1 || filter->uid == run->uid) &&
            (filter->state == -1 || filter->state == run->state) &&
+           (!filter->account || streq(filter->account, run->account)) &&
+           (!filter->partition || streq(filter->partition, run->partition)) &&
+           (!filter->host || streq(filter->host, run->host)) &&
+           (!filter->outcome || filter->outcome == (int)run->outcome) &&
            !(filter->without_claims && run_is_claimed(run)) && run->start_us >= filter->since_us &&
            run->start_us < filter->until_us &&
            (!filter->after ||
@@ -215,6 +219,11 @@ int runs_load_latest(sqlite3 *db, size_t recent, struct run_list *list, struct e
                   "i", (int64_t)MIN(recent, (size_t)INT32_MAX));
     int r = add_refs(db, statement, &refs, error);
     return r < 0 ? r : get_all(db, &refs, RUN_ALL_PARTS, list, error);
+}
+
+int runs_have_imported(sqlite3 *db, struct error *error)
+{
+    return sql_finish(db, db_prepare(db, "SELECT 1 FROM runs WHERE key < 0"), NULL, error);
 }
 
 int runs_highest_key(sqlite3 *db, int64_t *key, struct error *error)

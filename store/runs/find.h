@@ -28,6 +28,11 @@ struct run_filter {
     int64_t until_us;            /* started before then */
     const struct run_ref *after; /* listed after that; or NULL */
     bool without_claims;         /* leaves out those for which run_is_claimed() holds */
+
+    /* NULL or 0 for any. outlines_visit() heeds these, and runs_find() does not. */
+    const char *account, *partition;
+    const char *host; /* one of its nodes */
+    int outcome;      /* enum run_outcome */
 };
 #define ANY_RUN ((struct run_filter){.uid = -1, .state = -1, .until_us = INT64_MAX})
 
@@ -63,6 +68,9 @@ int runs_get_nodes(sqlite3 *db, int64_t key, unsigned parts, struct run_list *no
 
 /* A run with only its place, its outcome and its exit code, in a fraction of runs_get()'s time. */
 int runs_get_outcome(sqlite3 *db, struct run_ref ref, struct run **run, struct error *error);
+
+/* 1 if any run came from elsewhere, as at a site; else 0. */
+int runs_have_imported(sqlite3 *db, struct error *error);
 
 enum run_standing { STANDING_UNSTORED, STANDING_RUNNING, STANDING_ENDED, STANDING_PART };
 

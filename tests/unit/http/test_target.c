@@ -2,6 +2,7 @@
 
 #include "daemon/http/target.h"
 #include "lib/util/buf.h"
+#include "lib/util/text.h"
 
 static void splits_before_it_decodes(UNUSED void **state)
 {

@@ -1,0 +1,48 @@
+#include "lib/text/words.h"
+
+#include "lib/text/coverage.h"
+#include "lib/text/report.h"
+
+static void put_text(json_t *object, const char *name, struct buf *text)
+{
+    if (text->length)
+        json_object_set_new(object, name, json_text(text->data));
+    buf_clear(text);
+}
+
+static json_t *words_for(const json_t *totals)
+{
+    static const char *const keys[] = {"cpu_s", "energy_total_j", "peak_memory_bytes",
+                                       "wasted_core_hours", "wasted_energy_j"};
+    AUTO_BUF struct buf text = {0};
+    json_t *partial = json_object(), *words = json_pack("{so}", "partial", partial);
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        if (json_is_number(json_object_get(totals, keys[i])))
+            add_lacks(&text, totals, keys[i]);
+        put_text(partial, keys[i], &text);
+    }
+    add_covered_nodes(&text, totals, "");
+    put_text(words, "nodes", &text);
+    if (json_get_text(totals, "state"))
+        add_state(&text, totals);
+    put_text(words, "state", &text);
+    if (json_object_get(totals, "lost")) {
+        add_run_count(&text, totals);
+        put_text(words, "runs", &text);
+        json_object_set_new(words, "sums", json_text(app_sums_member(totals)));
+    }
+    return words;
+}
+
+void words_add(json_t *answer)
+{
+    size_t i;
+    const char *name;
+    json_t *part;
+    json_array_foreach (answer, i, part)
+        words_add(part);
+    json_object_foreach (answer, name, part)
+        words_add(part);
+    if (json_is_object(json_object_get(answer, "covered")))
+        json_object_set_new(answer, "words", words_for(answer));
+}
