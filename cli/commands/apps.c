@@ -19,6 +19,7 @@ static void add_app(struct table *table, const json_t *app)
     table_cell(table, runs.data);
     table_cell(table, show_member(app, "running").text);
     add_total_cell(table, show_hours(json_get_figure(sums, "core_hours")), sums, "cpu_s");
+    add_total_cell(table, show_hours(json_get_figure(sums, "cpu_s") / 3600), sums, "cpu_s");
     table_cell(table, show_percent(nested_figure(app, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(app, "metrics", "ipc"), 2).text);
     add_energy_cell(table, sums);
@@ -33,7 +34,8 @@ static void show_apps(json_t *answer)
         return;
     }
     AUTO_TABLE struct table table = {.cell_limit = isatty(STDOUT_FILENO) ? 32 : 0};
-    table_columns(&table, "APP\t>RUNS\t>RUNNING\t>CORE-HOURS\t>CPU USE\t>IPC\t>ENERGY\tLAST START");
+    table_columns(&table,
+                  "APP\t>RUNS\t>RUNNING\t>CORE-HOURS\t>USED\t>CPU USE\t>IPC\t>ENERGY\tLAST START");
     size_t i;
     json_array_foreach (apps, i, app)
         add_app(&table, app);

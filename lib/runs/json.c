@@ -378,9 +378,9 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
 static bool is_other_member(const char *name)
 {
     static const char *const others[] = {
-        "counters",  "coverage", "covered",  "power_w",      "power_total_w",
-        "per_cycle", "metrics",  "findings", "per_node",     "cursor",
-        "per_cpu",   "steps",    "memory",   "thread_times", "node_totals",
+        "counters", "coverage",  "covered", "power_w",      "power_total_w", "core_hours",
+        "words",    "per_cycle", "metrics", "findings",     "per_node",      "cursor",
+        "per_cpu",  "steps",     "memory",  "thread_times", "node_totals",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))

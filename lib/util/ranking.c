@@ -1,5 +1,7 @@
 #include "lib/util/ranking.h"
 
+#include <errno.h>
+
 #include "lib/util/alloc.h"
 
 struct order {

@@ -95,7 +95,7 @@ def test_energy_is_the_sum_of_each_runs_widest(daemon):
     app = daemon.get("/v1/apps/lmp")
     assert (app["energy_total_j"], app["power_total_w"]) == (12.3e6, 123e3)
     assert (app["covered"]["energy_total_j"], app["covered"]["node_j"]) == (1, 0.1)
-    assert "12.3 MJ" in daemon.client("apps").stdout
+    assert "3.42 kWh" in daemon.client("apps").stdout
     text = daemon.client("app", "lmp").stdout
     assert "12.3 MJ in all" in text and "1.5 MJ (10.0% of the time)" in text
 
@@ -103,7 +103,7 @@ def test_energy_is_the_sum_of_each_runs_widest(daemon):
                                  energy_j=parts if i else {"node": 1.5e6}) for i in range(10)])
     assert daemon.job("wide")["energy_total_j"] == 12.3e6
     assert daemon.get("/v1/apps/wide")["energy_total_j"] == 12.3e6
-    assert "12.3 MJ" in line_with(daemon.client("jobs").stdout, "wide")
+    assert "3.42 kWh" in line_with(daemon.client("jobs").stdout, "wide")
     assert daemon.sql("SELECT energy_total_j FROM runs WHERE origin = 'merged'") == [(12.3e6,)]
 
 
@@ -114,15 +114,16 @@ def test_totals_say_how_much_time_they_cover(daemon):
         assert (totals["covered"]["cpu_s"], totals["covered"]["energy_total_j"]) == (0.375, 0.375)
         assert totals["covered"]["dram_j"] is None
     assert rows(daemon, "/v1/jobs?format=csv")[0]["covered.cpu_s"] == "0.375"
-    for command in ["job", "gap"], ["app", "gap"], ["apps"]:
+    for command in ["job", "gap"], ["app", "gap"]:
         text = daemon.client(*command).stdout
         assert "6 s (37.5% of the time)" in text and "60 J (37.5% of the time)" in text
-    assert "60 J (37.5% of the time)" in daemon.client("jobs").stdout
+    assert "16.7 mWh (37.5% of the time)" in daemon.client("jobs").stdout
+    assert daemon.client("apps").stdout.count("(37.5% of the time)") == 2
 
     import_records(daemon, [made(i, cpu_count=2, cpu_s=10, energy_j={} if i else {"package": 80})
                             for i in range(10)])
     assert daemon.get("/v1/apps/lmp")["covered"]["energy_total_j"] == 0.1
-    assert "80 J (10.0% of the time)" in line_with(daemon.client("apps").stdout, "lmp")
+    assert "22.2 mWh (10.0% of the time)" in line_with(daemon.client("apps").stdout, "lmp")
     assert "40 J (10.0% of the time)" in line_with(daemon.client("waste").stdout, "lmp")
 
 
@@ -133,8 +134,8 @@ def test_missing_nodes_and_limits_are_said_beside_the_totals(daemon):
     assert job["covered"]["nodes"] == 0.75 and "3 of 4 nodes" in job["reason"]
     text = daemon.client("job", "7").stdout
     assert text.startswith("Job 7 on 3 of 4 nodes") and "15 s (3 of 4 nodes)" in text
-    assert "300 J (3 of 4 nodes)" in daemon.client("jobs").stdout
-    assert "300 J (nodes missing in 1 run)" in daemon.client("apps").stdout
+    assert "83.3 mWh (3 of 4 nodes)" in daemon.client("jobs").stdout
+    assert "83.3 mWh (nodes missing in 1 run)" in daemon.client("apps").stdout
 
     limit = "steps past the first 1000 were dropped"
     import_records(daemon, [made(7, host="n3", nodes=4, cpu_s=5, limits=limit)])
