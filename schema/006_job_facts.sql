@@ -15,6 +15,18 @@ CREATE INDEX runs_by_array ON runs (array_job_id, array_task_id, start_us)
 CREATE INDEX runs_by_het_job ON runs (het_job_id, het_job_offset, start_us)
     WHERE het_job_id IS NOT NULL AND part_of IS NULL;
 
+-- What its findings rest on.
+ALTER TABLE runs ADD COLUMN stall_start_us INTEGER;
+ALTER TABLE runs ADD COLUMN stalled_s REAL;
+ALTER TABLE runs ADD COLUMN serial_s REAL;
+ALTER TABLE runs ADD COLUMN serial_tail_s REAL;
+ALTER TABLE runs ADD COLUMN working_cpus REAL;
+ALTER TABLE runs ADD COLUMN used_launcher INTEGER;
+ALTER TABLE runs ADD COLUMN threads_per_core REAL;
+ALTER TABLE runs ADD COLUMN idle_gpus INTEGER;
+ALTER TABLE runs ADD COLUMN idle_nodes INTEGER;
+ALTER TABLE runs ADD COLUMN node_peak_memory_bytes REAL;
+
 -- Its program.
 ALTER TABLE runs ADD COLUMN executable TEXT;
 

@@ -149,7 +149,7 @@ static bool add_cpu_times(const struct run *run, struct load *loads)
     return known;
 }
 
-static int64_t count_idle_cpus(const struct run *run, const struct topology *topology,
+static int64_t count_idle_cpus(struct run *run, const struct topology *topology,
                                const struct load *loads, bool loads_known)
 {
     struct cpus given = {0}, cores = {0};
@@ -171,6 +171,7 @@ static int64_t count_idle_cpus(const struct run *run, const struct topology *top
     int n_cores = cpus_count(&cores);
     if (!n_cores)
         return -1;
+    run->threads_per_core = (double)cpus_count(&placed) / n_cores;
 
     double time = measured_time(run);
     int64_t unused = 0;
@@ -285,7 +286,7 @@ void placement_note_affinity(struct run *run, const struct affinity_load *load)
 void placement_summarize(struct run *run, const struct topology *topology, bool allotted)
 {
     run->busy_threads = run->idle_cpus = run->home_numa = run->remote_numa = -1;
-    run->imbalance = run->affinity_stability = NAN;
+    run->imbalance = run->affinity_stability = run->threads_per_core = NAN;
     run->stacked_share = run->remote_memory_share = NAN;
     if (!(measured_time(run) > 0))
         return;

@@ -45,6 +45,9 @@ enum merge_rule {
     MERGE_NODES,      /* as the scheduler said, and at least those merged */
     MERGE_NODE_COUNT, /* how many were merged */
     MERGE_IMBALANCE,  /* the highest CPU time of a node, over the mean */
+    MERGE_IDLE_NODES, /* how many did no work */
+    MERGE_NODE_PEAK,  /* the highest peak memory of a node */
+    MERGE_STALL,      /* the time that the stalls of all nodes have in common */
 };
 
 #define RUN_NAME_LIMIT 4096 /* bytes of an id, a name or any other short text that is read */

@@ -4,6 +4,7 @@
 
 #include "lib/accounting/thread_stats.h"
 #include "lib/analysis/findings.h"
+#include "lib/analysis/verdict.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
 #include "lib/runs/run_arrays.h"
@@ -129,7 +130,9 @@ json_t *run_to_json(const struct run *run, const struct metrics *metrics,
              coverage_to_json(json_object_get(object, "counters"), run, metrics));
     json_put(object, "per_cycle", figures_per_cycle(metrics, &inputs, 1));
     json_put(object, "steps", part_to_json(run, &part_table[PART_STEPS], FORM_SHOWN));
-    json_put(object, "findings", findings_json(run, metrics, matrix));
+    json_t *findings = findings_json(run, metrics, matrix);
+    json_put(object, "findings", findings);
+    json_put(object, "verdict", verdict_json(run, findings));
     return object;
 }
 
@@ -380,7 +383,7 @@ static bool is_other_member(const char *name)
     static const char *const others[] = {
         "counters", "coverage",  "covered", "power_w",      "power_total_w", "core_hours",
         "words",    "per_cycle", "metrics", "findings",     "per_node",      "cursor",
-        "per_cpu",  "steps",     "memory",  "thread_times", "node_totals",
+        "per_cpu",  "steps",     "memory",  "thread_times", "node_totals",   "verdict",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))

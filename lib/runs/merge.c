@@ -116,6 +116,45 @@ static double thread_mean(const struct run *a, double x, const struct run *b, do
     return weighted(x, run_covered_nodes(a), y, run_covered_nodes(b));
 }
 
+static bool ran_nothing(const struct run *run)
+{
+    if (isnan(run->cpu_s))
+        return run->reason && strstr(run->reason, RUN_REASON_NO_TASK);
+    return run->cpu_s == 0 && !run->limits;
+}
+
+static bool only_launched(const struct run *run)
+{
+    return ran_nothing(run) || run->cpu_s < LAUNCHER_SHARE * run->measured_s ||
+           (isnan(run->measured_s) && run->cpu_s < LAUNCHER_SHARE * run->runtime_s);
+}
+
+static double count_idle_nodes(const struct run *run)
+{
+    if (run->merged_nodes > 1)
+        return run->idle_nodes >= 0 ? (double)run->idle_nodes : NAN;
+    /* A node may feed its GPUs, or copy files, with hardly any CPU time. */
+    double least_s = LAUNCHER_SHARE * run->runtime_s;
+    return only_launched(run) && !(run->gpu_utilization >= LAUNCHER_SHARE) &&
+           !(run->io_wait_s >= 10 * least_s);
+}
+
+static double common_stall(const struct run *a, const struct run *b)
+{
+    if (ran_nothing(a) != ran_nothing(b))
+        return ran_nothing(a) ? b->stalled_s : a->stalled_s;
+    if (isnan(a->stalled_s + b->stalled_s))
+        return NAN;
+    double b_start_s = (double)(b->stall_start_us - a->stall_start_us) / US_PER_S;
+    return MAX(MIN(a->stalled_s, b_start_s + b->stalled_s) - MAX(b_start_s, 0), 0);
+}
+
+static double highest_node_peak(const struct run *a, const struct run *b)
+{
+    double x = run_node_peak_memory(a), y = run_node_peak_memory(b);
+    return isnan(x + y) ? NAN : MAX(x, y);
+}
+
 static double merge_number(const struct run_field *field, const struct run *a, const struct run *b)
 {
     double x = field_get(a, field), y = field_get(b, field);
@@ -157,6 +196,12 @@ static double merge_number(const struct run_field *field, const struct run *a, c
     case MERGE_IMBALANCE:
         return ratio(fmax(busiest_node_s(a), busiest_node_s(b)),
                      (a->cpu_s + b->cpu_s) / (double)nodes);
+    case MERGE_IDLE_NODES:
+        return count_idle_nodes(a) + count_idle_nodes(b);
+    case MERGE_NODE_PEAK:
+        return highest_node_peak(a, b);
+    case MERGE_STALL:
+        return common_stall(a, b);
     default:
         return NAN;
     }
@@ -253,19 +298,6 @@ static void note_missing(struct buf *reason, const struct run *node, const struc
     /* A merged run has said already which of its nodes was at fault. */
     AUTO_FREE char *text = xasprintf("%s not measured on ", names.data + 2);
     note(reason, text, node->host ? node->host : "some nodes");
-}
-
-static bool ran_nothing(const struct run *run)
-{
-    if (isnan(run->cpu_s))
-        return run->reason && strstr(run->reason, RUN_REASON_NO_TASK);
-    return run->cpu_s == 0 && !run->limits;
-}
-
-static bool only_launched(const struct run *run)
-{
-    return ran_nothing(run) || run->cpu_s < LAUNCHER_SHARE * run->measured_s ||
-           (isnan(run->measured_s) && run->cpu_s < LAUNCHER_SHARE * run->runtime_s);
 }
 
 /* A busy node that does not say how many GPUs it used may have failed to see them. */

@@ -51,6 +51,9 @@ extern const char *const cpu_family_names[];
 /* The clause of `reason` for a job that was given a node and never started a task there. */
 #define RUN_REASON_NO_TASK "the job has had no cgroup, and so no task, on this node"
 
+/* How a clause of `reason` starts where the true peak may have been higher. */
+#define RUN_REASON_LOWER_PEAK "peak memory is a lower bound"
+
 struct run_counter {
     char *name;
     double value;    /* scaled for the time that it shared the PMU, but not for gaps */
@@ -194,6 +197,30 @@ static inline double covered_time(double covered_s, double runtime_s)
 static inline int64_t run_covered_nodes(const struct run *run)
 {
     return MAX(run->merged_nodes, 1);
+}
+
+/* The most memory that it needed on one node. */
+static inline double run_node_peak_memory(const struct run *run)
+{
+    return run->merged_nodes > 1 ? run->node_peak_memory_bytes : run->peak_memory_bytes;
+}
+
+/* The memory that it was given on each node, on average. */
+static inline double run_node_memory_limit(const struct run *run)
+{
+    return run->memory_limit_bytes > 0 ? run->memory_limit_bytes / (double)run_covered_nodes(run)
+                                       : NAN;
+}
+
+static inline bool run_peak_is_lower_bound(const struct run *run)
+{
+    return run->reason && strstr(run->reason, RUN_REASON_LOWER_PEAK);
+}
+
+/* Whether it had its nodes to itself. */
+static inline bool run_held_nodes(const struct run *run)
+{
+    return run->held_node_s >= 0.9 * covered_time(run->measured_s, run->runtime_s);
 }
 
 static inline bool run_lacks_nodes(const struct run *run)

@@ -1,5 +1,6 @@
 #include "lib/text/coverage.h"
 
+#include "lib/runs/run.h"
 #include "lib/text/answer.h"
 #include "lib/text/lines.h"
 
@@ -29,7 +30,7 @@ static void list_lacks(struct buf *out, const json_t *totals, const char *key)
     if (json_get_text(totals, "limits"))
         buf_puts(out, ", over a limit");
     const char *reason = json_get_text(totals, "reason");
-    if (streq(key, "peak_memory_bytes") && reason && strstr(reason, "peak memory is a lower bound"))
+    if (streq(key, "peak_memory_bytes") && reason && strstr(reason, RUN_REASON_LOWER_PEAK))
         buf_puts(out, ", a lower bound");
     if (limited > 0)
         buf_printf(out, ", %.0f run%s over a limit", limited, plural(limited));

@@ -83,6 +83,47 @@ struct shown show_duration(double seconds)
     return show("%lldd %02lldh", hours / 24, hours % 24);
 }
 
+/* Three digits at least, and commas between thousands. */
+static struct shown show_grouped(double value, const char *unit)
+{
+    if (fabs(value) < NEXT_PREFIX || fabs(value) >= 1e15)
+        return show("%.3g %s", value, unit);
+    struct shown digits = show("%.0f", value), grouped = {0};
+    size_t length = strlen(digits.text), at = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (i && digits.text[i - 1] != '-' && (length - i) % 3 == 0)
+            grouped.text[at++] = ',';
+        grouped.text[at++] = digits.text[i];
+    }
+    return show("%s %s", grouped.text, unit);
+}
+
+struct shown show_core_time(double seconds)
+{
+    if (!isfinite(seconds) || seconds < 3600)
+        return show_duration(seconds);
+    return show_grouped(seconds / 3600, seconds < 1.005 * 3600 ? "core-hour" : "core-hours");
+}
+
+struct shown show_energy(double joules)
+{
+    const double kwh_j = 3.6e6;
+    if (!isfinite(joules) || joules < kwh_j / 10)
+        return show_unit(joules, "J");
+    return show_grouped(joules / kwh_j, "kWh");
+}
+
+struct shown show_mean_count(double count)
+{
+    if (count > 0 && count < 0.095)
+        return show("under 0.1");
+    struct shown shown = show_fixed(count, count < 99.95);
+    char *tenths = strchr(shown.text, '.');
+    if (tenths && tenths[1] == '0')
+        *tenths = '\0';
+    return shown;
+}
+
 struct shown show_percent(double share)
 {
     if (!isfinite(share))

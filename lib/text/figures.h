@@ -17,5 +17,12 @@ struct shown show_percent(double share);                /* 99.6% for 0.996 */
 struct shown show_fixed(double value, int decimals);    /* 1.50 */
 struct shown show_number(double value);                 /* 1.5, 0.00376, 12.3 M: three digits */
 
+/* Small amounts come as a time and in joules: 12.5 s or 3,840 core-hours; 4.5 kJ or 41.2 kWh. */
+struct shown show_core_time(double seconds);
+struct shown show_energy(double joules);
+
+/* A mean number of CPUs or GPUs: under 0.1, 1, 2.5, 128. */
+struct shown show_mean_count(double count);
+
 /* An RFC 3339 time in the local zone, as 2027-01-02 09:00:00; "-" for NULL. */
 struct shown show_time(const char *time);

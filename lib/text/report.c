@@ -11,6 +11,7 @@
 
 /* Past this many nodes, only the busiest and the idlest are listed. */
 #define NODE_ROWS 16
+#define BAR_WIDTH 20
 
 json_t *measured_names(json_t *rows, const char *member)
 {
@@ -119,7 +120,51 @@ static void print_title(FILE *out, const json_t *run)
     else if (streq(state, "finished") && !json_get_text(run, "outcome"))
         buf_puts(&title, ", outcome unknown");
     print_line(out, "%s", title.data);
-    print_limits(out, run);
+}
+
+static void add_bar(struct table *table, double share)
+{
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = share * BAR_WIDTH >= i + 0.5 ? '#' : '.';
+    table_cellf(table, "[%s]", bar);
+    table_cellf(table, "%.0f%%", 100 * share);
+}
+
+static void print_verdict(FILE *out, const json_t *verdict)
+{
+    if (!json_get_text(verdict, "summary"))
+        return;
+    print_wrapped(out, "", json_get_text(verdict, "summary"));
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "\t\t>\t");
+    size_t i;
+    json_t *use;
+    json_array_foreach (json_object_get(verdict, "use"), i, use) {
+        /* Without a request there is nothing to draw it against, and the facts below have it. */
+        if (isnan(json_get_figure(use, "share")))
+            continue;
+        AUTO_FREE char *label = xstrdup(text_or(use, "resource", "-"));
+        size_t capitals = streq(label, "cpu") || streq(label, "gpu") ? strlen(label) : 1;
+        for (size_t k = 0; k < capitals; k++)
+            label[k] = (char)toupper((unsigned char)label[k]);
+        table_cell(&table, label);
+        add_bar(&table, json_get_figure(use, "share"));
+        table_cell(&table, json_get_text(use, "text"));
+    }
+    print_section(out, &table);
+}
+
+static void print_sbatch(FILE *out, const json_t *lines)
+{
+    if (!json_array_size(lines))
+        return;
+    fputs("\nFor the next run, put these in place of the script's lines for the same things:\n\n",
+          out);
+    size_t i;
+    json_t *line;
+    json_array_foreach (lines, i, line)
+        print_line(out, "%s", json_is_string(line) ? json_string_value(line) : "");
 }
 
 static void print_findings(FILE *out, json_t *findings)
@@ -415,7 +460,10 @@ static void print_nodes(FILE *out, const json_t *per_node)
 
 void report_run(FILE *out, json_t *run)
 {
+    const json_t *verdict = json_object_get(run, "verdict");
     print_title(out, run);
+    print_verdict(out, verdict);
+    print_limits(out, run);
     print_findings(out, json_object_get(run, "findings"));
     AUTO_TABLE struct table facts = {.indent = "  "};
     table_columns(&facts, "\t");
@@ -428,4 +476,5 @@ void report_run(FILE *out, json_t *run)
                 show_time(json_get_text(run, "pruned")).text);
     print_nodes(out, json_object_get(run, "per_node"));
     report_figures(out, run);
+    print_sbatch(out, json_object_get(verdict, "sbatch"));
 }

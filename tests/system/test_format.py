@@ -19,6 +19,7 @@ from harness import ROOT, Daemon, coretally, wait_for
 # Deliberate changes of meaning, each also in CHANGELOG.md: {regular expression: why}. An expression
 # must match the whole of "QUESTION: PATH", such as "/v1/jobs/900: per_node.0.cpu_s".
 CHANGED = {
+    r"/v1/jobs\?.*format=csv: \d+\.findings": "each finding in the cell has a summary",
     r"/v1/waste\?.*: (apps|users\.1\.\w+)": "the one claimed run counts for its owner alone",
     r"/v1/apps/stream/model\?.*: what_if\.warnings": "an old model is said to have no margins",
     r"/v1/apps/stream/scaling: .*\.core_hours": "they count the CPUs given, not the threads",

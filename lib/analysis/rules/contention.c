@@ -24,6 +24,7 @@ bool rule_stacked_threads(const struct facts *facts, struct finding *finding)
     const struct run *run = facts->run;
     if (!is_stacked(facts))
         return false;
+    buf_puts(&finding->summary, "its threads took turns on too few CPUs");
     buf_printf(&finding->message,
                "Its %" PRId64 " busy threads spent %.0f%% of their time taking turns on a CPU",
                run->busy_threads, 100 * run->stacked_share);
@@ -48,10 +49,11 @@ bool rule_throttled(const struct facts *facts, struct finding *finding)
 {
     if (!is_throttled(facts))
         return false;
+    buf_puts(&finding->summary, "a CPU quota held it back");
     buf_printf(&finding->message,
-               "Its cgroup's CPU quota held it back for %.1f s, summed over CPUs, in a run of "
-               "%.1f s.",
-               facts->run->throttled_s, facts->run->runtime_s);
+               "Its cgroup's CPU quota held it back for %s, summed over CPUs, in a run of %s.",
+               show_duration(facts->run->throttled_s).text,
+               show_duration(facts->run->runtime_s).text);
     buf_puts(&finding->advice, "Raise the quota (cpu.max, CPUQuota= or the container's CPU limit), "
                                "or run no more threads than it has CPUs' worth.");
     cite(finding, "throttled_s", facts->run->throttled_s);
@@ -84,18 +86,23 @@ bool rule_noisy_neighbour(const struct facts *facts, struct finding *finding)
     const struct run *run = facts->run;
     if (!was_held_up_by_others(facts) || is_throttled(facts))
         return false;
+    buf_puts(&finding->summary, "other processes took time on its CPUs");
     buf_puts(&finding->message, "Other processes ran ");
     if (isnan(run->foreign_cpu_s))
         buf_puts(&finding->message, "on its CPUs");
     else
-        buf_printf(&finding->message, "for %.1f s on its CPUs (%.0f%% of them)", run->foreign_cpu_s,
-                   100 * facts->foreign);
+        buf_printf(&finding->message, "for %s on its CPUs (%.0f%% of them)",
+                   show_duration(run->foreign_cpu_s).text, 100 * facts->foreign);
     if (!isnan(run->wait_s))
-        buf_printf(&finding->message, ", and its threads waited %.1f s for a CPU", run->wait_s);
+        buf_printf(&finding->message, ", and its threads waited %s for a CPU",
+                   show_duration(run->wait_s).text);
     buf_putc(&finding->message, '.');
     buf_puts(&finding->advice,
-             "Ask for CPUs of its own (srun --exclusive, without --oversubscribe). An admin can "
-             "confine each job to its CPUs (ConstrainCores=yes) and look for stray processes.");
+             run_held_nodes(run)
+                 ? "It had the whole node, so ask an admin to look for stray processes there."
+                 : "Ask for CPUs of its own (srun --exclusive, without --oversubscribe). An admin "
+                   "can confine each job to its CPUs (ConstrainCores=yes) and look for stray "
+                   "processes.");
     cite(finding, "foreign_cpu_s", run->foreign_cpu_s);
     cite(finding, "foreign_share", facts->foreign);
     cite(finding, "wait_s", run->wait_s);

@@ -11,11 +11,13 @@ bool rule_slower_than_usual(const struct facts *facts, struct finding *finding)
     if (run->usual_runs < 3 || !(factor >= 1.2) || excess_s < 0.5 ||
         !(excess_s > 3 * run->usual_runtime_stddev_s))
         return false;
+    buf_printf(&finding->summary, "that is %.0f%% longer than usual", 100 * (factor - 1));
     buf_printf(&finding->message,
-               "It %s %.1f s, %.0f%% longer than the usual %.1f s of %" PRId64
+               "It %s %s, %.0f%% longer than the usual %s of %" PRId64
                " earlier runs with the same configuration.",
-               run->state == RUN_RUNNING ? "has already taken" : "took", run->runtime_s,
-               100 * (factor - 1), run->usual_runtime_s, run->usual_runs);
+               run->state == RUN_RUNNING ? "has already taken" : "took",
+               show_duration(run->runtime_s).text, 100 * (factor - 1),
+               show_duration(run->usual_runtime_s).text, run->usual_runs);
     buf_puts(&finding->advice,
              "Compare it with an earlier run: more instructions mean more work, a lower frequency "
              "or IPC means a slower node, and lower utilization means waiting. If the input "

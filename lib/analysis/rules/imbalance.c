@@ -7,8 +7,10 @@ static bool imbalance_of_nodes(const struct facts *facts, struct finding *findin
 {
     const struct run *run = facts->run;
     /* Nodes that were given different numbers of CPUs differ in CPU time, but leave none idle. */
-    if (!(run->node_imbalance >= 1.25 && facts->utilization < 0.85))
+    if (!(run->node_imbalance >= 1.25 && facts->utilization < 0.85) || found(facts, "idle-nodes") ||
+        hardly_ran(facts))
         return false;
+    buf_puts(&finding->summary, "its nodes had uneven shares of the work");
     buf_printf(&finding->message,
                "The busiest of its %" PRId64 " nodes worked %.2f times as long as their mean.",
                run->merged_nodes, run->node_imbalance);
@@ -19,18 +21,28 @@ static bool imbalance_of_nodes(const struct facts *facts, struct finding *findin
     return true;
 }
 
-bool rule_imbalance(const struct facts *facts, struct finding *finding)
+bool threads_are_imbalanced(const struct facts *facts)
 {
     const struct run *run = facts->run;
-    if (imbalance_of_nodes(facts, finding))
-        return true;
     double busy = known(run->busy_threads), busiest = facts->wanted / busy * run->imbalance;
     /* Programs that ran one after another also differ in CPU time. Imbalance is one thread working
      * throughout, beside others that have run out of work, and not just out of CPUs. */
-    if (!(busy >= 2 && run->imbalance >= 1.25 && busiest >= 0.8 && facts->wanted >= 1.05 &&
-          facts->wanted < 0.85 * fmin(busy, facts->given)) ||
-        is_stacked(facts))
+    return busy >= 2 && run->imbalance >= 1.25 && busiest >= 0.8 && facts->wanted >= 1.05 &&
+           facts->wanted < 0.85 * fmin(busy, facts->given) && !is_stacked(facts);
+}
+
+bool rule_imbalance(const struct facts *facts, struct finding *finding)
+{
+    const struct run *run = facts->run;
+    /* The thread that runs a serial phase is the busiest for that reason. */
+    if (found(facts, "serial-phase") || was_held_up(facts))
         return false;
+    if (imbalance_of_nodes(facts, finding))
+        return true;
+    if (!threads_are_imbalanced(facts))
+        return false;
+    double busy = known(run->busy_threads);
+    buf_puts(&finding->summary, "its threads had uneven shares of the work");
     buf_printf(&finding->message,
                "The busiest of its %.0f busy threads worked %.2f times as long as their mean. "
                "Even shares would save up to %.0f%% of the runtime.",

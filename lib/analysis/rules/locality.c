@@ -17,6 +17,7 @@ bool rule_migrating_threads(const struct facts *facts, struct finding *finding)
     bool sleeps = migrations < 0.01 * metrics_operand("context-switches", &facts->inputs);
     if (run->busy_threads < 1 || !restless || sleeps)
         return false;
+    buf_puts(&finding->summary, "its threads kept moving between cores");
     buf_printf(&finding->message,
                "Its threads spent only %.0f%% of their time on their most-used core",
                100 * run->affinity_stability);
@@ -59,6 +60,7 @@ bool rule_remote_memory(const struct facts *facts, struct finding *finding)
     const struct run *run = facts->run;
     if (!(run->remote_memory_share >= 0.3) || facts->active < 0.1)
         return false;
+    buf_puts(&finding->summary, "much of its memory was on another NUMA node than its threads");
     buf_printf(&finding->message, "%.0f%% of its memory was away from its threads",
                100 * run->remote_memory_share);
     if (run->home_numa >= 0 && run->remote_numa >= 0)
@@ -117,6 +119,7 @@ bool rule_memory_bound(const struct facts *facts, struct finding *finding)
     double ipc = metrics_value(facts->metrics, "ipc", &facts->inputs);
     if (!(ipc < 1))
         return false;
+    buf_puts(&finding->summary, "it mostly waited for memory");
     buf_printf(&finding->message,
                "It mostly waited for memory: %.0f last-level cache misses in every 1,000 "
                "instructions, and %.2f instructions a cycle.",

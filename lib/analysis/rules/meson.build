@@ -3,5 +3,7 @@ lib_sources += files(
   'history.c',
   'idleness.c',
   'imbalance.c',
+  'limits.c',
   'locality.c',
+  'waiting.c',
 )

@@ -1,7 +1,7 @@
 /* What the rules behind findings share. findings.c lists them in their order. */
 #pragma once
 
-#include "lib/analysis/bandwidth.h"
+#include "lib/analysis/findings.h"
 #include "lib/runs/figures.h"
 #include "lib/text/answer.h"
 
@@ -12,15 +12,17 @@ struct facts {
     const struct metrics *metrics;
     const struct bandwidth *matrix;
     struct metric_inputs inputs;
-    double time_s;      /* during which CPU time was measured */
-    double given;       /* CPUs */
-    double active;      /* the mean number of threads running */
-    double wanted;      /* the mean number running or waiting for a CPU */
-    double utilization; /* of the CPUs given */
-    double foreign;     /* the share of those CPUs that others used */
+    double time_s;       /* during which CPU time was measured */
+    double given;        /* CPUs */
+    double active;       /* the mean number of threads running */
+    double wanted;       /* the mean number running or waiting for a CPU */
+    double utilization;  /* of the CPUs given */
+    double foreign;      /* the share of those CPUs that others used */
+    const json_t *found; /* by the rules before this one */
 };
 
 struct finding {
+    struct buf summary; /* a clause for the verdict; if empty, the message's first sentence */
     struct buf message, advice;
     json_t *evidence;
 };
@@ -35,6 +37,12 @@ static inline void cite(struct finding *finding, const char *name, double value)
     json_put(finding->evidence, name, json_exact(value));
 }
 
+/* Whether an earlier rule found that. Advice must not go against a cause that is known. */
+static inline bool found(const struct facts *facts, const char *code)
+{
+    return findings_find(facts->found, code);
+}
+
 /* Whether the run has the fault. A rule writes to its finding only if it returns true. */
 typedef bool finding_rule(const struct facts *facts, struct finding *finding);
 
@@ -43,11 +51,24 @@ finding_rule rule_throttled, rule_stacked_threads, rule_noisy_neighbour;
 bool is_throttled(const struct facts *facts);
 bool is_stacked(const struct facts *facts);
 
+/* limits.c */
+finding_rule rule_out_of_memory, rule_time_limit, rule_unused_memory;
+
+/* waiting.c */
+finding_rule rule_stalled, rule_io_bound;
+/* Whether neither its CPUs, its GPUs nor its storage had work to speak of. */
+bool hardly_ran(const struct facts *facts);
+/* Whether it has a stall that lasted to its end, or lasts still. */
+bool hung(const struct facts *facts);
+/* Whether an earlier finding explains why it left CPUs and GPUs idle. */
+bool was_held_up(const struct facts *facts);
+
 /* idleness.c */
-finding_rule rule_idle_cpus;
+finding_rule rule_idle_nodes, rule_idle_gpus, rule_serial_phase, rule_idle_cpus;
 
 /* imbalance.c */
 finding_rule rule_imbalance;
+bool threads_are_imbalanced(const struct facts *facts);
 
 /* locality.c */
 finding_rule rule_migrating_threads, rule_remote_memory, rule_memory_bound;
