@@ -30,6 +30,14 @@ ALTER TABLE runs ADD COLUMN node_peak_memory_bytes REAL;
 -- Its program.
 ALTER TABLE runs ADD COLUMN executable TEXT;
 
+-- What follows from its profile, which is the part 'profile' in run_attachments.
+ALTER TABLE runs ADD COLUMN profile_samples INTEGER;
+ALTER TABLE runs ADD COLUMN mpi_s REAL;
+ALTER TABLE runs ADD COLUMN threading_s REAL;
+ALTER TABLE runs ADD COLUMN least_mpi_ranks TEXT;
+ALTER TABLE runs ADD COLUMN least_mpi_share REAL;
+ALTER TABLE runs ADD COLUMN mpi_stall_s REAL;
+
 -- Its storage I/O.
 ALTER TABLE runs ADD COLUMN read_bytes REAL;
 ALTER TABLE runs ADD COLUMN write_bytes REAL;

@@ -4,6 +4,7 @@
 #include "daemon/jobs/job_cgroups.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/analysis/placement.h"
+#include "lib/profile/run_profile.h"
 #include "lib/util/alloc.h"
 
 /* These leave totals short in a way that no coverage shows, so the run names them in `limits`. */
@@ -223,6 +224,7 @@ static void add_account(struct run *run, const struct job *job, const struct sam
         run->gpus = __builtin_popcountll(job->gpus.mask);
         run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
     }
+    run_summarize_profile(run, job->run->profile);
     explain(run, job, sampler);
     if (job->limits & LIMIT_UNSEEN)
         run->runtime_s = NAN;
@@ -287,6 +289,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
 {
     struct run *run = job->run;
     run_drop_parts(run, RUN_ALL_PARTS & ~RUN_STEPS);
+    run_forget_profile(run);
     run->parts = RUN_ALL_PARTS;
     run->attribution = ATTRIBUTION_NONE;
     run->energy_method = ENERGY_NONE;

@@ -124,7 +124,7 @@ static void summarize_threads(struct run *run, const struct topology *topology, 
         }
     }
     run->busy_threads = busy;
-    run->imbalance = ratio(highest_s * busy, busy_s);
+    run->imbalance = run->work_imbalance ? run->work_imbalance : ratio(highest_s * busy, busy_s);
     run->affinity_stability = ratio(settled_s, all_s);
     run->stacked_share = ratio(stacked_time(loads), busy_s);
 }

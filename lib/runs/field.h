@@ -48,6 +48,7 @@ enum merge_rule {
     MERGE_IDLE_NODES, /* how many did no work */
     MERGE_NODE_PEAK,  /* the highest peak memory of a node */
     MERGE_STALL,      /* the time that the stalls of all nodes have in common */
+    MERGE_AWAITED,    /* the ranks of the nodes whose least_mpi_share is about the lowest */
 };
 
 #define RUN_NAME_LIMIT 4096 /* bytes of an id, a name or any other short text that is read */
@@ -70,6 +71,7 @@ struct run_field {
     const char *column;        /* in the table `runs`, likewise */
     const char *metric, *help; /* in /metrics, after "coretally_" */
     bool gpu;                  /* it is 0 on a node where the job used no GPU */
+    bool sampled;              /* it is 0 on a node where the job ran too little for a sample */
     bool allotted;             /* it need not be 0 on a node where the job ran nothing */
     bool hidden;               /* stored, but never shown or imported */
     bool per_node;             /* shown for each node of a merged run too */

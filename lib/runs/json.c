@@ -1,4 +1,5 @@
 #include "lib/runs/json.h"
+#include "lib/profile/run_profile.h"
 
 #include <strings.h>
 
@@ -372,6 +373,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
         if (!attachment_get(run, each))
             return -EINVAL;
     }
+    if (!json_object_get(json, "profile_samples"))
+        run_summarize_profile(run, run->profile);
     if (!json_object_get(json, "processes") && run->n_thread_times)
         run->processes = thread_stats_count_busy(run).processes;
     *result = TAKE(run);

@@ -1,5 +1,6 @@
 #include "lib/runs/merge.h"
 
+#include "lib/profile/run_profile.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
 #include "lib/runs/run_attachments.h"
@@ -225,6 +226,8 @@ static void merge_field(struct run *run, const struct run_field *field, const st
         bool b_first = field->merge == MERGE_BUSIEST && busiest_node_s(b) > busiest_node_s(a);
         const struct run *first = b_first ? b : a, *second = b_first ? a : b;
         field_copy(run, field_is_known(first, field) ? first : second, field);
+    } else if (field->merge == MERGE_AWAITED) {
+        RUN_FIELD(run, field, char *) = run_merge_least_ranks(a, b);
     } else if (field->type == FIELD_TEXT) {
         RUN_FIELD(run, field, char *) =
             merge_text(field, RUN_FIELD(a, field, char *), RUN_FIELD(b, field, char *));
@@ -343,7 +346,7 @@ static struct run *with_zeros(const struct run *given, const struct run *other)
             !field_is_known(other, field))
             continue;
         bool adds = (field->merge == MERGE_SUM || field->merge == MERGE_MEAN) && !field->allotted;
-        if (adds && (nothing || (field->gpu && no_gpu)))
+        if (adds && (nothing || (field->gpu && no_gpu) || (field->sampled && only_launched(given))))
             field_set(node, field, 0);
         else if (nothing && field->merge == MERGE_METHOD)
             field_copy(node, other, field);
@@ -378,7 +381,9 @@ static void merge_attachments(struct run *run, const struct run *a, const struct
     ATTACHMENTS_FOREACH (each) {
         const void *x = attachment_get(a, each), *y = attachment_get(b, each);
         const void *only = ran_nothing(a) == ran_nothing(b) ? NULL : ran_nothing(a) ? y : x;
-        if (only)
+        if (each->merge_runs)
+            attachment_set(run, each, each->merge_runs(a, b));
+        else if (only)
             attachment_set(run, each, each->copy(only));
         else if (x && y)
             attachment_set(run, each, each->merge(x, y));

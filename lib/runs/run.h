@@ -111,7 +111,8 @@ enum run_part {
     RUN_STEPS = 1 << 1,
     RUN_THREADS = 1 << 2, /* with the memory per NUMA node */
     RUN_TIMELINE = 1 << 3,
-    RUN_ATTACHMENTS = RUN_TIMELINE,                 /* those in run_attachments.h */
+    RUN_PROFILE = 1 << 4,
+    RUN_ATTACHMENTS = RUN_TIMELINE | RUN_PROFILE,   /* those in run_attachments.h */
     RUN_SHOWN_PARTS = RUN_STEPS | RUN_TIMELINE,     /* what run_to_json() and the findings use */
     RUN_MERGED_PARTS = RUN_STEPS | RUN_ATTACHMENTS, /* what a job on several nodes has */
     RUN_ALL_PARTS = RUN_CPUS | RUN_STEPS | RUN_THREADS | RUN_ATTACHMENTS,
@@ -130,8 +131,9 @@ struct run {
 #undef FIELD
 #undef DOMAINS
 
-    int overbooked_cpus; /* from placement_note_affinity(); 0 if none was seen; never stored */
-    int sharers;         /* owners besides the first: see run_share() */
+    int overbooked_cpus;   /* from placement_note_affinity(); 0 if none was seen; never stored */
+    double work_imbalance; /* from run_summarize_profile(); 0 if it is not known; never stored */
+    int sharers;           /* owners besides the first: see run_share() */
 
     struct run_counter *counters;
     size_t n_counters;
@@ -148,6 +150,7 @@ struct run {
     struct run_memory *memory;
     size_t n_memory;
     struct timeline *timeline; /* NULL if it has none, as after an import or a prune */
+    struct profile *profile;   /* NULL without a sample: see lib/profile/run_profile.h */
 };
 
 /* A running run about which nothing is known. */

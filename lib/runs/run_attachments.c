@@ -1,5 +1,7 @@
 #include "lib/runs/run_attachments.h"
 
+#include "lib/profile/profile_format.h"
+#include "lib/profile/run_profile.h"
 #include "lib/runs/timeline_format.h"
 
 /* Calling a function through a pointer of another type is undefined, so each kind gets wrappers
@@ -16,10 +18,6 @@
     static size_t bytes_of_##kind(const void *object)                                              \
     {                                                                                              \
         return kind##_bytes(object);                                                               \
-    }                                                                                              \
-    static void *merge_##kind(const void *a, const void *b)                                        \
-    {                                                                                              \
-        return kind##_merge(a, b);                                                                 \
     }                                                                                              \
     static json_t *json_of_##kind(const void *object)                                              \
     {                                                                                              \
@@ -39,14 +37,26 @@
     }
 
 /* `kind` is also its member of struct run. */
-#define ATTACHMENT(kind, flag)                                                                     \
-    (#kind), flag, offsetof(struct run, kind), copy_##kind, free_##kind, bytes_of_##kind,          \
-        merge_##kind, json_of_##kind, parse_##kind, pack_##kind, unpack_##kind
+#define ATTACHMENT(kind, flag, merge)                                                              \
+    (#kind), flag, offsetof(struct run, kind), copy_##kind, free_##kind, bytes_of_##kind, merge,   \
+        json_of_##kind, parse_##kind, pack_##kind, unpack_##kind
 
 DEFINE_WRAPPERS(timeline)
+DEFINE_WRAPPERS(profile)
+
+static void *merge_timelines(const void *a, const void *b)
+{
+    return timeline_merge(a, b);
+}
+
+static void *merge_profiles(const struct run *a, const struct run *b)
+{
+    return run_merge_profiles(a, b);
+}
 
 const struct attachment attachment_table[] = {
-    {ATTACHMENT(timeline, RUN_TIMELINE)},
+    {ATTACHMENT(timeline, RUN_TIMELINE, merge_timelines)},
+    {ATTACHMENT(profile, RUN_PROFILE, NULL), merge_profiles},
     {0},
 };
 

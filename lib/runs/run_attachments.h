@@ -24,6 +24,9 @@ struct attachment {
     void *(*from_json)(const json_t *json, struct error *error);
     void (*pack)(const void *object, struct buf *out);
     void *(*unpack)(const void *data, size_t size, struct error *error);
+
+    /* In place of `merge`, for one that can say itself how much of the job it covers. */
+    void *(*merge_runs)(const struct run *a, const struct run *b);
 };
 
 /* Ends with a row without a name. */

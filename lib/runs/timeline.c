@@ -17,6 +17,15 @@ const struct timeline_column_info timeline_columns[TIMELINE_COLUMNS] = {
     [TIMELINE_ENERGY_J + DOMAIN_DRAM] = {"dram_j"},
     [TIMELINE_ENERGY_J + DOMAIN_NODE] = {"node_j"},
     [TIMELINE_ENERGY_J + DOMAIN_GPU] = {"gpu_j", .optional = true},
+    [TIMELINE_SAMPLED_S +
+        CATEGORY_APPLICATION] = {"application_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S + CATEGORY_MPI] = {"mpi_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S + CATEGORY_THREADING] = {"threading_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S + CATEGORY_MATH] = {"math_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S +
+        CATEGORY_INTERPRETER] = {"interpreter_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S + CATEGORY_SYSTEM] = {"system_s", .optional = true, .sparse = true},
+    [TIMELINE_SAMPLED_S + CATEGORY_KERNEL] = {"kernel_s", .optional = true, .sparse = true},
 };
 
 struct timeline *timeline_new(int64_t start_us, int64_t interval_us)
@@ -168,6 +177,8 @@ static void add_node(struct timeline *sum, const struct timeline *given)
             double *cell = sum->columns[column] ? &sum->columns[column][first + bucket] : NULL;
             if (cell && column == TIMELINE_GAP_S)
                 *cell = fmax(*cell, gap_s);
+            else if (cell && timeline_columns[column].sparse)
+                *cell += fmax(timeline_value(node, column, bucket), 0);
             else if (cell && (missed || node->columns[column]))
                 *cell += missed ? NAN : node->columns[column][bucket];
         }

@@ -3,6 +3,7 @@
  * and the first and the last lie only partly inside the run. */
 #pragma once
 
+#include "lib/profile/categories.h"
 #include "lib/runs/run.h"
 
 #define TIMELINE_BUCKET_LIMIT 128
@@ -19,13 +20,16 @@ enum timeline_column {
     TIMELINE_IO_WAIT_S,
     TIMELINE_GPU_BUSY_S, /* summed over its GPUs */
     TIMELINE_ENERGY_J,   /* one for each enum domain */
-    TIMELINE_COLUMNS = TIMELINE_ENERGY_J + DOMAIN_COUNT
+    /* The CPU time of the profile's samples, one for each enum category. */
+    TIMELINE_SAMPLED_S = TIMELINE_ENERGY_J + DOMAIN_COUNT,
+    TIMELINE_COLUMNS = TIMELINE_SAMPLED_S + CATEGORY_COUNT
 };
 
 struct timeline_column_info {
     const char *name; /* in exports and in the database, so it never changes */
     bool level;       /* a bucket has the highest value in its time, and not an amount */
     bool optional;    /* a node that lacks the column had none of it */
+    bool sparse;      /* and so had one that lacks a bucket */
 };
 extern const struct timeline_column_info timeline_columns[TIMELINE_COLUMNS];
 

@@ -68,7 +68,7 @@ static void test_growing_and_storing_keep_the_totals(UNUSED void **state)
 
         AUTO_BUF struct buf packed = {0};
         timeline_pack(timeline, &packed);
-        assert_in_range(packed.length, 1, 2600);
+        assert_in_range(packed.length, 1, 260 * (TIMELINE_COLUMNS - 1));
         AUTO_TIMELINE struct timeline *stored = timeline_unpack(packed.data, packed.length, NULL);
         for (int column = TIMELINE_CPU_S; column < TIMELINE_COLUMNS; column++) {
             assert_near(timeline_total(timeline, column), totals[column], 1e-9 * totals[column]);
