@@ -23,6 +23,7 @@ cli = declare_dependency(
 client_main = files('main.c')
 client_program = executable('coretally', client_main, real_host, dependencies: cli, install: true)
 hook_program = executable('coretally-hook', 'hook/environment.c', 'hook/main.c',
+  'hook/slurmd_log.c',
   dependencies: cli_light, install: true)
 
 install_data('completion.bash', rename: 'coretally',

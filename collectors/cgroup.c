@@ -124,6 +124,21 @@ double cgroup_oom_kills(const char *path)
     return stat_value(text, "\noom_kill ");
 }
 
+double cgroup_memory_limit(const char *path)
+{
+    /* Slurm's soft limit is what the job asked for, and AllowedRAMSpace may raise the hard one. */
+    static const char *const files[] = {"memory.max", "memory.high", "memory.limit_in_bytes",
+                                        "memory.soft_limit_in_bytes"};
+    double least = NAN;
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        double bytes = file_number(AT_FDCWD, "%s/%s", path, files[i]);
+        /* For no limit, v2 has a word and v1 a number near 2^63. */
+        if (bytes > 0 && bytes < 0x1p53)
+            least = fmin(least, bytes);
+    }
+    return least;
+}
+
 bool cgroup_cpuset(const char *path, struct cpus *cpus)
 {
     static const char *const files[] = {"cpuset.cpus.effective", "cpuset.effective_cpus",

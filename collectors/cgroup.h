@@ -27,6 +27,7 @@ void cgroup_list_mounts(struct listing *mounts);
 double cgroup_cpu_ns(const char *path);
 double cgroup_throttled_ns(const char *path);
 double cgroup_oom_kills(const char *path);
+double cgroup_memory_limit(const char *path); /* in bytes; NAN too if it has none */
 
 /* False where it has no cpuset. */
 bool cgroup_cpuset(const char *path, struct cpus *cpus);

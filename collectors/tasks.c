@@ -145,7 +145,6 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
     /* Under mpirun, Slurm's count is that of the launcher's daemons, so it comes last. */
     static const char *const rank_counts[] = {
         "OMPI_COMM_WORLD_SIZE=", "PMI_SIZE=", "SLURM_STEP_NUM_TASKS=", "FLUX_JOB_SIZE="};
-    static const char *const job_names[] = {"SLURM_JOB_NAME=", "PBS_JOBNAME=", "LSB_JOBNAME="};
     /* The same launchers' counts for this node. Slurm's is 8, 8(x4), or a list if the nodes differ.
      */
     static const char *const local_counts[] = {
@@ -161,13 +160,11 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
         for (size_t i = 0; i < ARRAY_LEN(local_counts); i++)
             if ((value = text_after(entry, local_counts[i])) && !strchr(value, ','))
                 locals[i] = strtoll(value, NULL, 10);
-        for (size_t i = 0; i < ARRAY_LEN(job_names); i++)
-            if ((value = text_after(entry, job_names[i])))
-                snprintf(facts->job_name, sizeof(facts->job_name), "%s", value);
         node_count_read(&nodes, entry);
         if ((value = text_after(entry, "SLURM_CPUS_ON_NODE=")))
             text_to_int(value, 1, CPU_LIMIT, &facts->cpus_on_node);
     }
+    facts->job_variables_size = job_environment_select(block, size, facts->job_variables);
     facts->nodes = nodes.nodes;
     facts->local_ranks = MAX(locals[best], 0);
 }

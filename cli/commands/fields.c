@@ -5,8 +5,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
 #include "lib/util/text.h"
-
-#define NAME_LIMIT 255
+#include "lib/util/timefmt.h"
 
 static const struct integer_field {
     const char *key;
@@ -39,13 +38,32 @@ static int add_tag(json_t *body, const char *text, struct error *error)
     return json_object_set_new(json_object_get(body, "tags"), key, json_text(equals + 1));
 }
 
-static json_t *cut_name(const char *text)
+/* Takes 1-12:00:00 and 36:00:00, as schedulers write them, and what duration_parse() does. */
+static int set_time_limit(json_t *body, const char *text, struct error *error)
 {
-    size_t length = strnlen(text, NAME_LIMIT);
-    while (length && ((unsigned char)text[length] & 0xc0) == 0x80)
-        length--;
-    AUTO_FREE char *name = xstrndup(text, length ? length : strnlen(text, NAME_LIMIT));
-    return json_text(name);
+    int64_t duration_ns = 0, part;
+    AUTO_FREE char *copy = xstrdup(text);
+    const int64_t units_s[] = {1, 60, 3600, 86400};
+    char *cut = strchr(copy, ':') ? copy + strlen(copy) : NULL;
+    bool good = cut || duration_parse(text, &duration_ns, NULL) == 0;
+    for (size_t i = 0; good && cut; i++) {
+        cut = strrchr(copy, i == 2 ? '-' : ':');
+        good = i < ARRAY_LEN(units_s) && text_to_int(cut ? cut + 1 : copy, 0, 99999, &part);
+        duration_ns += good ? part * units_s[i] * NS_PER_S : 0;
+        if (cut)
+            *cut = '\0';
+    }
+    if (!good || duration_ns < NS_PER_S || duration_ns / NS_PER_S > INT32_MAX)
+        return FAIL(error, EINVAL, "takes a time such as 90m or 1:30:00, not \"%s\"", text);
+    return json_object_set_new(body, "time_limit_s", json_integer(duration_ns / NS_PER_S));
+}
+
+static int set_memory_limit(json_t *body, const char *text, struct error *error)
+{
+    int64_t bytes;
+    if (size_parse(text, &bytes, NULL) < 0 || bytes <= 0)
+        return FAIL(error, EINVAL, "takes a size such as 500M, not \"%s\"", text);
+    return json_object_set_new(body, "memory_limit_bytes", json_integer(bytes));
 }
 
 int fields_set(json_t *body, const char *key, const char *text, struct error *error)
@@ -57,9 +75,13 @@ int fields_set(json_t *body, const char *key, const char *text, struct error *er
             return set_integer(body, &integer_fields[i], text, error);
     if (streq(key, "tag"))
         return add_tag(body, text, error);
+    if (streq(key, "time-limit"))
+        return set_time_limit(body, text, error);
+    if (streq(key, "memory-limit"))
+        return set_memory_limit(body, text, error);
     struct cpus cpus;
     if (streq(key, "cpus") && cpus_parse(text, &cpus, NULL) < 0)
         return FAIL(error, EINVAL, "takes a list of CPUs such as 0-3,8, not \"%s\"", text);
     bool is_name = !streq(key, "cpus") && !streq(key, "cgroup");
-    return json_object_set_new(body, key, is_name ? cut_name(text) : json_text(text));
+    return json_object_set_new(body, key, is_name ? json_name(text) : json_text(text));
 }

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 
 #include "cli/commands/fields.h"
+#include "cli/hook/slurmd_log.h"
+#include "lib/accounting/job_environment.h"
 #include "lib/accounting/node_count.h"
 #include "lib/util/alloc.h"
 #include "lib/util/exit_status.h"
@@ -12,6 +14,9 @@
 
 /* PBS writes a line for each rank. */
 #define NODE_FILE_LIMIT (64 << 20)
+
+/* Slurm's wait status for a job or a step that ran out of memory. */
+#define SLURM_OUT_OF_MEMORY 253
 
 struct variable {
     const char *name, *key;
@@ -53,20 +58,42 @@ static void set_cpu_count(json_t *body, const char *counts)
     fields_set(body, "cpu_count", count, NULL);
 }
 
-static void add_slurm(json_t *body, bool end)
+/* A hook's variables come from the job's signed credential. Where they name no account or
+ * heterogeneous job there is none, whatever a task's variables say. */
+static void add_slurm_identity(json_t *body)
 {
-    int64_t restarts = number_in("SLURM_JOB_RESTART_COUNT", 1, INT32_MAX);
-    if (restarts > 0)
-        json_object_set_new(body, "restarts", json_integer(restarts));
-    if (!end) {
-        set_cpu_count(body, getenv("SLURM_JOB_CPUS_PER_NODE"));
-        fields_set(body, "alias", getenv("SLURM_JOB_SLUID"), NULL);
-        if (has_word(getenv("SLURM_JOB_COMMENT"), "coretally=off"))
-            json_object_set_new(body, "pause", json_true());
+    if (!json_object_get(body, "cluster") || !getenv("SLURM_JOB_NUM_NODES"))
         return;
-    }
+    if (!json_object_get(body, "account"))
+        json_object_set_new(body, "account", json_string(""));
+    int64_t first = number_in("SLURM_HET_JOB_ID", 1, UINT32_MAX);
+    /* Its components have consecutive ids. */
+    int64_t offset = number_in("SLURM_JOB_ID", 1, UINT32_MAX) - first;
+    bool member = first > 0 && offset >= 0 && offset <= INT32_MAX;
+    json_object_set_new(body, "het_job_id", json_name(member ? getenv("SLURM_HET_JOB_ID") : ""));
+    if (member)
+        json_object_set_new(body, "het_job_offset", json_integer(offset));
+}
+
+static void add_slurm_end(json_t *body)
+{
+    int64_t status = number_in("SLURM_JOB_EXIT_CODE", 0, UINT16_MAX);
+    int64_t of_steps = number_in("SLURM_JOB_DERIVED_EC", 0, UINT16_MAX);
     /* Slurm gives the exit code 0 after a timeout, a scancel and a requeue too. */
     json_object_set_new(body, "from_scheduler", json_true());
+    /* By now SLURM_JOB_END_TIME is when the job ended, not when it had to. */
+    json_object_del(body, "time_limit_s");
+    json_object_del(body, "deadline");
+    if (status == SLURM_OUT_OF_MEMORY || of_steps == SLURM_OUT_OF_MEMORY)
+        json_object_set_new(body, "oom_kills", json_integer(1));
+    if (status == SLURM_OUT_OF_MEMORY) {
+        fields_set(body, "outcome", "out_of_memory", NULL);
+        return;
+    }
+    /* A step that ended before the job did has left its status in SLURM_JOB_DERIVED_EC. */
+    if (status == 0)
+        fields_set(body, "kill_cause", slurmd_log_kill_cause(getenv("SLURM_JOB_ID"), of_steps == 0),
+                   NULL);
     set_exit_code(body, "SLURM_JOB_EXIT_CODE");
     AUTO_FREE char *pair = xstrdup(getenv("SLURM_JOB_EXIT_CODE2"));
     char *rest = pair;
@@ -74,6 +101,22 @@ static void add_slurm(json_t *body, bool end)
     int64_t code, number;
     if (rest && text_to_int(first, 0, 255, &code) && text_to_int(rest, 0, 127, &number))
         json_object_set_new(body, "exit_code", json_integer(number ? 128 + number : code));
+}
+
+static void add_slurm(json_t *body, bool end)
+{
+    int64_t restarts = number_in("SLURM_JOB_RESTART_COUNT", 1, INT32_MAX);
+    if (restarts > 0)
+        json_object_set_new(body, "restarts", json_integer(restarts));
+    add_slurm_identity(body);
+    if (end) {
+        add_slurm_end(body);
+        return;
+    }
+    set_cpu_count(body, getenv("SLURM_JOB_CPUS_PER_NODE"));
+    fields_set(body, "alias", getenv("SLURM_JOB_SLUID"), NULL);
+    if (has_word(getenv("SLURM_JOB_COMMENT"), "coretally=off"))
+        json_object_set_new(body, "pause", json_true());
 }
 
 static void set_nodes(json_t *body, int64_t nodes)
@@ -96,8 +139,18 @@ static void add_pbs(json_t *body, UNUSED bool end)
 
 static void add_lsf(json_t *body, bool end)
 {
-    if (end)
-        set_exit_code(body, "LSB_JOBEXIT_STAT");
+    static const struct variable outcomes[] = {
+        {"SIG_TERM_RUNLIMIT", "timeout"},
+        {"SIG_TERM_MEMLIMIT", "out_of_memory"},
+        {"SIG_TERM_USER", "cancelled"},
+        {"SIG_KILL_REQUEUE", "requeued"},
+    };
+    if (!end)
+        return;
+    set_exit_code(body, "LSB_JOBEXIT_STAT");
+    for (size_t i = 0; i < ARRAY_LEN(outcomes); i++)
+        if (has_word(getenv("LSB_JOBEXIT_INFO"), outcomes[i].name))
+            fields_set(body, "outcome", outcomes[i].key, NULL);
 }
 
 static char *spell_lsf(const char *id)
@@ -124,16 +177,13 @@ static const struct scheduler {
     const char *id_name;
     char *(*spell)(const char *id);
     void (*add)(json_t *body, bool end);
-    struct variable variables[6];
+    struct variable variables[3];
 } schedulers[] = {
-    {"SLURM_JOB_ID",
-     xstrdup,
-     add_slurm,
-     {{"SLURM_JOB_UID", "uid"}, {"SLURM_JOB_USER", "user"}, {"SLURM_JOB_NAME", "name"}}},
-    {"PBS_JOBID", xstrdup, add_pbs, {{"PBS_JOBNAME", "name"}}},
-    {"LSB_JOBID", spell_lsf, add_lsf, {{"LSB_JOBNAME", "name"}}},
+    {"SLURM_JOB_ID", xstrdup, add_slurm, {{"SLURM_JOB_UID", "uid"}, {"SLURM_JOB_USER", "user"}}},
+    {"PBS_JOBID", xstrdup, add_pbs, {{"PBS_WALLTIME", "time-limit"}}},
+    {"LSB_JOBID", spell_lsf, add_lsf},
     {"FLUX_JOB_ID", spell_flux, NULL, {{"FLUX_JOB_USERID", "uid"}}},
-    {"JOB_ID", spell_grid_engine, NULL, {{"JOB_NAME", "name"}}},
+    {"JOB_ID", spell_grid_engine},
 };
 
 char *environment_read(const char *wanted, bool end, json_t *body)
@@ -147,8 +197,12 @@ char *environment_read(const char *wanted, bool end, json_t *body)
         for (const struct variable *variable = each->variables; variable->name; variable++)
             fields_set(body, variable->key, getenv(variable->name), NULL);
         struct node_count count = {0};
-        for (char **entry = environ; *entry; entry++)
+        AUTO_BUF struct buf entries = {0};
+        for (char **entry = environ; *entry; entry++) {
             node_count_read(&count, *entry);
+            buf_add(&entries, *entry, strlen(*entry) + 1);
+        }
+        job_environment_describe(entries.data, entries.length, id, body);
         set_nodes(body, count.nodes);
         if (!end)
             json_object_set_new(body, "from_scheduler", json_true());

@@ -30,6 +30,10 @@ static const char help[] =
     "  --uid N           its owner's uid\n"
     "  --user NAME       its owner's name\n"
     "  --name TEXT       its name\n"
+    "  --account NAME, --partition NAME, --qos NAME, --cluster NAME\n"
+    "                    as the scheduler knows it\n"
+    "  --memory-limit SIZE, --time-limit TIME\n"
+    "                    what it was given, such as 4G on this node, and 90m or 1:30:00\n"
     "  --app NAME        its application (default: the executable with most CPU time)\n"
     "  --ranks N         its ranks, on all nodes\n"
     "  --threads N       its threads for each rank\n"
@@ -42,6 +46,7 @@ static const char help[] =
     "  --alias NAME      start: another name of its cgroup\n"
     "  --pause           start: the job wants the PMU for itself\n"
     "  --exit-code N     end: how it exited\n"
+    "  --outcome NAME    end: timeout, cancelled, requeued, out_of_memory or killed\n"
     "  --report-dir DIR  end: leave a report there that only the owner can read\n"
     "  --socket PATH     the daemon's socket (default: $CORETALLY_SOCKET, or the usual one)\n"
     "  --strict          exit 1 unless the daemon took the event, and 2 on wrong usage\n"
@@ -55,6 +60,13 @@ static const struct option flags[] = {
     {"uid", 1, NULL, FIELD},
     {"user", 1, NULL, FIELD},
     {"name", 1, NULL, FIELD},
+    {"account", 1, NULL, FIELD},
+    {"partition", 1, NULL, FIELD},
+    {"qos", 1, NULL, FIELD},
+    {"cluster", 1, NULL, FIELD},
+    {"memory-limit", 1, NULL, FIELD},
+    {"time-limit", 1, NULL, FIELD},
+    {"outcome", 1, NULL, FIELD},
     {"app", 1, NULL, FIELD},
     {"ranks", 1, NULL, FIELD},
     {"threads", 1, NULL, FIELD},

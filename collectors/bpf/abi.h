@@ -123,7 +123,8 @@ struct exact_globals {
     } pools[POOL_COUNT];
     abi_u32 pid_level;
     abi_u32 sample_wanted; /* the daemon should take one before the next tick */
-    abi_u32 changed;       /* a cgroup or a CPU has come or gone */
+    abi_u32 new_environments;
+    abi_u32 changed; /* a cgroup or a CPU has come or gone */
     abi_u64 pid_namespace;
     abi_u64 ticks_from_ns; /* from then on, each CPU's timer closes its bank */
     abi_u64 overdue_ns;    /* a timer that has not fired for so long has stopped */
@@ -154,6 +155,13 @@ struct exact_thread_key {
     abi_u64 owner;
     abi_u32 tid;
     unsigned short cpu, exec_id;
+};
+
+/* By owner: some of Slurm's variables, as a step's first task got them. Each ends in a NUL. */
+#define EXACT_ENVIRONMENTS 128
+struct exact_environment {
+    abi_u64 time_ns, size;
+    char text[2032];
 };
 
 /* A process is a root if its parent is in other cgroups, as is a task that a scheduler started. */

@@ -496,6 +496,9 @@ int on_attach(__u64 *args)
     return 0;
 }
 
+#include "collectors/bpf/ending.bpf.h"
+#include "collectors/bpf/environment.bpf.h"
+
 /* A short program may never be switched out before it has left its memory, and its name with it.
  * A flush can interrupt this one, so it leaves the CPU's state alone. */
 SEC("tp_btf/sched_process_exec")
@@ -506,6 +509,7 @@ int on_exec(__u64 *args)
         return 0;
     if (here.globals->record_threads)
         charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
+    note_environment(&here, (void *)args[0]);
     return 0;
 }
 
@@ -524,6 +528,5 @@ int on_fork(__u64 *args)
     return 0;
 }
 
-#include "collectors/bpf/ending.bpf.h"
 #include "collectors/bpf/memory.bpf.h"
 #include "collectors/bpf/sample.bpf.h"

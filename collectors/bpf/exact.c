@@ -77,6 +77,7 @@ static struct exact_call map_call(const struct exact *exact, enum exact_operatio
         [EXACT_FD_THREADS] = {sizeof(struct exact_thread_key), sizeof(struct exact_thread)},
         [EXACT_FD_TAGS] = {sizeof(abi_u32), sizeof(struct exact_tag)},
         [EXACT_FD_USERS] = {sizeof(abi_u32), sizeof(struct exact_user)},
+        [EXACT_FD_ENVIRONMENTS] = {sizeof(abi_u64), sizeof(struct exact_environment)},
     };
     return (struct exact_call){operation, exact->fds[map], sizes[map][0], sizes[map][1], 1};
 }
@@ -92,11 +93,10 @@ static bool get_item(struct exact *exact, enum exact_operation operation, enum e
 static bool get_batch(struct exact *exact, enum exact_operation operation, enum exact_fd map,
                       uint32_t *cursor, struct buf *items)
 {
-    enum { BATCH = 128 };
     struct exact_call call = map_call(exact, operation, map);
     size_t key_size = call.key_size, value_size = call.value_size;
-    AUTO_FREE char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
-    call.count = BATCH;
+    call.count = MIN(128, EXACT_CALL_BYTES / (key_size + value_size));
+    AUTO_FREE char *keys = xcalloc(call.count, key_size), *values = xcalloc(call.count, value_size);
     call.bucket = *cursor;
     int result = make_call(exact, &call, keys, values);
     for (size_t i = 0; (result == 0 || result == -ENOENT) && i < call.count; i++) {
@@ -489,6 +489,24 @@ bool exact_gather_threads(struct exact *exact, uint32_t *cursor)
 struct thread_queue *exact_thread_queue(struct exact *exact)
 {
     return &exact->threads;
+}
+
+static int earliest_first(const void *left, const void *right)
+{
+    const struct exact_launch *a = left, *b = right;
+    return (a->environment.time_ns > b->environment.time_ns) -
+           (a->environment.time_ns < b->environment.time_ns);
+}
+
+struct exact_launch *exact_take_launches(struct exact *exact, size_t *count)
+{
+    *count = 0;
+    if (!__atomic_exchange_n(&exact->globals->new_environments, 0, __ATOMIC_ACQ_REL))
+        return NULL;
+    struct exact_launch *launches = get_all(exact, EXACT_TAKE_BATCH, EXACT_FD_ENVIRONMENTS, count);
+    if (*count)
+        qsort(launches, *count, sizeof(*launches), earliest_first);
+    return launches;
 }
 
 bool exact_threads_full(const struct exact *exact)

@@ -106,6 +106,13 @@ struct thread_queue *exact_thread_queue(struct exact *exact);
 /* Whether they should be taken now, to make room. */
 bool exact_threads_full(const struct exact *exact);
 
+/* The steps that Slurm has started since the last call, earliest first. The caller frees them. */
+struct exact_launch {
+    uint64_t owner;
+    struct exact_environment environment;
+};
+struct exact_launch *exact_take_launches(struct exact *exact, size_t *count);
+
 /* Readable when the program has held the ticks, has little room for more, or wants a sample before
  * the next. Taking the wake-ups tells whether it wants one. */
 int exact_wakeup_fd(const struct exact *exact);

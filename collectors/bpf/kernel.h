@@ -16,6 +16,7 @@ enum bpf_map_type {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
     BPF_MAP_TYPE_PERF_EVENT_ARRAY = 4,
+    BPF_MAP_TYPE_PERCPU_ARRAY = 6,
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
 };
@@ -79,6 +80,7 @@ struct percpu_counter {
     __s64 count;
 };
 struct mm_struct {
+    unsigned long env_start, env_end;
     atomic_t mm_users;
     struct file *exe_file;
     struct percpu_counter rss_stat[4];
@@ -102,7 +104,7 @@ typedef struct {
     __u32 val;
 } kuid_t;
 struct cred {
-    kuid_t uid;
+    kuid_t uid, suid;
 };
 struct signal_struct {
     atomic_t live;

@@ -62,10 +62,10 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     /* Maps, programs, programs that name their tracepoint, and the tracepoints of on_change. */
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals",   "states",       "entries",      "counters",      "spill",       "lineages",
-        "threads",   "tags",         "users",        "wakeups",       "flush",       "on_timer",
-        "on_switch", "on_attach",    "on_exec",      "on_fork",       "on_rss",      "on_exit",
-        "on_signal", "cgroup_mkdir", "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
+        "globals",  "states",    "entries",      "counters",     "spill",         "lineages",
+        "threads",  "tags",      "users",        "environments", "wakeups",       "flush",
+        "on_timer", "on_switch", "on_attach",    "on_exec",      "on_fork",       "on_rss",
+        "on_exit",  "on_signal", "cgroup_mkdir", "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
     };
     const char *name = names[which];
     int fd;

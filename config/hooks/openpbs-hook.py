@@ -20,7 +20,10 @@ def tell_daemon() -> None:
         script, arguments = "openpbs-epilog", arguments + [None] * 5 + [status]
     hosts = {chunk.split("/")[0] for chunk in str(job.exec_host or "").split("+") if chunk}
     words = ["" if argument is None else str(argument) for argument in arguments]
-    subprocess.call([f"{SCRIPTS}/{script}", *words], env={"PBS_NUM_NODES": str(len(hosts))},
+    facts = {"PBS_NUM_NODES": len(hosts), "PBS_ACCOUNT": job.Account_Name, "PBS_QUEUE": job.queue,
+             "PBS_WALLTIME": job.Resource_List["walltime"]}
+    subprocess.call([f"{SCRIPTS}/{script}", *words],
+                    env={name: str(value) for name, value in facts.items() if value is not None},
                     stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 

@@ -3,10 +3,13 @@
 #include "lib/accounting/cgroup_pattern.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
+#include "lib/util/timefmt.h"
 
-enum kind { TEXT, INTEGER, CPUS, TAGS, FLAG };
+enum kind { TEXT, INTEGER, CPUS, TAGS, FLAG, CAUSE, AMOUNT, TIME };
 
 #define FIELD(member, kind) #member, kind, offsetof(struct job_event, member)
+/* It is checked, and stays in the body. */
+#define FACT(name, kind) #name, kind, 0
 
 static const struct field {
     const char *name;
@@ -16,7 +19,18 @@ static const struct field {
 } fields[] = {
     {FIELD(uid, INTEGER), 0, UINT32_MAX - 1},
     {FIELD(user, TEXT), 0, JOB_ID_LIMIT},
-    {FIELD(name, TEXT), 0, JOB_TEXT_LIMIT},
+    {FACT(name, TEXT), 0, JOB_TEXT_LIMIT},
+    {FACT(account, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(partition, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(qos, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(cluster, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(array_job_id, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(array_task_id, INTEGER), 0, INT32_MAX},
+    {FACT(het_job_id, TEXT), 0, JOB_ID_LIMIT},
+    {FACT(het_job_offset, INTEGER), 0, INT32_MAX},
+    {FACT(memory_limit_bytes, AMOUNT), 1, (int64_t)1 << 53},
+    {FACT(time_limit_s, AMOUNT), 1, INT32_MAX},
+    {FACT(deadline, TIME)},
     {FIELD(app, TEXT), 0, JOB_ID_LIMIT},
     {FIELD(cpus, CPUS)},
     {FIELD(cpu_count, INTEGER), 1, CPU_LIMIT},
@@ -32,6 +46,9 @@ static const struct field {
     {FIELD(claimed, FLAG)},
     {FIELD(exit_code, INTEGER), 0, INT32_MAX},
     {FIELD(killed, FLAG)},
+    {FIELD(outcome, CAUSE)},
+    {FIELD(kill_cause, CAUSE)},
+    {FIELD(oom_kills, INTEGER), 0, INT32_MAX},
     {FIELD(restarts, INTEGER), 0, INT32_MAX},
 };
 
@@ -75,10 +92,22 @@ static int set_cpus(struct job_event *event, const json_t *value, struct error *
     return cpus_count(&event->cpus) ? 0 : FAIL(error, EINVAL, "names no CPU");
 }
 
+static int set_cause(enum run_outcome *cause, const json_t *value, struct error *error)
+{
+    for (*cause = OUTCOME_OUT_OF_MEMORY; *cause <= OUTCOME_KILLED; ++*cause)
+        if (streq(run_outcome_names[*cause], json_string_value(value)))
+            return 0;
+    return FAIL(error, EINVAL, "must be timeout, cancelled, requeued, out_of_memory or killed");
+}
+
 static int set_field(struct job_event *event, const struct field *field, const json_t *value,
                      struct error *error)
 {
-    void *slot = (char *)event + field->offset;
+    union {
+        const char *text;
+        int64_t number;
+    } unkept;
+    void *slot = field->offset ? (char *)event + field->offset : (void *)&unkept;
     int64_t number = json_integer_value(value);
     switch (field->kind) {
     case TEXT:
@@ -90,6 +119,18 @@ static int set_field(struct job_event *event, const struct field *field, const j
                         (long long)field->least, (long long)field->most);
         *(int64_t *)slot = number;
         return 0;
+    case AMOUNT:
+        if (json_number_value(value) >= (double)field->least &&
+            json_number_value(value) <= (double)field->most)
+            return 0;
+        return FAIL(error, EINVAL, "must be a number from %lld to %lld", (long long)field->least,
+                    (long long)field->most);
+    case TIME:
+        if (json_is_string(value) && time_parse(json_string_value(value), 0, &number, NULL) == 0)
+            return 0;
+        return FAIL(error, EINVAL, "must be a time such as \"2027-01-04T19:00:00Z\"");
+    case CAUSE:
+        return set_cause(slot, value, error);
     case CPUS:
         return set_cpus(event, value, error);
     case TAGS:
@@ -110,10 +151,18 @@ static int refuse_field(const char *name, struct error *error)
     return FAIL(error, EINVAL, "unknown field \"%.64s\"; the fields are %s", name, known.data);
 }
 
+static int check_pair(const json_t *body, const char *id, const char *index, struct error *error)
+{
+    if ((json_string_length(json_object_get(body, id)) > 0) !=
+        json_is_integer(json_object_get(body, index)))
+        return FAIL(error, EINVAL, "the fields \"%s\" and \"%s\" go together", id, index);
+    return 0;
+}
+
 int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
                     struct error *error)
 {
-    *event = (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1};
+    *event = (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1, -1, .body = body};
     if (!id || !*id || strlen(id) > JOB_ID_LIMIT || !text_is_utf8(id))
         return FAIL(error, EINVAL, "a job id is 1 to %d bytes of UTF-8", JOB_ID_LIMIT);
     const char *name;
@@ -127,9 +176,17 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
         if (!json_is_null(value) && set_field(event, field, value, error) < 0)
             return FAIL(error, EINVAL, "the field \"%s\" %s", name, error->text);
     }
-    if (!is_end && (event->exit_code >= 0 || event->killed))
-        return FAIL(error, EINVAL, "the field \"%s\" belongs to a job's end",
-                    event->killed ? "killed" : "exit_code");
+    const char *late = event->killed           ? "killed"
+                       : event->exit_code >= 0 ? "exit_code"
+                       : event->outcome        ? "outcome"
+                       : event->kill_cause     ? "kill_cause"
+                       : event->oom_kills >= 0 ? "oom_kills"
+                                               : NULL;
+    if (!is_end && late)
+        return FAIL(error, EINVAL, "the field \"%s\" belongs to a job's end", late);
+    if (check_pair(body, "array_job_id", "array_task_id", error) < 0 ||
+        check_pair(body, "het_job_id", "het_job_offset", error) < 0)
+        return -EINVAL;
     if (event->cgroup && event->cgroup[0] != '/')
         return FAIL(error, EINVAL, "the field \"cgroup\" must be a folder's absolute path");
     return 0;
@@ -147,6 +204,14 @@ int job_event_parse_spooled(const json_t *record, struct job_event *event, struc
     int result = job_event_parse(id, streq(kind, "end"), body, event, error);
     event->time_us = time_us;
     return result;
+}
+
+bool job_event_has_names(const struct job_event *event)
+{
+    for (const struct field *field = fields; field < fields + ARRAY_LEN(fields); field++)
+        if (!field->offset && json_string_length(json_object_get(event->body, field->name)))
+            return true;
+    return false;
 }
 
 char *job_event_tags(const struct job_event *event)

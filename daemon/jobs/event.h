@@ -1,6 +1,7 @@
 /* A job's start or end, as a hook or a client tells it. */
 #pragma once
 
+#include "lib/runs/run.h"
 #include "lib/util/cpus.h"
 #include "lib/util/json.h"
 
@@ -12,9 +13,11 @@ struct job_event {
     bool is_end;
     const char *id;
     int64_t time_us; /* of an event from the spool; otherwise 0, for now */
-    int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts;
-    const char *user, *name, *app, *cgroup, *alias;
+    int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts, oom_kills;
+    const char *user, *app, *cgroup, *alias;
     const json_t *tags;
+    const json_t *body; /* for job_facts.c, which reads the fields that have no member here */
+    enum run_outcome outcome, kill_cause;
     bool pause, from_scheduler, claimed, killed, has_cpus;
     struct cpus cpus;
 };
@@ -25,6 +28,9 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
 
 /* The same for a whole record from the spool. */
 int job_event_parse_spooled(const json_t *record, struct job_event *event, struct error *error);
+
+/* Whether it gives a name, an account or other such text. */
+bool job_event_has_names(const struct job_event *event);
 
 /* The tags as a run keeps them; the caller frees the text. NULL if there are none. */
 char *job_event_tags(const struct job_event *event);

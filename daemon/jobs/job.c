@@ -86,6 +86,8 @@ static void give_ending(struct job_ending *ending, const struct job_event *event
     ending->requeued |= ending->restarts >= 0 && event->restarts > ending->restarts;
     if (event->killed)
         ending->script = (struct task_verdict){OUTCOME_KILLED, -1};
+    ending->given = event->outcome ? event->outcome : ending->given;
+    ending->kill_cause = event->kill_cause ? event->kill_cause : ending->kill_cause;
     if (event->exit_code >= 0) {
         ending->hook_code = (int)event->exit_code;
         ending->zero_is_unsure = event->from_scheduler;
@@ -130,9 +132,9 @@ void job_describe(struct job *job, const struct job_event *event)
             forget_tasks(job);
     }
     give_text(&run->user, event->user);
-    give_text(&run->name, event->name);
     give_number(&run->nodes, event->nodes);
     give_ending(&job->ending, event);
+    run->oom_kills = MAX(run->oom_kills, event->oom_kills);
     if (event->tags) {
         free(run->tags);
         run->tags = job_event_tags(event);

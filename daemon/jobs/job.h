@@ -140,14 +140,47 @@ struct task_verdict {
     int64_t time_ns;
 };
 
+/* For job_facts.c. The values are stored. */
+enum job_fact {
+    FACT_NAME,
+    FACT_ACCOUNT,
+    FACT_PARTITION,
+    FACT_QOS,
+    FACT_CLUSTER,
+    FACT_ARRAY,
+    FACT_HET_JOB,
+    FACT_MEMORY_LIMIT,
+    FACT_TIME_LIMIT,
+    FACT_COUNT,
+};
+
+/* A fact is never replaced by one from earlier in this list. */
+enum fact_source {
+    SOURCE_NONE,
+    SOURCE_PROCESS, /* the variables of its oldest process, as they were at a scan */
+    SOURCE_LAUNCH,  /* those with which the scheduler started its first task */
+    SOURCE_CGROUP,  /* its cgroup's name or limit */
+    SOURCE_GIVEN,   /* a start or an end */
+};
+
+struct job_facts {
+    enum fact_source sources[FACT_COUNT];
+    int64_t deadline_us; /* or 0 */
+    bool described;      /* by some task's variables */
+};
+
 /* For job_outcome.c. */
 struct job_ending {
     struct task_verdict script, tasks; /* of Slurm's batch step, and of all else */
-    bool out_of_memory;
-    double oom_kills_before; /* in a cgroup that is older than the job */
-    int hook_code;           /* or -1 */
-    bool zero_is_unsure;     /* the hook's scheduler gives 0 for a job that it ended, too */
-    int restarts;            /* the scheduler's count when it started; -1 if that is not known */
+    enum run_outcome given;            /* what an end said outright */
+    enum run_outcome kill_cause;       /* why the scheduler signalled it, if it did */
+    int oom_kills;             /* that BPF saw; the run has the best count from any source */
+    int oom_pids[16];          /* the latest of those, since each thread may report its process */
+    bool script_out_of_memory; /* one was in the batch step, or in no step */
+    double oom_kills_before;   /* in a cgroup that is older than the job */
+    int hook_code;             /* or -1 */
+    bool zero_is_unsure;       /* the hook's scheduler gives 0 for a job that it ended, too */
+    int restarts;              /* the scheduler's count when it started; -1 if that is not known */
     bool requeued;
 };
 
@@ -198,6 +231,7 @@ struct job {
     struct job_stored_cpus stored_cpus;
     struct job_cpu_time cpu_time;
     struct job_tasks tasks;
+    struct job_facts facts;
     struct job_ending ending;
     struct job_scan scan;
     struct job_memory memory;
@@ -236,7 +270,7 @@ static inline void job_note_limit(struct job *job, enum job_limit limit)
     job->limits |= limit;
 }
 
-/* Sets the descriptive fields that a start or an end gives. */
+/* Sets the descriptive fields that a start or an end gives, but for those of job_facts.h. */
 void job_describe(struct job *job, const struct job_event *event);
 
 void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum basis basis);

@@ -2,6 +2,7 @@
 
 #include "collectors/reserved_cpus.h"
 #include "collectors/tasks.h"
+#include "daemon/jobs/job_facts.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -49,6 +50,14 @@ static void read_cpuset(struct job *job, const char *path, const struct cpus *on
         reserved_cpus_add(path, &cpus, online, &job->reserved);
 }
 
+/* Cgroup v1 leaves out the kills in a step's folder, so its 0 proves nothing. */
+static void read_oom_kills(struct job *job, const struct cgroup *cgroup)
+{
+    double kills = cgroup_oom_kills(cgroup->path) - job->ending.oom_kills_before;
+    if (kills > 0 || (kills == 0 && cgroup->hierarchy == HIERARCHY_UNIFIED))
+        job->run->oom_kills = MAX(job->run->oom_kills, (int64_t)fmin(kills, INT32_MAX));
+}
+
 void job_read_cgroups(struct job *job, const struct cpus *online)
 {
     struct run *run = job->run;
@@ -59,9 +68,10 @@ void job_read_cgroups(struct job *job, const struct cpus *online)
         bool any = cgroup->hierarchy <= HIERARCHY_UNIFIED;
         if (any || cgroup->hierarchy == HIERARCHY_CPUSET)
             read_cpuset(job, cgroup->path, online);
-        if (any || cgroup->hierarchy == HIERARCHY_MEMORY)
-            job->ending.out_of_memory |=
-                cgroup_oom_kills(cgroup->path) > job->ending.oom_kills_before;
+        if (any || cgroup->hierarchy == HIERARCHY_MEMORY) {
+            read_oom_kills(job, cgroup);
+            job_facts_read_cgroup(job, cgroup->path);
+        }
         if (any || cgroup->hierarchy == HIERARCHY_CPU) {
             double throttled_s = cgroup_throttled_ns(cgroup->path) / NS_PER_S;
             run->throttled_s = fmax(run->throttled_s, throttled_s - job->throttled_before_s);

@@ -1,7 +1,12 @@
 #include "daemon/jobs/job_outcome.h"
 
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_facts.h"
 #include "lib/util/exit_status.h"
+
+/* Slurm looks at time limits every 30 s. Its times are whole seconds of another host's clock. */
+#define BEFORE_DEADLINE_US (2 * US_PER_S)
+#define AFTER_DEADLINE_US (60 * US_PER_S)
 
 /* The first failure stands, since a scheduler may end the other tasks because of it. Records come
  * in no order, hence the times. */
@@ -20,10 +25,29 @@ static void add_ending(struct task_verdict *verdict, const struct exact_ending *
         verdict->exit_code = code;
 }
 
-void job_note_ending(struct job *job, int step, const struct exact_ending *ending, bool from_inside)
+static void add_oom_kill(struct job *job, const char *step, int pid)
+{
+    struct job_ending *ending = &job->ending;
+    for (size_t i = 0; pid && i < ARRAY_LEN(ending->oom_pids); i++)
+        if (ending->oom_pids[i] == pid)
+            return;
+    ending->oom_pids[(size_t)ending->oom_kills++ % ARRAY_LEN(ending->oom_pids)] = pid;
+    ending->script_out_of_memory |= !step || streq(step, "batch");
+    job->run->oom_kills = MAX(job->run->oom_kills, ending->oom_kills);
+}
+
+void job_close_oom_count(struct job *job, bool traced)
+{
+    if (traced && job_is_located(job) && job->run->state == RUN_RUNNING)
+        job->run->oom_kills = MAX(job->run->oom_kills, 0);
+}
+
+void job_note_ending(struct job *job, int step, int pid, const struct exact_ending *ending,
+                     bool from_inside)
 {
     const char *name = step < 0 ? NULL : job->run->steps[step].name;
-    job->ending.out_of_memory |= (ending->flags & ENDING_OUT_OF_MEMORY) != 0;
+    if (ending->flags & ENDING_OUT_OF_MEMORY)
+        add_oom_kill(job, name, pid);
     /* Slurm's extern step is a placeholder, which it kills at every job's end. */
     if (job->locator == LOCATOR_CGROUP && !from_inside && !streq(name, "extern") &&
         ending->flags & (ENDING_ROOT_EXITED | ENDING_ROOT_TERMINATED))
@@ -37,15 +61,62 @@ static const struct task_verdict *verdict_of(const struct job *job)
     return scripted ? &job->ending.script : &job->ending.tasks;
 }
 
+static bool signalled_at_deadline(const struct job *job, const struct task_verdict *verdict)
+{
+    int64_t deadline_us = job_deadline_us(job);
+    int64_t signal_us = verdict->time_ns
+                            ? job->run->start_us + (verdict->time_ns - job->start_ns) / NS_PER_US
+                            : job->run->end_us;
+    return deadline_us && signal_us >= deadline_us - BEFORE_DEADLINE_US &&
+           signal_us <= deadline_us + AFTER_DEADLINE_US;
+}
+
+/* Why the scheduler ended it; unknown if nothing shows that it did. */
+static enum run_outcome cause_of_kill(const struct job *job, const struct task_verdict *verdict)
+{
+    const struct job_ending *ending = &job->ending;
+    enum run_outcome cause = ending->kill_cause;
+    /* A script may see its step die, and exit, before its own signal comes. Slurm's 0 then shows
+     * that the job had been ended already. */
+    bool overtaken = ending->tasks.outcome == OUTCOME_KILLED &&
+                     (cause || (verdict->outcome == OUTCOME_FAILED && ending->hook_code == 0 &&
+                                ending->zero_is_unsure));
+    if (verdict->outcome != OUTCOME_KILLED && !overtaken && (verdict->outcome || !cause))
+        return OUTCOME_UNKNOWN;
+    /* A job that exits with 0 on the SIGTERM of --signal has completed, and the node sees just the
+     * same as when it does so on that of scancel. */
+    if (cause == OUTCOME_CANCELLED && (!verdict->outcome || verdict->exit_code == 0))
+        return OUTCOME_KILLED;
+    if (cause)
+        return cause;
+    bool at_deadline = signalled_at_deadline(job, overtaken ? &ending->tasks : verdict);
+    return at_deadline ? OUTCOME_TIMEOUT : OUTCOME_KILLED;
+}
+
+/* As Slurm has it, a script that gets over a step's lack of memory has completed. */
+static bool ended_out_of_memory(const struct job *job, const struct task_verdict *verdict)
+{
+    const struct job_ending *ending = &job->ending;
+    bool slurm_saw_none = ending->hook_code == 0 && ending->zero_is_unsure;
+    bool script_completed = verdict == &ending->script && verdict->outcome == OUTCOME_COMPLETED;
+    return job->run->oom_kills > 0 &&
+           (ending->script_out_of_memory || !(script_completed || slurm_saw_none));
+}
+
 static enum run_outcome outcome_of(const struct job *job, const struct task_verdict *verdict)
 {
     const struct job_ending *ending = &job->ending;
+    enum run_outcome cause = cause_of_kill(job, verdict);
     if (ending->requeued)
         return OUTCOME_REQUEUED;
-    if (ending->out_of_memory)
+    if (ending->given)
+        return ending->given;
+    if (cause && cause != OUTCOME_KILLED)
+        return cause;
+    if (ended_out_of_memory(job, verdict))
         return OUTCOME_OUT_OF_MEMORY;
-    if (verdict->outcome == OUTCOME_KILLED)
-        return OUTCOME_KILLED;
+    if (cause)
+        return cause;
     if (ending->hook_code > 0)
         return OUTCOME_FAILED;
     if (ending->hook_code == 0 && !ending->zero_is_unsure)

@@ -1,11 +1,15 @@
 #include "daemon/jobs/proc_scan.h"
 
 #include "daemon/users.h"
+#include "lib/accounting/thread_stats.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
 /* The share of the busiest one's time from which a thread or process counts as working. */
 #define WORKING_SHARE 0.1
+
+/* How many processes are asked for the scheduler's variables. Its own helpers have none. */
+#define VARIABLE_TRIES 4
 
 struct process {
     int pid, threads;
@@ -117,6 +121,37 @@ static void read_working(struct visit *visit)
     }
 }
 
+static int compare_ages(const void *left, const void *right)
+{
+    const struct process_id *a = left, *b = right;
+    if (a->start_ticks != b->start_ticks)
+        return a->start_ticks < b->start_ticks ? -1 : 1;
+    return a->pid - b->pid;
+}
+
+/* The oldest process is the batch script, or else a task, and is nearest to the scheduler. */
+static void read_variables(const struct visit *visit)
+{
+    AUTO_FREE struct process_id *ids = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < visit->n_processes; i++) {
+        const struct process *each = &visit->processes[i];
+        struct task_stat stat;
+        if ((each->uid > 0 || visit->proc_scan->found_uid == 0) &&
+            task_read_stat(visit->proc_fd, each->pid, 0, &stat) == 0 &&
+            !program_is_scheduler(stat.name))
+            *APPEND(ids, count) = (struct process_id){each->pid, stat.start_ticks};
+    }
+    if (count)
+        qsort(ids, count, sizeof(*ids), compare_ages);
+    struct buf *variables = &visit->proc_scan->variables;
+    for (size_t i = 0; i < MIN(count, VARIABLE_TRIES) && !variables->length; i++) {
+        struct process_private facts;
+        helper_read_process(visit->helper, ids[i].pid, PRIVATE_ENVIRONMENT, &facts);
+        buf_add(variables, facts.job_variables, MIN(facts.job_variables_size, JOB_VARIABLES_BYTES));
+    }
+}
+
 static int compare_tids(const void *a, const void *b)
 {
     return ((const struct scanned_thread *)a)->tid - ((const struct scanned_thread *)b)->tid;
@@ -148,6 +183,8 @@ void proc_scan_run(struct proc_scan *proc_scan, struct helper *helper, int proc_
         qsort(proc_scan->threads, proc_scan->n_threads, sizeof(*proc_scan->threads), compare_tids);
     read_affinity(proc_scan, online);
     read_working(&visit);
+    if (proc_scan->want_variables)
+        read_variables(&visit);
     free(visit.processes);
     /* Had the pid gone to another process meanwhile, all this would be of that one. */
     proc_scan->stale = proc_scan->root.pid && !process_exists(proc_fd, proc_scan->root);
@@ -169,5 +206,6 @@ void proc_scan_release(struct proc_scan *proc_scan)
     pids_release(&proc_scan->pids);
     free(proc_scan->cgroup);
     free(proc_scan->user);
+    buf_release(&proc_scan->variables);
     free(proc_scan->threads);
 }

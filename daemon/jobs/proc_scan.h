@@ -19,7 +19,7 @@ struct proc_scan {
     struct pids pids;
     struct cpus cpus;
     bool only_owner; /* leaves out the processes that are not `uid`'s */
-    bool want_threads, want_memory, want_user;
+    bool want_threads, want_memory, want_user, want_variables;
     int64_t uid; /* whose name is wanted; -1 for that of the first task that is not root's */
 
     bool stale; /* the root has gone, so nothing below but `user` may be used */
@@ -31,6 +31,7 @@ struct proc_scan {
     struct affinity_load affinity_load;
     bool pinned; /* whether each of those is kept off some CPU */
     double busiest_ns;
+    struct buf variables;         /* the scheduler's, in the oldest process that has any */
     struct process_private facts; /* the busiest process's, with the memory of all */
 };
 

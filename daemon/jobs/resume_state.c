@@ -2,6 +2,7 @@
 
 #include <systemd/sd-id128.h>
 
+#include "daemon/jobs/job_facts.h"
 #include "lib/util/alloc.h"
 
 /* The member "flags" has these and the job's limits. They are part of the database's format. */
@@ -68,20 +69,25 @@ static int64_t integer(const json_t *state, const char *key)
 
 static json_t *ending_to_json(const struct job_ending *ending)
 {
-    return json_pack("[iiI iiI bf ibib]", ending->script.outcome, ending->script.exit_code,
+    return json_pack("[iiI iiI bf ibib iii]", ending->script.outcome, ending->script.exit_code,
                      (json_int_t)ending->script.time_ns, ending->tasks.outcome,
                      ending->tasks.exit_code, (json_int_t)ending->tasks.time_ns,
-                     ending->out_of_memory, ending->oom_kills_before, ending->hook_code,
-                     ending->zero_is_unsure, ending->restarts, ending->requeued);
+                     ending->script_out_of_memory, ending->oom_kills_before, ending->hook_code,
+                     ending->zero_is_unsure, ending->restarts, ending->requeued, ending->given,
+                     ending->kill_cause, ending->oom_kills);
+}
+
+static enum run_outcome take_outcome(const json_t *ending, size_t index)
+{
+    json_int_t outcome = json_integer_value(json_array_get(ending, index));
+    return outcome >= 0 && outcome <= OUTCOME_KILLED ? (enum run_outcome)outcome : OUTCOME_UNKNOWN;
 }
 
 static struct task_verdict take_verdict(const json_t *ending, size_t first)
 {
-    json_int_t outcome = json_integer_value(json_array_get(ending, first));
-    return (struct task_verdict){
-        outcome >= 0 && outcome <= OUTCOME_KILLED ? (enum run_outcome)outcome : OUTCOME_UNKNOWN,
-        (int)json_integer_value(json_array_get(ending, first + 1)),
-        json_integer_value(json_array_get(ending, first + 2))};
+    return (struct task_verdict){take_outcome(ending, first),
+                                 (int)json_integer_value(json_array_get(ending, first + 1)),
+                                 json_integer_value(json_array_get(ending, first + 2))};
 }
 
 static void take_ending(struct job *job, const json_t *ending)
@@ -91,13 +97,18 @@ static void take_ending(struct job *job, const json_t *ending)
     job->ending = (struct job_ending){
         .script = take_verdict(ending, 0),
         .tasks = take_verdict(ending, 3),
-        .out_of_memory = json_is_true(json_array_get(ending, 6)),
+        .script_out_of_memory = json_is_true(json_array_get(ending, 6)),
         .oom_kills_before = json_number_value(json_array_get(ending, 7)),
         .hook_code = (int)json_integer_value(json_array_get(ending, 8)),
         .zero_is_unsure = json_is_true(json_array_get(ending, 9)),
         .restarts = (int)json_integer_value(json_array_get(ending, 10)),
         .requeued = json_is_true(json_array_get(ending, 11)),
+        .given = take_outcome(ending, 12),
+        .kill_cause = take_outcome(ending, 13),
+        .oom_kills = (int)json_integer_value(json_array_get(ending, 14)),
     };
+    if (job->ending.script_out_of_memory)
+        job->run->oom_kills = MAX(job->run->oom_kills, 1);
 }
 
 void resume_state_write(struct job *job)
@@ -131,6 +142,7 @@ void resume_state_write(struct job *job)
                             json_pack("[II]", (json_int_t)job->stored_cpus.until_us,
                                       (json_int_t)job->stored_cpus.behind_until_us));
     json_object_set_new(state, "ending", ending_to_json(&job->ending));
+    json_object_set_new(state, "facts", job_facts_to_json(job));
     free(job->run->resume);
     job->run->resume = json_dumps(state, JSON_COMPACT | JSON_STYLE);
 }
@@ -179,6 +191,7 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->alias = xstrdup(json_get_text(state, "alias"));
     take_flags(job, (int)integer(state, "flags"));
     take_ending(job, json_object_get(state, "ending"));
+    job_facts_from_json(job, json_object_get(state, "facts"));
     if (waited)
         *waited = integer(state, "flags") & FLAG_WAITING && !job_is_located(job);
     if (json_get_text(state, "program"))

@@ -2,12 +2,12 @@
 
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/proc_scan.h"
 #include "daemon/loop/worker.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
-#include "lib/util/text.h"
 
 #define FIRST_GAP_NS (30 * NS_PER_MS)
 /* With BPF a scan only adds facts that seldom change. Without, it is how threads are seen. */
@@ -157,8 +157,8 @@ static void take_environment(struct job *job, struct proc_scan *proc_scan)
     job->tasks.unsummarized = true;
     if (!job_is_located(job))
         return;
-    if (!run->name && facts->job_name[0] && job->locator == LOCATOR_CGROUP)
-        run->name = text_repair_utf8(xstrndup(facts->job_name, sizeof(facts->job_name)));
+    job_facts_take_environment(job, buf_text(&proc_scan->variables), proc_scan->variables.length,
+                               SOURCE_PROCESS);
     if (run->nodes < 0 && facts->nodes && job->locator == LOCATOR_CGROUP)
         run->nodes = facts->nodes;
     if (facts->cpus_on_node && job->locator == LOCATOR_CGROUP &&
@@ -285,6 +285,7 @@ static void start_scan(struct scanner *scanner, struct job *job, int64_t now_ns)
         now_ns - job->scan.numa_ns > MIN(now_ns - job->start_ns, 1200 * NS_PER_S) / 2;
     if (proc_scan->want_memory)
         job->scan.numa_ns = now_ns;
+    proc_scan->want_variables = job_facts_want_environment(job);
     proc_scan->only_owner = !scan->located && !proc_scan->want_threads;
     if (job->n_cgroups)
         proc_scan->cgroup = xstrdup(job->cgroups[0].path);

@@ -19,11 +19,16 @@ static int64_t last_moment_us(const struct run *run)
                run->start_us + (run->runtime_s > 0 ? llround(run->runtime_s * US_PER_S) : 0));
 }
 
+static bool run_may_share_cluster(const struct run *a, const struct run *b)
+{
+    return !a->cluster || !b->cluster || streq(a->cluster, b->cluster);
+}
+
 bool run_same_job(const struct run *a, const struct run *b)
 {
     return streq(a->id, b->id) && a->scope == SCOPE_SYSTEM && b->scope == SCOPE_SYSTEM &&
-           (a->uid == b->uid || a->uid < 0 || b->uid < 0) && a->start_us <= last_moment_us(b) &&
-           b->start_us <= last_moment_us(a);
+           run_may_share_cluster(a, b) && (a->uid == b->uid || a->uid < 0 || b->uid < 0) &&
+           a->start_us <= last_moment_us(b) && b->start_us <= last_moment_us(a);
 }
 
 bool run_same_node(const struct run *a, const struct run *b)
@@ -219,11 +224,12 @@ static char *merge_text(const struct run_field *field, const char *a, const char
 }
 
 static void merge_field(struct run *run, const struct run_field *field, const struct run *a,
-                        const struct run *b)
+                        const struct run *b, bool b_ran_script)
 {
     if (field->merge == MERGE_FIRST || field->merge == MERGE_BUSIEST) {
         /* A node that only launched the others would name the job after its shell. */
-        bool b_first = field->merge == MERGE_BUSIEST && busiest_node_s(b) > busiest_node_s(a);
+        bool b_first =
+            field->merge == MERGE_BUSIEST ? busiest_node_s(b) > busiest_node_s(a) : b_ran_script;
         const struct run *first = b_first ? b : a, *second = b_first ? a : b;
         field_copy(run, field_is_known(first, field) ? first : second, field);
     } else if (field->merge == MERGE_AWAITED) {
@@ -364,12 +370,15 @@ static bool ran_script(const struct run *run)
 }
 
 /* As on one node, a batch script may carry on after a step has failed, and Slurm kills the steps
- * that it leaves behind. */
+ * that it leaves behind. Another node may still know why the script was killed, or failed. */
 static void let_script_speak(struct run *run, const struct run *a, const struct run *b)
 {
     const struct run *script = ran_script(a) ? a : b;
+    bool explained = script->outcome == OUTCOME_KILLED ? run->outcome != OUTCOME_KILLED
+                                                       : script->outcome == OUTCOME_FAILED &&
+                                                             run->outcome == OUTCOME_OUT_OF_MEMORY;
     if (ran_script(a) != ran_script(b) && script->outcome && run->state == RUN_FINISHED &&
-        (run->outcome == OUTCOME_FAILED || run->outcome == OUTCOME_KILLED)) {
+        run->outcome != OUTCOME_REQUEUED && !explained) {
         run->outcome = script->outcome;
         run->exit_code = script->exit_code;
     }
@@ -394,13 +403,18 @@ struct run *run_merge(const struct run *first, const struct run *second)
 {
     AUTO_RUN struct run *a = with_zeros(first, second), *b = with_zeros(second, first);
     struct run *run = run_new();
+    /* The scheduler described the job to its script, and its user to the steps. */
+    bool script_second = ran_script(second) && !ran_script(first);
     for (const struct run_field *field = run_fields; field->name; field++)
-        merge_field(run, field, a, b);
+        merge_field(run, field, a, b, script_second && !field->from_store);
     /* A node whose only energy is the 0 of its GPUs was not metered. */
     if ((isnan(run_energy_total(first)) && !ran_nothing(first)) ||
         (isnan(run_energy_total(second)) && !ran_nothing(second)))
         run->energy_total_j = NAN;
     let_script_speak(run, first, second);
+    /* A kill that one node saw stands, though another could not have seen any. */
+    if (run->oom_kills < 0 && MAX(a->oom_kills, b->oom_kills) > 0)
+        run->oom_kills = MAX(a->oom_kills, b->oom_kills);
     merge_counters(run, a, b);
     node_totals_merge(run, a, b);
 

@@ -27,6 +27,16 @@ json_t *json_text(const char *text)
     return json_string(text_repair_utf8(copy));
 }
 
+json_t *json_name(const char *text)
+{
+    enum { NAME_LIMIT = 255 };
+    size_t length = strnlen(text, NAME_LIMIT);
+    while (length && ((unsigned char)text[length] & 0xc0) == 0x80)
+        length--;
+    AUTO_FREE char *name = xstrndup(text, length ? length : strnlen(text, NAME_LIMIT));
+    return json_text(name);
+}
+
 json_t *json_time(int64_t time_us)
 {
     return time_us ? json_string(time_format(time_us).text) : json_null();

@@ -20,6 +20,9 @@ json_t *json_count(double value);
 /* A string, with invalid UTF-8 repaired; null for NULL. */
 json_t *json_text(const char *text);
 
+/* A string of the text's first 255 bytes, cut between characters. */
+json_t *json_name(const char *text);
+
 /* An RFC 3339 string; null for 0. */
 json_t *json_time(int64_t time_us);
 

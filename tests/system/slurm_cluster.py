@@ -25,8 +25,8 @@ SlurmdLogFile={folder}/slurmd.log
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup,task/affinity
 SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SelectTypeParameters={resources}
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 SlurmdParameters=config_overrides
 MessageTimeout=60
 MailProg=/bin/true
@@ -65,14 +65,15 @@ def remove_cgroup(top):
 
 class Cluster:
     """Use in `with`. `flags` go to the daemon, which finds the cgroups by itself. `node`
-    has more settings of the node."""
+    has more settings of the node. With `memory`, Slurm shares out and limits 4,000 MB."""
 
-    def __init__(self, folder, *flags, node=""):
+    def __init__(self, folder, *flags, node="", memory=False):
         parents = own_cgroups()
         if not {"cpuset", "freezer"} <= parents.keys():
             pytest.skip("needs cgroup v1; the lab runs Slurm on cgroup v2")
         self.folder = folder
-        self.node = node
+        self.node = node + " RealMemory=4000" * memory
+        self.memory = memory
         self.cgroups = {name: path / folder.name for name, path in parents.items()}
         self.env = {"PATH": "/usr/sbin:/usr/bin", "SLURM_CONF": str(folder / "slurm.conf"),
                     "HOME": str(folder / "work")}
@@ -86,8 +87,11 @@ class Cluster:
     def configure(self):
         (self.folder / "slurm.conf").write_text(CONFIGURATION.format(
             host=socket.gethostname().split(".")[0], folder=self.folder, root=ROOT,
-            node=self.node))
-        (self.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\nConstrainCores=yes\n")
+            node=self.node,
+            resources="CR_Core_Memory\nDefMemPerCPU=300" if self.memory else "CR_Core"))
+        (self.folder / "cgroup.conf").write_text(
+            "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n"
+            + "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n" * self.memory)
         (self.folder / "munge.key").write_bytes(os.urandom(128))
         (self.folder / "munge.key").chmod(0o600)
         write_script(self.folder / "bin/coretally-hook",

@@ -17,6 +17,8 @@ from harness import HOOK, needs_root, wait_for
 
 SLURM = {"SLURM_JOB_ID": "41", "SLURM_JOB_UID": "1234", "SLURM_JOB_USER": "ada"}
 OWNER = {"uid": 1234, "user": "ada"}
+SIGNED = {"SLURM_CLUSTER_NAME": "c", "SLURM_JOB_NUM_NODES": "1", "SLURM_JOB_PARTITION": "p"}
+IDENTITY = {"cluster": "c", "nodes": 1, "partition": "p", "account": "", "het_job_id": ""}
 
 
 def hook(sock, *args, env=None, **options):
@@ -77,13 +79,67 @@ def listening(sock, reply=None):
      "5[3]", {"exit_code": 1}),
     ("start", {"FLUX_JOB_ID": "ƒ2Nq7", "FLUX_JOB_USERID": "7"}, "f2Nq7", {"uid": 7}),
     ("start", {"JOB_ID": "9", "SGE_TASK_ID": "undefined"}, "9.1", {}),
-    ("start", {"JOB_ID": "9", "SGE_TASK_ID": "12", "JOB_NAME": "b"}, "9.12", {"name": "b"}),
+    ("start", {"JOB_ID": "9", "SGE_TASK_ID": "12", "JOB_NAME": "b"}, "9.12",
+     {"name": "b", "array_job_id": "9", "array_task_id": 12}),
+    ("start", {**SLURM, **SIGNED, "SLURM_JOB_START_TIME": "1800000000",
+               "SLURM_JOB_END_TIME": "1800005400"}, "41",
+     {**OWNER, **IDENTITY, "time_limit_s": 5400, "deadline": "2027-01-15T09:30:00.000Z"}),
+    ("start", {**SLURM, **SIGNED, "SLURM_JOB_START_TIME": "1800000000", "SLURM_HET_JOB_ID": "39",
+               "SLURM_JOB_END_TIME": "1831536000", "SLURM_JOB_ACCOUNT": "chem"}, "41",
+     {**OWNER, **IDENTITY, "account": "chem", "het_job_id": "39", "het_job_offset": 2}),
+    ("end", {**SLURM, "SLURM_JOB_EXIT_CODE": "253", "SLURM_JOB_EXIT_CODE2": "0:125",
+             "SLURM_JOB_START_TIME": "1800000000", "SLURM_JOB_END_TIME": "1800000009"},
+     "41", {**OWNER, "outcome": "out_of_memory", "oom_kills": 1}),
 ])
 def test_reads_the_environment(sock, kind, env, job, body):
     assert hook(sock, kind, env=env).returncode == 0
     [event] = spooled(sock)
     assert event["body"].pop("from_scheduler", False) == (kind == "start" or "SLURM_JOB_ID" in env)
     assert (event["event"], event["id"], event["body"]) == (kind, job, body)
+
+
+def log_line(step, reason, age_s=0, job=41):
+    """As slurmstepd writes it."""
+    what = f"JOB {job}" if step == "batch" else f"STEP {job}.{step}"
+    at = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(time.time() - age_s))
+    return f"[{at}.304] [{job}.{step}] error: *** {what} ON n1 CANCELLED AT {at} {reason}***\n"
+
+
+@pytest.mark.parametrize("lines, status, steps_status, cause", [
+    ([("batch", "DUE TO TIME LIMIT ")], 0, 256, "timeout"),
+    ([("0", "DUE TO TIME LIMIT "), ("batch", "")], 0, 0, "cancelled"),
+    ([("batch", "DUE TO JOB REQUEUE ")], 0, 0, "requeued"),
+    ([("batch", "DUE TO PREEMPTION ")], 0, 0, "killed"),
+    ([("batch", "", 600)], 0, 0, "cancelled"),
+    ([("batch", "", 2000)], 0, 0, None),
+    ([("batch", "")], 15, 0, None),
+    ([("batch", "", 0, 410), ("batch", "", 0, 141)], 0, 0, None),
+    ([("batch", "DUE TO JOB REQUEUE "), "[x] Launching batch job 41 for UID 1\n"], 0, 0, None),
+    ([("0", "DUE TO TIME LIMIT ")], 0, 0, "timeout"),
+    ([("0", "DUE TO TIME LIMIT ")], 0, 15, None),
+    ([("0", "DUE TO TIME LIMIT "), "[x] [41.batch] done with job\n"], 0, 0, None),
+])
+def test_slurmds_log_tells_why_a_job_was_ended(sock, folder, lines, status, steps_status, cause):
+    (folder / "slurm.conf").write_text("killwait=1000 #SlurmdLogFile=/no\nInclude logs.conf\n")
+    (folder / "logs.conf").write_text(f"Include logs.conf\nSlurmdLogFile={folder}/%n.log\n")
+    (folder / "n1.log").write_text("\0\0" + "".join(
+        line if isinstance(line, str) else log_line(*line) for line in lines))
+    hook(sock, "end", env={**SLURM, "SLURM_CONF": str(folder / "slurm.conf"),
+                           "SLURMD_NODENAME": "n1", "SLURM_JOB_EXIT_CODE": str(status),
+                           "SLURM_JOB_DERIVED_EC": str(steps_status)})
+    assert spooled(sock)[0]["body"].get("kill_cause") == cause
+
+
+@pytest.mark.parametrize("text, seconds", [("90m", 5400), ("36:00:05", 129605), ("2:30", 150),
+                                           ("1-12:00:00", 129600), ("0", None), ("1:x", None),
+                                           ("1:2:3:4", None), ("1-2-3:0:0", None), ("::", None)])
+def test_time_limits(sock, text, seconds):
+    done = hook(sock, "start", "--time-limit", text, "--memory-limit", "2G", env=SLURM)
+    if seconds:
+        assert spooled(sock)[0]["body"].items() >= {("time_limit_s", seconds),
+                                                    ("memory_limit_bytes", 2 << 30)}
+    else:
+        assert "--time-limit takes a time" in done.stderr
 
 
 def test_flags_win_and_another_jobs_environment_is_ignored(sock):

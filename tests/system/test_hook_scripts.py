@@ -18,7 +18,20 @@ CASES = [
     ("openpbs", {}, PBS_ARGUMENTS, [*PBS_ARGUMENTS, "my job", "9", "", "", "workq", "null", "271"],
      {"id": "12[3].server", "user": "nobody", "name": "my job", "exit_code": 143}),
     ("openpbs", {}, PBS_ARGUMENTS, [*PBS_ARGUMENTS, "job", "9", "", "", "workq", "null", "-3"],
-     {"id": "12[3].server", "exit_code": None}),
+     {"id": "12[3].server", "exit_code": None, "account": None}),
+    ("openpbs", {}, PBS_ARGUMENTS,
+     [*PBS_ARGUMENTS, "job", "9", "ncpus=1,walltime=01:30:00,x=y", "", "workq", "chem", "-29"],
+     {"outcome": "timeout", "time_limit_s": 5400, "partition": "workq", "account": "chem",
+      "array_job_id": "12", "array_task_id": 3}),
+    pytest.param("lsf", {"LSB_JOBID": "8", "LSB_QUEUE": "short", "LSB_PROJECT_NAME": "chem",
+                         "LSB_JOBEXIT_STAT": "33280",
+                         "LSB_JOBEXIT_INFO": "SIGNAL -14 SIG_TERM_USER"},
+                 [], [], {"outcome": "cancelled", "partition": "short", "account": "chem",
+                          "array_job_id": None}, marks=needs_root),
+    ("gridengine", {"JOB_ID": "9", "SGE_TASK_ID": "1", "QUEUE": "all.q", "SGE_ACCOUNT": "chem",
+                    "SGE_CLUSTER_NAME": "p6444"}, [], [],
+     {"array_job_id": "9", "array_task_id": 1, "partition": "all.q", "account": "chem",
+      "cluster": "p6444"}),
     pytest.param("lsf", {"LSB_JOBID": "8", "LSB_JOBINDEX": "2", "LSB_JOBNAME": "a b",
                          "LSB_JOBEXIT_STAT": "512", "SLURM_JOB_ID": "1",
                          "LSB_MCPU_HOSTS": "a 4 b 4 a 1 c 8 "},
@@ -57,6 +70,7 @@ logmsg = print
 def event():
     return Thing(type={event}, job=Thing(
         id={job_id!r}, euser="nobody", egroup="nogroup", Job_Name="a 'b' $c", Exit_status={status},
+        Account_Name=None, queue="workq", Resource_List={{"walltime": "00:10:00"}},
         exec_host="n1/0*4+n2/0*4+n1/1*4", in_ms_mom=lambda: {first_node}))
 """)
     return subprocess.run([sys.executable, "-B", folder / "openpbs-hook.py"], check=True,
@@ -100,6 +114,7 @@ def test_the_pbs_hook_and_the_cgroup_make_one_run(watcher, root, folder, order, 
     expect(watcher, (job_id, 1, "finished"))
     run = watcher.job(job_id)
     assert (run["nodes"], run["name"], run["outcome"]) == (2, "a 'b' $c", "failed")
+    assert (run["account"], run["partition"], run["time_limit_s"]) == (None, "workq", 600)
 
 
 def test_a_pbs_jobs_other_nodes_give_no_exit_code(daemon, folder):

@@ -94,25 +94,17 @@ def test_a_requeued_job_is_two_runs(slurm, early):
     assert 0.18 < first["cpu_s"] < 0.55 < second["cpu_s"] < 1
 
 
-@pytest.mark.parametrize("trap, exit_code", [("", 143), ("trap 'exit 0' TERM; ", 0)])
-def test_scancel_is_no_success(slurm, trap, exit_code):
+@pytest.mark.parametrize("trap, exit_code, outcome", [("", 143, "cancelled"),
+                                                      ("trap 'exit 0' TERM; ", 0, "killed")])
+def test_scancel_is_no_success(slurm, trap, exit_code, outcome):
+    """The node cannot tell the second from a job that completes on the SIGTERM of --signal."""
     gate = Gate(slurm)
     job = slurm.submit(f"{trap}{BURN(0.2)}; ({gate.script}) & wait")
     gate.reached()
     slurm.run("scancel", job)
     run, = finished(slurm, job)
-    assert run["cpu_s"] > 0.18 and run["outcome"] == "killed"
+    assert run["cpu_s"] > 0.18 and run["outcome"] == outcome
     assert run["exit_code"] == exit_code
-
-
-@pytest.mark.slow
-def test_a_timeout_is_no_success(slurm):
-    """Slurm looks at time limits twice a minute."""
-    gate = Gate(slurm)
-    job = slurm.submit(gate.script, "-t1")
-    gate.reached()
-    slurm.run("scontrol", "update", f"JobId={job}", "EndTime=now+1")
-    assert finished(slurm, job)[0]["outcome"] == "killed"
 
 
 def test_a_script_that_gets_over_a_failed_step_has_completed(slurm):

@@ -1,6 +1,7 @@
 #include "daemon/jobs/lifecycle/on_hook.h"
 
 #include "daemon/jobs/attribution/thread_times.h"
+#include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
 #include "lib/util/clock.h"
@@ -16,6 +17,13 @@ static struct job *find_open(const struct job_set *set, const struct run_search 
     /* A job that another hook has named is another job, even if it has the same alias. */
     job = job_table_find(&set->table, search->scope, search->alias);
     return job && streq(job->run->id, search->alias) ? job : NULL;
+}
+
+static void describe(struct job *job, const struct job_event *fields)
+{
+    job_describe(job, fields);
+    job_facts_read_id(job);
+    job_facts_give(job, fields);
 }
 
 /* What an ordinary user does triggers no read of the meters. */
@@ -52,7 +60,7 @@ void on_hook_prepare(struct job_set *set, struct lifecycle_event *event)
         event->search.alias = fields->alias = event->pbs_id;
     struct job *job = fields->is_end && fields->time_us ? find_ending(set, &event->search) : NULL;
     if (job && job->state != JOB_STOPPING) {
-        job_describe(job, fields);
+        describe(job, fields);
         transition_stop(set, job, fields->time_us);
     }
 }
@@ -73,11 +81,11 @@ static int amend(struct job_set *set, struct job *job, struct lifecycle_event *e
 {
     const struct job_event *fields = &event->hook.fields;
     const struct caller *caller = &event->hook.caller;
-    bool grows = !caller->admin && (fields->tags || fields->name || fields->app);
+    bool grows = !caller->admin && (fields->tags || job_event_has_names(fields) || fields->app);
     int refusal = grows ? writer_admit_user(set->writer, caller->uid, &event->error) : 0;
     if (refusal < 0)
         return refusal;
-    job_describe(job, fields);
+    describe(job, fields);
     if (!fields->is_end && job->limits & LIMIT_UNSEEN)
         job->run->start_us = fields->time_us;
     if (fields->is_end && job->run->state == RUN_LOST)
@@ -145,7 +153,7 @@ static int on_start(struct job_set *set, struct lifecycle_event *event)
     struct job *job = find_open(set, &event->search);
     if (!job)
         job = transition_start(set, event->search.scope, hook->fields.id, hook->fields.time_us);
-    job_describe(job, &hook->fields);
+    describe(job, &hook->fields);
     locate(set, job, hook);
     if (job->run->uid < 0 && job->locator != LOCATOR_CGROUP)
         job->run->uid = hook->caller.uid;
@@ -195,7 +203,7 @@ static int on_end(struct job_set *set, struct lifecycle_event *event)
     if (!job)
         return FAIL(&event->error, ENOENT, "no job \"%s\" is running", hook->fields.id);
 
-    job_describe(job, &hook->fields);
+    describe(job, &hook->fields);
     event->key = job->run->key;
     if (job->state == JOB_STOPPING) {
         transition_complete(set);

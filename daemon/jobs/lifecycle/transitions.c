@@ -7,6 +7,7 @@
 #include "daemon/jobs/checkpoint.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_cpu_time.h"
+#include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_outcome.h"
 #include "daemon/jobs/job_record.h"
@@ -62,6 +63,7 @@ static struct job *new_job(struct job_set *set, int64_t scope, const char *id, i
     /* Keys follow the clock, so that none comes again even if the database was set aside. */
     run->key = set->last_key = MAX(set->last_key + 1, now_us);
     struct job *job = job_new(run);
+    job_facts_read_id(job);
     job->start_ns = time_us ? job_set_monotonic_of(set, time_us) : 0;
     return job;
 }
@@ -240,6 +242,7 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
     threads_drain_once(&set->table);
     job_read_cgroups(job, &sampler->topology->online);
     job_memory_read_last(job);
+    job_close_oom_count(job, job_is_exact(job, sampler));
     owners_untag(&set->table, job);
     /* The cgroups that it keeps are those that outlive it, and must not start another run. */
     for (size_t i = job->n_cgroups; i-- > 0;)

@@ -181,7 +181,8 @@ static void mpi_knows_its_ranks_better_than_slurm(UNUSED void **state)
     struct process_private facts = {0};
     process_parse_environment(block, sizeof(block) - 1, &facts);
     assert_int_equal(facts.ranks, 8);
-    assert_string_equal(facts.job_name, "relax");
+    assert_int_equal(facts.job_variables_size, sizeof("SLURM_JOB_NAME=relax"));
+    assert_string_equal(facts.job_variables, "SLURM_JOB_NAME=relax");
 }
 
 static void only_a_jobs_own_memory_is_placed(UNUSED void **state)

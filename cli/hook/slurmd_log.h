@@ -1,0 +1,8 @@
+/* Why Slurm ended a job. The Epilog is not told, but slurmstepd writes it in slurmd's log. */
+#pragma once
+
+#include <stdbool.h>
+
+/* "timeout", "cancelled", "requeued" or "killed", by the log that $SLURM_CONF names; NULL where it
+ * does not say. With `steps_count`, a job without a batch script here may be judged by a step. */
+const char *slurmd_log_kill_cause(const char *job_id, bool steps_count);
