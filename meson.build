@@ -24,6 +24,7 @@ pfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h')
 libbpf = get_option('bpf') ? dependency('libbpf', version: '>= 0.3') : [] # runs on a chosen CPU
 systemd = dependency('libsystemd', version: '>= 247') # relative timers
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71') # enum MHD_Result
+munge = dependency('munge')
 curl = dependency('libcurl', version: '>= 7.66') # curl_multi_poll()
 
 # custom_target('x', input: FILES, output: 'x.c', command: embed + ['SYMBOL', '@INPUT@'])

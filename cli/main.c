@@ -29,6 +29,7 @@ static const struct command {
     {"resume", cmd_resume, "Take them again"},
     {"export", cmd_export, "Write runs as JSON Lines or CSV", "Data"},
     {"import", cmd_import, "Add other nodes' runs to this database"},
+    {"send", cmd_send, "Send this node's runs to the site"},
     {"sql", cmd_sql, "Query the database, read-only"},
     {"backup", cmd_backup, "Copy the database while the daemon runs"},
     {"prune", cmd_prune, "Drop old runs or their detail, and free the space"},
@@ -37,7 +38,9 @@ static const struct command {
 static char *describe_commands(void)
 {
     struct buf about = {0};
-    buf_puts(&about, "Shows what jobs and applications did on this node, from coretallyd.\n");
+    buf_puts(
+        &about,
+        "Shows what jobs and applications did on this node or at its site, from coretallyd.\n");
     for (const struct command *each = commands; each < commands + ARRAY_LEN(commands); each++) {
         if (each->section)
             buf_printf(&about, "\n%s:\n", each->section);

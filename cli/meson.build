@@ -8,13 +8,14 @@ cli_light = declare_dependency(
   dependencies: lib)
 
 cli_sources = []
-cli_deps = [cli_light, store, collectors, curl]
+cli_deps = [cli_light, store, collectors, curl, munge]
 subdir('bandwidth')
 subdir('client')
 subdir('commands')
 subdir('model')
 subdir('output')
 subdir('selftest')
+subdir('send')
 
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_deps),

@@ -11,7 +11,7 @@ BuildRequires:  gcc meson python3 clang scdoc systemd-rpm-macros
 BuildRequires:  libpfm-devel lapack-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(sqlite3) pkgconfig(hwloc) pkgconfig(inih)
 BuildRequires:  pkgconfig(libsystemd) pkgconfig(libmicrohttpd) pkgconfig(libbpf)
-BuildRequires:  pkgconfig(libcurl)
+BuildRequires:  pkgconfig(libcurl) pkgconfig(munge)
 # Loaded only when needed, so rpm does not find them.
 Requires:       libpfm lapack
 Provides:       bundled(chart.js) = 3.9.1
@@ -55,7 +55,7 @@ systemd-tmpfiles --create coretally.conf || :
 %{_datadir}/coretally/
 %{_datadir}/bash-completion/completions/coretally*
 %{_mandir}/man*/coretally*
-%{_prefix}/lib/systemd/system/coretally.*
+%{_prefix}/lib/systemd/system/coretally*
 %{_prefix}/lib/sysusers.d/coretally.conf
 %{_prefix}/lib/tmpfiles.d/coretally.conf
 

@@ -1,4 +1,4 @@
-/* Who sent a request, according to the kernel. */
+/* Who sent a request, as daemon/http/identify.h found out. */
 #pragma once
 
 #include "lib/util/base.h"
@@ -8,4 +8,5 @@ struct caller {
     int pid;     /* on the Unix socket; otherwise 0 */
     bool admin;  /* may change anything */
     bool reader; /* may see everything; true for admins too */
+    bool node;   /* may add its own runs to a site, and nothing else */
 };

@@ -1,18 +1,18 @@
 #include "daemon/config.h"
 
 #include <getopt.h>
-#include <ini.h>
 #include <strings.h>
 
+#include "collectors/config_file.h"
 #include "collectors/events/plan.h"
 #include "lib/accounting/cgroup_pattern.h"
 #include "lib/util/alloc.h"
 #include "lib/util/cpus.h"
+#include "lib/util/site_protocol.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
 
 #define DEFAULT_CONFIG "/etc/coretally/coretally.conf"
-#define CONFIG_LIMIT (1 << 20)
 
 enum kind { TEXT, REQUIRED_TEXT, DURATION, INTERVAL, SIZE, SIZE_OR_WORD, WATTS, CHOICE, PATTERN };
 
@@ -58,6 +58,20 @@ static const struct key {
     {"tls-certificate", "FILE", TEXT, AT(http.tls_certificate), NULL, "for TCP, as PEM", true},
     {"tls-key", "FILE", TEXT, AT(http.tls_key), NULL, "its private key", true},
     {"allowed-hosts", "NAMES", TEXT, AT(http.allowed_hosts), NULL, "more names for this host"},
+    {"proxy-users", "USERS", TEXT, AT(http.proxy_users), NULL, "a proxy here that names the user"},
+    {"proxy-token-file", "FILE", TEXT, AT(http.proxy_token_file), NULL, "likewise, on any host"},
+    {"site", "URL", TEXT, AT(site), NULL, "where runs are sent: https://HOST:" DEFAULT_PORT},
+    {"site-certificate", "FILE", TEXT, AT(site_certificate), NULL,
+     "the site's, or its authority's"},
+    {"send-interval", "DURATION", DURATION, AT(send_interval_ns), "1m", "for running runs"},
+    {"role", "node|site|both", CHOICE, AT(http.role), "node", "a site takes nodes' runs", true},
+    {"node-users", "USERS", TEXT, AT(http.node_users), NULL, "beside root, may send with MUNGE"},
+    {"node-token-file", "FILE", TEXT, AT(http.node_token_file), NULL, "for nodes without MUNGE"},
+    {"node-names", "trust|resolve", CHOICE, AT(node_names), "trust", "resolve checks the address",
+     true},
+    {"node-timeout", "DURATION", DURATION, AT(node_timeout_ns), "10m",
+     "until a silent run is lost"},
+    {"munge-socket", "PATH", TEXT, AT(http.munge_socket), NULL, "if not munged's usual one"},
 };
 
 #define EACH_KEY(key) for (const struct key *key = keys; key < keys + ARRAY_LEN(keys); key++)
@@ -100,9 +114,16 @@ static int set_value(struct config *config, const struct key *key, const char *v
     case TEXT:
     case REQUIRED_TEXT:
         replace_string(slot, *value ? value : NULL);
+        if (key->offset == AT(site) && *value)
+            return site_check_url(value, error);
         return key->offset == AT(reserved_cpus) ? cpus_parse(value, &(struct cpus){0}, error) : 0;
     case DURATION:
-        return duration_parse(value, slot, error);
+        if (duration_parse(value, slot, error) < 0)
+            return -EINVAL;
+        if ((key->offset == AT(send_interval_ns) || key->offset == AT(node_timeout_ns)) &&
+            *(int64_t *)slot < NS_PER_S)
+            return FAIL(error, EINVAL, "%s is less than 1s", value);
+        return 0;
     case INTERVAL:
         if (duration_parse(value, slot, error) < 0)
             return -EINVAL;
@@ -160,85 +181,25 @@ void config_free(struct config *config)
     free(config);
 }
 
-struct reader {
-    struct config *config;
-    const char *path, *next;
-    struct buf line;
-    int number, failed_at;
-    struct error *error;
-};
-
-/* inih would cut long lines, and take an indented one for part of the line above. So it gets
- * each line without its indent, and the value is taken from the whole line. */
-static char *next_line(char *out, int size, void *context)
+static int apply_setting(void *config, const struct setting *setting, struct error *error)
 {
-    struct reader *reader = context;
-    if (!*reader->next || reader->failed_at)
-        return NULL;
-    const char *start = reader->next + strspn(reader->next, " \t");
-    size_t length = strcspn(start, "\r\n");
-    reader->next = start + length + (start[length] == '\r');
-    reader->next += *reader->next == '\n';
-    reader->number++;
-    buf_clear(&reader->line);
-    buf_add(&reader->line, start, length);
-    snprintf(out, size, "%.*s\n", size - 3, reader->line.data);
-    return out;
-}
-
-static char *value_of(char *line)
-{
-    char *value = text_trim(line + strcspn(line, "=:") + 1);
-    char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
-    char *comment = quote ? quote : value;
-    while (*comment &&
-           !(strchr("#;", *comment) && (comment == value || strchr(" \t", comment[-1]))))
-        comment++;
-    *comment = '\0';
-    value = text_trim(value);
-    if (!quote || quote[1])
-        return value;
-    *quote = '\0';
-    return value + 1;
-}
-
-static int on_setting(void *context, UNUSED const char *section, const char *name,
-                      UNUSED const char *cut_value)
-{
-    struct reader *reader = context;
-    AUTO_FREE char *origin = xasprintf("%s:%d: ", reader->path, reader->number);
-    AUTO_FREE char *spelling = xstrdup(name);
-    for (char *at = spelling; (at = strchr(at, '_'));)
-        *at = '-';
-    int result = FAIL(reader->error, EINVAL, "%sunknown key \"%s\"; coretallyd --help lists them",
-                      origin, name);
     EACH_KEY (key)
-        if (strcasecmp(key->name, spelling) == 0)
-            result =
-                set_key(reader->config, key, value_of(reader->line.data), origin, reader->error);
-    if (result < 0)
-        reader->failed_at = reader->number;
-    return result == 0;
+        if (streq(key->name, setting->key))
+            return set_key(config, key, setting->value, setting->origin, error);
+    return FAIL(error, EINVAL, "%sunknown key \"%s\"; coretallyd --help lists them",
+                setting->origin, setting->spelling);
 }
 
 int config_apply_text(struct config *config, const char *path, const struct buf *text,
                       struct error *error)
 {
-    const char *start = buf_text(text), *after_mark = text_after(start, "\xef\xbb\xbf");
-    if (strlen(start) != text->length)
-        return FAIL(error, EINVAL, "%s is not plain text (UTF-16?); save it as UTF-8", path);
-    struct reader reader = {config, path, after_mark ? after_mark : start, .error = error};
-    int line = ini_parse_stream(next_line, &reader, on_setting, &reader);
-    buf_release(&reader.line);
-    if (line && line != reader.failed_at)
-        return FAIL(error, EINVAL, "%s:%d: expected KEY = VALUE, or a comment after #", path, line);
-    return line ? -EINVAL : 0;
+    return config_file_parse(path, text, apply_setting, config, error);
 }
 
 static int apply_file(struct config *config, const char *path, struct error *error)
 {
     AUTO_BUF struct buf text = {0};
-    int result = file_load(AT_FDCWD, path ? path : DEFAULT_CONFIG, CONFIG_LIMIT, &text, error);
+    int result = file_load(AT_FDCWD, path ? path : DEFAULT_CONFIG, CONFIG_FILE_LIMIT, &text, error);
     if (result < 0)
         return result == -ENOENT && !path ? 0 : result;
     config->file = xstrdup(path ? path : DEFAULT_CONFIG);
@@ -288,6 +249,11 @@ int config_load(int argc, char **argv, struct config **loaded, struct error *err
         result = apply_file(config, file, error);
     if (result == 0)
         result = read_flags(config, argc, argv, NULL, error);
+    /* It measures nothing, so it needs neither BPF nor the watch for profilers. */
+    if (config->http.role == HOST_SITE) {
+        config->attribution = METHOD_CPUS;
+        config->job_pause = JOB_PAUSE_NEVER;
+    }
     if (result == 0)
         *loaded = TAKE(config);
     return result;
@@ -296,10 +262,16 @@ int config_load(int argc, char **argv, struct config **loaded, struct error *err
 void config_keep_fixed(struct config *fresh, const struct config *running, struct buf *names)
 {
     EACH_KEY (key) {
-        if (!key->fixed || streq(*(char **)SLOT(fresh, key), *(char **)SLOT(running, key)))
+        void *slot = SLOT(fresh, key), *kept = SLOT(running, key);
+        bool choice = key->kind == CHOICE;
+        if (!key->fixed ||
+            (choice ? *(int *)slot == *(int *)kept : streq(*(char **)slot, *(char **)kept)))
             continue;
         buf_printf(names, "%s%s", names->length ? ", " : "", key->name);
-        replace_string(SLOT(fresh, key), *(char **)SLOT(running, key));
+        if (choice)
+            *(int *)slot = *(int *)kept;
+        else
+            replace_string(slot, *(char **)kept);
     }
 }
 

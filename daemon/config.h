@@ -8,6 +8,7 @@
 enum job_pause { JOB_PAUSE_ALONE, JOB_PAUSE_ALWAYS, JOB_PAUSE_NEVER };
 enum idle_gpus { IDLE_GPUS_LEAVE, IDLE_GPUS_READ };
 enum method { METHOD_EXACT, METHOD_CPUS };
+enum node_names { NODE_NAMES_TRUST, NODE_NAMES_RESOLVE };
 enum action { ACTION_RUN, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 
 struct config {
@@ -20,6 +21,9 @@ struct config {
     char *events_origin; /* where `events` was set, for messages */
     char *sysfs, *cgroup_root, *cgroup_owners, *user, *reserved_cpus;
     struct listing job_patterns;
+    char *site, *site_certificate;
+    int64_t send_interval_ns, node_timeout_ns;
+    int node_names;      /* enum node_names */
     double idle_power_w; /* for each package; NAN to learn it */
     int attribution;     /* enum method */
     int job_pause;       /* enum job_pause */

@@ -16,6 +16,7 @@
 #include "daemon/jobs/inputs/spool.h"
 #include "daemon/log.h"
 #include "daemon/loop/timer.h"
+#include "daemon/site.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "store/db.h"
@@ -86,6 +87,7 @@ static int reload(struct manager *manager, struct error *error)
     profiler_watch_configure(manager->profiler_watch, manager->config->job_pause);
     discovery_scan(manager->discovery, manager->config);
     timer_changed(manager->timer);
+    site_configure(manager->config, old, manager->writer);
     config_free(old);
     if (kept.length)
         log_printf("only a restart can change: %s", kept.data);
@@ -277,6 +279,8 @@ static int open_privileged(struct manager *manager, struct error *error)
     int result = identity_find(manager->config->user, &identity, error);
     if (result == 0)
         result = helper_start(manager->host, &manager->helper, error);
+    if (http->role == HOST_SITE)
+        site_withhold_sources(manager->host);
     if (result == 0)
         result = process_make_parent(http->database, 0750, &identity, error);
     if (result == 0)
@@ -344,9 +348,11 @@ static int start(struct manager *manager, struct error *error)
     timer_changed(manager->timer);
     if (watch_signals(manager) < 0)
         return FAIL(error, EMFILE, "cannot watch for signals: %m");
-    manager->backend = backend_new(&(struct backend_parts){
-        manager->host, manager->mailbox, manager->writer, manager->helper, manager->timer,
-        manager->lifecycle, manager->spool, manager->discovery, manager->profiler_watch});
+    manager->backend = backend_new(
+        &(struct backend_parts){manager->host, manager->mailbox, manager->writer, manager->helper,
+                                manager->timer, manager->lifecycle, manager->spool,
+                                manager->discovery, manager->profiler_watch, &manager->config});
+    site_configure(config, NULL, manager->writer);
     struct http_api api = routes_api(manager->backend, manager->writer);
     return http_start(manager->http, &api, error);
 }
@@ -355,7 +361,7 @@ static void announce(const struct manager *manager)
 {
     const char *url = http_url(manager->http),
                *missing = lifecycle_jobs(manager->lifecycle)->sampler->missing;
-    if (missing)
+    if (missing && manager->config->http.role != HOST_SITE)
         log_printf("not counted: %s (coretally doctor says more)", missing);
     log_printf("ready on %s%s%s", manager->config->http.socket, url ? " and " : "", url ? url : "");
     sd_notify(0, "READY=1");

@@ -1,5 +1,5 @@
 daemon_sources = files(
-  'config.c', 'config_check.c', 'helper.c', 'log.c', 'manager.c', 'process.c', 'users.c',
+  'config.c', 'config_check.c', 'helper.c', 'log.c', 'manager.c', 'process.c', 'site.c', 'users.c',
 )
 subdir('api')
 subdir('http')
@@ -8,7 +8,7 @@ subdir('loop')
 subdir('sampling')
 subdir('web')
 
-daemon_deps = [store, collectors, systemd, microhttpd]
+daemon_deps = [store, collectors, systemd, microhttpd, munge]
 daemon = declare_dependency(
   link_with: static_library('daemon', daemon_sources, dependencies: daemon_deps),
   dependencies: daemon_deps)

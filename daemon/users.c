@@ -36,12 +36,18 @@ static int64_t as_number(const char *name)
     return text_to_int(name, 0, UINT32_MAX - 1, &id) ? id : -1;
 }
 
-int64_t user_uid(const char *name)
+int64_t user_uid_by_name(const char *name)
 {
     struct user user;
     struct passwd *found = NULL;
     getpwnam_r(name, &user.entry, user.strings, sizeof(user.strings), &found);
-    return found ? (int64_t)found->pw_uid : as_number(name);
+    return found ? (int64_t)found->pw_uid : -1;
+}
+
+int64_t user_uid(const char *name)
+{
+    int64_t uid = user_uid_by_name(name);
+    return uid >= 0 ? uid : as_number(name);
 }
 
 int64_t group_gid(const char *name)

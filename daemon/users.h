@@ -10,4 +10,7 @@ char *user_name(int64_t uid);
 int64_t user_uid(const char *name);
 int64_t group_gid(const char *name);
 
+/* Takes only a name. */
+int64_t user_uid_by_name(const char *name);
+
 bool user_in_group(int64_t uid, int64_t gid);

@@ -57,3 +57,24 @@ CREATE INDEX runs_listed ON runs (start_us, key, uid, state, part_of, app, user,
     array_job_id, array_task_id, account, "partition", outcome, runtime_s, cpu_count, cpu_s,
     measured_s, peak_memory_bytes, energy_total_j) WHERE part_of IS NULL AND state <> 'running';
 CREATE INDEX runs_of_host ON runs (host, part_of) WHERE host IS NOT NULL;
+
+-- On a site: the nodes that have sent runs.
+CREATE TABLE site_nodes (
+    host TEXT NOT NULL,
+    daemon_id TEXT NOT NULL,
+    cursor INTEGER NOT NULL,    -- the node's export cursor, up to which all its runs are here
+    heard_us INTEGER NOT NULL,
+    PRIMARY KEY (host, daemon_id)
+) WITHOUT ROWID;
+
+-- The imported runs whose node has not said that they ended.
+CREATE TABLE site_open_runs (
+    key INTEGER PRIMARY KEY,
+    serial INTEGER,             -- its key on the node, which stays when its id or start changes
+    heard_us INTEGER            -- NULL once it has been marked as lost
+);
+CREATE INDEX site_open_runs_by_serial ON site_open_runs (serial);
+CREATE INDEX runs_running_parts ON runs (part_of) WHERE state = 'running' AND part_of IS NOT NULL;
+
+-- The merged runs that are behind their nodes' runs.
+CREATE TABLE runs_to_merge (key INTEGER PRIMARY KEY);

@@ -197,8 +197,10 @@ static int check_at_start(struct dbfile *file, struct error *error)
 
 void dbfile_set_cache(struct dbfile *file, bool large)
 {
-    if (file->db)
+    /* The pragma makes SQLite prepare every statement again. */
+    if (file->db && !(large && file->large_cache))
         db_script(file->db, large ? "PRAGMA cache_size = -8192" : "PRAGMA cache_size = -256", NULL);
+    file->large_cache = large;
 }
 
 static bool has_log(const char *path)

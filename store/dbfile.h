@@ -9,6 +9,7 @@ struct dbfile {
     void (*log)(const char *line);
     int lock;
     sqlite3 *db; /* NULL while there is no connection */
+    bool large_cache;
     struct file_watch watch;
     struct read_pool *readers;
     char *daemon_id;     /* of the last file that was connected */

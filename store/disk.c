@@ -165,7 +165,7 @@ int disk_call(struct disk *disk, writer_work *work, void *context, bool frees, s
     if (result >= 0)
         result = own = work(disk->file.db, context, error);
     result = finish(disk, result, error);
-    dbfile_set_cache(&disk->file, false);
+    dbfile_set_cache(&disk->file, disk->keeps_cache);
     if (frees && result == 0 && disk->file.db) {
         dbfile_empty_log(&disk->file);
         measure_space(disk);

@@ -14,6 +14,7 @@ struct disk {
     struct samples samples;
     struct retention retention; /* its user keeps this up to date */
     struct disk_space space;    /* as of the last transaction */
+    bool keeps_cache;           /* between calls: a site has many each second */
     bool usage_loaded;          /* since the last connection, or change to a user's own run */
     /* Its user resets these. */
     bool usage_changed;

@@ -4,10 +4,12 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "store/disk.h"
+#include "store/runs/site.h"
 
 #define TICKS_LIMIT_BYTES (1280 << 10)
 #define FLUSH_BACKLOG_BYTES (2 << 20)
@@ -52,6 +54,10 @@ struct writer {
     int64_t early_flush_ns; /* when a run's end last flushed samples */
     int64_t held_bytes;
     int64_t pruned_before_us;
+    char *wakeup_file;
+    bool want_wakeup, runs_changed; /* the last: one in the backlog has begun or ended */
+    bool want_site_upkeep;
+    int64_t node_timeout_ns, site_since_ns;
 
     /* The thread's own. */
     struct disk disk;
@@ -126,6 +132,8 @@ static void flush(struct writer *writer)
     uint64_t ticket = writer->attempted = writer->requested;
     struct backlog backlog = writer->backlog;
     writer->backlog = (struct backlog){0};
+    bool runs_changed = writer->runs_changed;
+    writer->runs_changed = false;
     bool show_minute = false, leftover = writer->held.count > 0;
     bool samples = writer->want_samples || writer->status.failing;
     if (writer->want_samples && !leftover) {
@@ -148,7 +156,10 @@ static void flush(struct writer *writer)
         disk_write(&writer->disk, &backlog, samples ? &writer->held : NULL, show_minute, &error);
     end_io(writer, result, &error);
 
+    writer->want_wakeup |= runs_changed && result >= 0 && writer->wakeup_file;
+    writer->want_site_upkeep |= samples && result >= 0 && writer->node_timeout_ns;
     if (result < 0) {
+        writer->runs_changed |= runs_changed;
         writer->status.dropped_runs += backlog_restore(&writer->backlog, &backlog);
         writer->show_minute |= show_minute;
     } else if (complete) {
@@ -162,11 +173,42 @@ static void run_call(struct writer *writer)
 {
     struct call *call = TAKE(writer->call);
     writer->disk.retention = writer->retention;
+    writer->disk.keeps_cache = writer->node_timeout_ns;
     pthread_mutex_unlock(&writer->mutex);
     call->result = disk_call(&writer->disk, call->work, call->context, call->frees, &call->error);
     pthread_mutex_lock(&writer->mutex);
     publish(writer);
     call->done = true;
+}
+
+static void make_wakeup_file(struct writer *writer)
+{
+    AUTO_FREE char *path = xstrdup(writer->wakeup_file);
+    writer->want_wakeup = false;
+    pthread_mutex_unlock(&writer->mutex);
+    if (path)
+        mknod(path, S_IFREG | 0600, 0);
+    pthread_mutex_lock(&writer->mutex);
+}
+
+static int keep_up_site(sqlite3 *db, void *since_us, struct error *error)
+{
+    return site_keep_up(db, *(int64_t *)since_us, error);
+}
+
+static void run_site_upkeep(struct writer *writer)
+{
+    int64_t since_us = 0, timeout_ns = writer->node_timeout_ns;
+    if (clock_ns(CLOCK_MONOTONIC) - writer->site_since_ns > timeout_ns)
+        since_us = (clock_ns(CLOCK_REALTIME) - timeout_ns) / NS_PER_US;
+    writer->want_site_upkeep = false;
+    bool low = writer->status.space.low;
+    pthread_mutex_unlock(&writer->mutex);
+    struct error error;
+    if (!low && disk_call(&writer->disk, keep_up_site, &since_us, false, &error) < 0)
+        disk_say(&writer->disk, "cannot bring the nodes' running runs up to date: ", error.text);
+    pthread_mutex_lock(&writer->mutex);
+    publish(writer);
 }
 
 static void sync_log(struct writer *writer)
@@ -244,12 +286,16 @@ static void *write_until_stopped(void *context)
     while (!writer->stopping) {
         bool failing = writer->status.failing;
         bool retrying = failing || writer->status.space.low;
-        if (writer->attempted < writer->requested || writer->want_files ||
-            (retrying && clock_ns(CLOCK_MONOTONIC) >= retry_ns)) {
+        if (writer->want_wakeup) {
+            make_wakeup_file(writer);
+        } else if (writer->attempted < writer->requested || writer->want_files ||
+                   (retrying && clock_ns(CLOCK_MONOTONIC) >= retry_ns)) {
             writer->want_files = false;
             flush(writer);
         } else if (writer->sync_ns && !failing && clock_ns(CLOCK_MONOTONIC) >= writer->sync_ns) {
             sync_log(writer);
+        } else if (writer->want_site_upkeep) {
+            run_site_upkeep(writer);
         } else if (writer->call) {
             run_call(writer);
         } else if (writer->want_verify && !failing) {
@@ -286,6 +332,7 @@ static void writer_free(struct writer *writer)
     quota_release(&writer->usage);
     quota_release(&writer->disk.usage);
     close_fd(&writer->wake);
+    free(writer->wakeup_file);
     free(writer);
 }
 DEFINE_AUTO(struct writer *, writer_free)
@@ -368,6 +415,24 @@ void writer_set_retention(struct writer *writer, const struct retention *retenti
     unlock_and_wake(writer, true);
 }
 
+void writer_set_wakeup_file(struct writer *writer, const char *path)
+{
+    if (path)
+        mknod(path, S_IFREG | 0600, 0);
+    pthread_mutex_lock(&writer->mutex);
+    replace_string(&writer->wakeup_file, path);
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+void writer_set_node_timeout(struct writer *writer, int64_t timeout_ns)
+{
+    pthread_mutex_lock(&writer->mutex);
+    if (!writer->node_timeout_ns)
+        writer->site_since_ns = clock_ns(CLOCK_MONOTONIC);
+    writer->node_timeout_ns = timeout_ns;
+    pthread_mutex_unlock(&writer->mutex);
+}
+
 void writer_add_sample(struct writer *writer, const struct sample *sample)
 {
     pthread_mutex_lock(&writer->mutex);
@@ -392,7 +457,7 @@ void writer_add_sample(struct writer *writer, const struct sample *sample)
 void writer_put_run(struct writer *writer, struct run *run)
 {
     pthread_mutex_lock(&writer->mutex);
-    run_spans_note(&writer->spans, run);
+    writer->runs_changed |= run_spans_note(&writer->spans, run);
     writer->show_minute |= run->state != RUN_RUNNING;
     writer->tick_awaited |= run->state != RUN_RUNNING;
     writer->status.dropped_runs += backlog_put_run(&writer->backlog, run);

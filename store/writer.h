@@ -57,6 +57,14 @@ struct read_pool *writer_readers(const struct writer *writer);
 
 void writer_set_retention(struct writer *writer, const struct retention *retention);
 
+/* Makes that file now, and again whenever the start or the end of a run has been committed. NULL
+ * for none. */
+void writer_set_wakeup_file(struct writer *writer, const char *path);
+
+/* For a site: after each flush of samples, does site_keep_up(). The time for which this daemon was
+ * down does not count as its nodes' silence. 0 for none. */
+void writer_set_node_timeout(struct writer *writer, int64_t timeout_ns);
+
 /* Copies the sample. For the sampler's thread alone: it allocates only when the number of series
  * outgrows its buffers, and wakes the writer only when they are half full or a run has ended. */
 void writer_add_sample(struct writer *writer, const struct sample *sample);

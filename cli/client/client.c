@@ -1,13 +1,39 @@
 #include "cli/client/client.h"
 
+#include <sys/socket.h>
 #include <sys/un.h>
 
-#include "cli/client/http_request.h"
+#include "cli/client/site.h"
 #include "lib/util/alloc.h"
 
 /* Longer than the daemon lets any query take. */
 #define TIMEOUT_S 60L
 #define PAGE_ROWS 1000
+
+/* It lasts as long as the process, so that a command's requests share one connection. */
+static struct site site;
+
+static bool is_listening(const char *path)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 || errno == EAGAIN;
+}
+
+int client_choose_site(const char **socket, bool always, struct error *error)
+{
+    int result = site.url ? 0 : site_load(&site, error);
+    if (!always && (result < 0 || site.url) && is_listening(*socket))
+        return 0;
+    if (result == 0 && site.url)
+        *socket = site.url;
+    return result == 0 && always && !site.url
+               ? FAIL(error, ENOENT,
+                      "--site needs the line \"site = https://HOST:" DEFAULT_PORT
+                      "\" in coretally.conf")
+               : result;
+}
 
 static int explain_silence(const char *socket, CURLcode code, struct error *error)
 {
@@ -32,31 +58,33 @@ static void move_buf(struct buf *to, struct buf *from)
     *from = (struct buf){0};
 }
 
+static void take_answer(struct transfer *transfer, struct buf *answer, struct buf *next)
+{
+    move_buf(answer, &transfer->answer);
+    if (next)
+        move_buf(next, &transfer->next);
+}
+
 static int perform(const char *socket, const char *method, const char *path, const char *body,
                    struct buf *answer, struct buf *next, struct error *error)
 {
+    if (site.url && streq(socket, site.url)) {
+        int result = site_exchange(&site, method, path, body, error);
+        take_answer(&site.transfer, answer, next);
+        return result;
+    }
     if (strlen(socket) >= sizeof((struct sockaddr_un){0}.sun_path))
         return FAIL(error, ECONNREFUSED, "the path is too long for a socket: %s", socket);
     AUTO_FREE char *url = xasprintf("http://localhost%s", path);
     struct transfer transfer;
     transfer_open(&transfer, url, TIMEOUT_S * 1000);
     curl_easy_setopt(transfer.curl, CURLOPT_UNIX_SOCKET_PATH, socket);
-    struct curl_slist *headers = NULL;
-    if (body) {
-        headers = curl_slist_append(headers, "Content-Type: application/json");
-        curl_easy_setopt(transfer.curl, CURLOPT_HTTPHEADER, headers);
-        curl_easy_setopt(transfer.curl, CURLOPT_CUSTOMREQUEST, method);
-        curl_easy_setopt(transfer.curl, CURLOPT_POSTFIELDS, body);
-    }
-    CURLcode code = curl_easy_perform(transfer.curl);
+    CURLcode code = transfer_perform(&transfer, NULL, method, body);
     int result = transfer_result(&transfer, code, error);
     if (result == -ECONNREFUSED || result == -ETIMEDOUT)
         result = explain_silence(socket, code, error);
-    move_buf(answer, &transfer.answer);
-    if (next)
-        move_buf(next, &transfer.next);
+    take_answer(&transfer, answer, next);
     transfer_close(&transfer);
-    curl_slist_free_all(headers);
     return result;
 }
 
@@ -64,6 +92,18 @@ int client_exchange(const char *socket, const char *method, const char *path, co
                     struct buf *answer, struct error *error)
 {
     return perform(socket, method, path, body, answer, NULL, error);
+}
+
+int client_advance(const struct buf *lines, const char *member, int64_t *cursor,
+                   struct error *error)
+{
+    const char *line = memrchr(lines->data, '\n', lines->length - 1);
+    AUTO_JSON json_t *last = json_loads(line ? line : lines->data, 0, NULL);
+    int64_t found = json_integer_value(json_object_get(last, member));
+    if (found <= *cursor)
+        return FAIL(error, EPROTO, "the daemon's runs have no growing %s", member);
+    *cursor = found;
+    return 0;
 }
 
 int client_get_csv(const char *socket, const char *path, size_t limit, const char *after,

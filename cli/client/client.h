@@ -1,4 +1,4 @@
-/* Requests to the daemon on its Unix socket. Build paths with cli/client/url.h.
+/* Requests to the daemon on its Unix socket, or to the site's. Build paths with cli/client/url.h.
  *
  * A failure carries the daemon's own words where it answered: -EINVAL for 400, -EPERM for 401 and
  * 403, -ENOENT for 404, -EEXIST for 409, -EFBIG for 413 and -EIO for the rest. Where it did not,
@@ -9,6 +9,10 @@
 #include "cli/output/csv_pages.h"
 #include "lib/util/error.h"
 #include "lib/util/json.h"
+
+/* Where the configuration names a site, and nothing listens on *socket or with `always`, points
+ * *socket at the site's URL, which the functions below then take in place of a path. */
+int client_choose_site(const char **socket, bool always, struct error *error);
 
 /* *answer is a new reference. */
 int client_get(const char *socket, const char *path, json_t **answer, struct error *error);
@@ -29,3 +33,7 @@ int client_send(const char *socket, const char *method, const char *path, const 
 /* The same with bytes both ways: `body` is NULL for a GET, and `answer` is emptied first. */
 int client_exchange(const char *socket, const char *method, const char *path, const char *body,
                     struct buf *answer, struct error *error);
+
+/* Moves *cursor to that member of the last line in a page of /v1/export, which is not empty. */
+int client_advance(const struct buf *lines, const char *member, int64_t *cursor,
+                   struct error *error);

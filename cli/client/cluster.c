@@ -1,14 +1,12 @@
 #include "cli/client/cluster.h"
 
-#include <ctype.h>
 #include <sys/resource.h>
 
 #include "cli/client/http_request.h"
+#include "collectors/config_file.h"
 #include "collectors/file.h"
 #include "lib/util/alloc.h"
-#include "lib/util/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TOKEN_LIMIT 4096
 #define WINDOW_LIMIT 2048
 /* A socket for each address family, and the resolver's pair. */
@@ -33,11 +31,10 @@ int cluster_read_token(const char *file, char **token, struct error *error)
     if (result < 0)
         return result;
     buf_puts(&text, !file && variable ? variable : "");
-    const char *found = text_trim(text.data + (text_after(text.data, BYTE_ORDER_MARK) ? 3 : 0));
-    for (const char *at = found; *at; at++)
-        if (!isgraph((unsigned char)*at))
-            return FAIL(error, EINVAL, "the token in %s is not one word of printable ASCII",
-                        file ? file : "CORETALLY_TOKEN");
+    const char *found = config_token_in(text.data);
+    if (!found)
+        return FAIL(error, EINVAL, "the token in %s is not one word of printable ASCII",
+                    file ? file : "CORETALLY_TOKEN");
     if (file && !*found)
         return FAIL(error, EINVAL, "%s holds no token", file);
     *token = *found ? xstrdup(found) : NULL;

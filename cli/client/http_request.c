@@ -14,22 +14,36 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
     return size * count;
 }
 
-static size_t receive_header(char *line, size_t size, size_t count, void *next)
+static void keep_header(const char *line, size_t size, const char *name, struct buf *kept)
 {
-    static const char name[] = "Coretally-Next:";
-    if (size * count > strlen(name) && strncasecmp(line, name, strlen(name)) == 0) {
-        AUTO_FREE char *value = xstrndup(line + strlen(name), size * count - strlen(name));
-        buf_clear(next);
-        buf_puts(next, text_trim(value));
+    if (size > strlen(name) && strncasecmp(line, name, strlen(name)) == 0) {
+        AUTO_FREE char *value = xstrndup(line + strlen(name), size - strlen(name));
+        buf_clear(kept);
+        buf_puts(kept, text_trim(value));
     }
+}
+
+static size_t receive_header(char *line, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    keep_header(line, size * count, "Coretally-Next:", &transfer->next);
+    keep_header(line, size * count, "WWW-Authenticate:", &transfer->challenge);
     return size * count;
 }
 
 void transfer_open(struct transfer *transfer, const char *url, long timeout_ms)
 {
-    CURL *curl = curl_easy_init();
+    *transfer = (struct transfer){0};
+    transfer_reopen(transfer, url, timeout_ms);
+}
+
+void transfer_reopen(struct transfer *transfer, const char *url, long timeout_ms)
+{
+    CURL *curl = transfer->curl ? TAKE(transfer->curl) : curl_easy_init();
     if (!curl)
         abort();
+    curl_easy_reset(curl);
+    transfer_close(transfer);
     *transfer = (struct transfer){.curl = curl};
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* ".." may be a job's id */
@@ -41,7 +55,22 @@ void transfer_open(struct transfer *transfer, const char *url, long timeout_ms)
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer->answer);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer->next);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
+}
+
+CURLcode transfer_perform(struct transfer *transfer, const char *header, const char *method,
+                          const char *body)
+{
+    struct curl_slist *headers = header ? curl_slist_append(NULL, header) : NULL;
+    if (body) {
+        headers = curl_slist_append(headers, "Content-Type: application/json");
+        curl_easy_setopt(transfer->curl, CURLOPT_CUSTOMREQUEST, method);
+        curl_easy_setopt(transfer->curl, CURLOPT_POSTFIELDS, body);
+    }
+    curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, headers);
+    CURLcode code = curl_easy_perform(transfer->curl);
+    curl_slist_free_all(headers);
+    return code;
 }
 
 void transfer_close(struct transfer *transfer)
@@ -49,6 +78,7 @@ void transfer_close(struct transfer *transfer)
     curl_easy_cleanup(TAKE(transfer->curl));
     buf_release(&transfer->answer);
     buf_release(&transfer->next);
+    buf_release(&transfer->challenge);
 }
 
 static int status_errno(long status)
@@ -79,6 +109,7 @@ int transfer_result(struct transfer *transfer, CURLcode code, struct error *erro
                     *transfer->reason ? transfer->reason : curl_easy_strerror(code));
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+    transfer->status = status;
     if (status / 100 == 2)
         return 0;
     AUTO_JSON json_t *body = json_loads(buf_text(&transfer->answer), 0, NULL);

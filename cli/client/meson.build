@@ -1,1 +1,1 @@
-cli_sources += files('client.c', 'cluster.c', 'hostlist.c', 'http_request.c')
+cli_sources += files('client.c', 'cluster.c', 'hostlist.c', 'http_request.c', 'signer.c', 'site.c')

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#include "cli/client/client.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -12,12 +13,18 @@ enum { FIRST_FLAG = 256 };
 
 /* Global, because these flags may come before or after the subcommand. */
 static const char *socket_flag;
-static bool json_flag, help_flag;
+static bool site_flag, json_flag, help_flag;
 static const char *command;
+
+/* These work on this host, or change something, which a site allows only on its own socket. */
+static const char *const local_commands[] = {"run",       "top",   "doctor", "events",
+                                             "bandwidth", "pause", "resume", "import",
+                                             "send",      "sql",   "backup", "prune"};
 
 static const struct flag common_flags[] = {
     {"socket", "PATH", "the daemon's socket (default: $CORETALLY_SOCKET, or the usual one)",
      .text = &socket_flag},
+    {"site", NULL, "ask the site, even where this host has a daemon", .set = &site_flag},
     {"json", NULL, "print JSON", .set = &json_flag},
     {"help", NULL, "show this help", .set = &help_flag, .letter = 'h'},
 };
@@ -133,6 +140,22 @@ static int read_flags(int argc, char **argv, const struct flag *flags, size_t co
     return 0;
 }
 
+static int choose_daemon(struct args *args)
+{
+    bool local = false;
+    for (size_t i = 0; i < ARRAY_LEN(local_commands); i++)
+        local |= streq(local_commands[i], command);
+    if (site_flag && local)
+        return usage_error("%s works on this host alone; leave out --site", command);
+    if (site_flag && socket_flag)
+        return usage_error("choose one of --site and --socket");
+    struct error error;
+    if (local || (args->socket_named && !site_flag) ||
+        client_choose_site(&args->socket, site_flag, &error) == 0)
+        return 0;
+    return complain("%s", error.text);
+}
+
 bool args_parse(int argc, char **argv, const struct usage *usage, struct args *args)
 {
     AUTO_FREE struct flag *flags = NULL;
@@ -165,5 +188,7 @@ bool args_parse(int argc, char **argv, const struct usage *usage, struct args *a
         args->status = usage_error("unexpected argument \"%s\"", args->operands[usage->most]);
     else if (usage->least && !*args->operands[0]) /* as from an unset shell variable */
         args->status = usage_error("the first argument is empty");
+    else if (command)
+        args->status = choose_daemon(args);
     return !args->status;
 }

@@ -48,7 +48,7 @@ struct usage {
 };
 
 struct args {
-    const char *socket; /* --socket, CORETALLY_SOCKET or the default */
+    const char *socket; /* --socket, CORETALLY_SOCKET the default, or the site's URL */
     bool socket_named;  /* not the default for want of another */
     bool json;
     char **operands; /* ends with NULL */
@@ -56,8 +56,8 @@ struct args {
     int status; /* to exit with, where args_parse() gave false */
 };
 
-/* Also takes --socket, --json and --help, and knows those that came before the subcommand. Flags
- * and operands may be mixed. False once it has shown the help or a usage error. */
+/* Also takes --socket, --site, --json and --help, and knows those that came before the subcommand.
+ * Flags and operands may be mixed. False once it has shown the help or a usage error. */
 bool args_parse(int argc, char **argv, const struct usage *usage, struct args *args);
 
 /* Say "coretally: ..." on standard error, made safe for a terminal (line breaks are kept).

@@ -18,6 +18,7 @@ int cmd_prune(int argc, char **argv);
 int cmd_resume(int argc, char **argv);
 int cmd_run(int argc, char **argv);
 int cmd_scaling(int argc, char **argv);
+int cmd_send(int argc, char **argv);
 int cmd_sql(int argc, char **argv);
 int cmd_status(int argc, char **argv);
 int cmd_threads(int argc, char **argv);

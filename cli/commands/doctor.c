@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+#include <time.h>
+
 #include "cli/commands/commands.h"
 #include "cli/commands/query.h"
 #include "cli/output/print.h"
@@ -6,7 +9,10 @@
 #include "lib/text/answer.h"
 #include "lib/text/health.h"
 #include "lib/util/alloc.h"
+#include "lib/util/site_protocol.h"
 #include "lib/util/text.h"
+
+#define SENDER_SILENCE_S 120
 
 static bool has_entry(const char *folder, const char *const *prefixes)
 {
@@ -52,6 +58,49 @@ static void check_spool(json_t *checks, const char *socket)
     add_check(checks, "spool", OK, detail, NULL);
 }
 
+/* By the two files through which the daemon and its sender speak. */
+static void check_sender(json_t *checks, const char *socket)
+{
+    AUTO_FREE char *wakeup = xasprintf("%s" SITE_WAKEUP_SUFFIX, socket);
+    AUTO_FREE char *path = xasprintf("%s" SITE_REPORT_SUFFIX, socket);
+    AUTO_JSON json_t *report = json_load_file(path, 0, NULL);
+    struct stat waiting, reported;
+    time_t long_ago = time(NULL) - SENDER_SILENCE_S;
+    if (stat(wakeup, &waiting) == 0 && waiting.st_mtime < long_ago &&
+        (stat(path, &reported) < 0 || reported.st_mtime < long_ago)) {
+        add_check(checks, "site", PROBLEM, "runs wait for the site, and nothing is sending them",
+                  "See 'systemctl status coretally-send'. Without systemd, run 'coretally send'.");
+    } else if (json_get_text(report, "error")) {
+        add_check(checks, "site", PROBLEM, json_get_text(report, "error"),
+                  "The runs are kept, and go once that is mended.");
+    } else if (report) {
+        double refused = json_get_figure(report, "refused");
+        AUTO_FREE char *detail =
+            xasprintf("runs go to %s; up to date at %s%s", text_or(report, "site", "-"),
+                      show_time(json_get_text(report, "sent")).text,
+                      refused > 0 ? ", but it has refused some" : "");
+        add_check(checks, "site", refused > 0 ? MISSING : OK, detail,
+                  refused > 0 ? "'journalctl -u coretally-send' says why; 'coretally send --again' "
+                                "offers them again."
+                              : NULL);
+    }
+}
+
+/* On a login node, which has no daemon. False if it has no site either. */
+static bool check_site(json_t *checks, const char *socket)
+{
+    struct error error;
+    const char *target = socket;
+    int result = client_choose_site(&target, false, &error);
+    if (result == 0 && target == socket)
+        return false;
+    if (result == 0)
+        result = client_get(target, "/v1/status", NULL, &error);
+    AUTO_FREE char *detail = xasprintf("this host has no daemon, and asks %s", target);
+    add_check(checks, "site", result < 0 ? PROBLEM : OK, result < 0 ? error.text : detail, NULL);
+    return true;
+}
+
 static void check_all(json_t *checks, const char *socket)
 {
     struct error error;
@@ -67,6 +116,7 @@ static void check_all(json_t *checks, const char *socket)
         return;
     }
     json_array_extend(checks, json_object_get(health, "checks"));
+    check_sender(checks, socket);
 }
 
 static size_t print_checks(json_t *checks, const char *state, const char *heading, size_t earlier)
@@ -114,7 +164,8 @@ int cmd_doctor(int argc, char **argv)
     if (sysfs)
         return usage_error("--sysfs is only for --self-test");
     AUTO_JSON json_t *checks = json_array();
-    check_all(checks, args.socket);
+    if (args.socket_named || !check_site(checks, args.socket))
+        check_all(checks, args.socket);
     AUTO_JSON json_t *result = health_to_json(checks);
     bool healthy = json_is_true(json_object_get(result, "healthy"));
     if (args.json) {

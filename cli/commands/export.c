@@ -37,14 +37,9 @@ static int export_lines(struct export *export, struct error *error)
         AUTO_FREE char *path =
             xasprintf("/v1/export?after=%" PRId64 "&limit=%d", export->cursor, PAGE_RUNS);
         int result = client_exchange(export->socket, "GET", path, NULL, &page, error);
-        if (result < 0 || !page.length)
+        if (result < 0 || !page.length ||
+            (result = client_advance(&page, "cursor", &export->cursor, error)) < 0)
             return result;
-        const char *line = memrchr(page.data, '\n', page.length - 1);
-        AUTO_JSON json_t *last = json_loads(line ? line : page.data, 0, NULL);
-        int64_t cursor = json_integer_value(json_object_get(last, "cursor"));
-        if (cursor <= export->cursor)
-            return FAIL(error, EPROTO, "the daemon's runs have no growing cursor");
-        export->cursor = cursor;
         print_data(export->out, page.data);
     }
     return 0;

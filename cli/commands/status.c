@@ -40,6 +40,13 @@ static void show_status(json_t *status)
     table_cell(&table, "Daemon");
     table_cellf(&table, "coretallyd %s on %s, up since %s", text_or(status, "version", "-"),
                 text_or(status, "host", "-"), show_time(json_get_text(status, "started")).text);
+    if (streq(json_get_text(status, "role"), "site")) {
+        table_cell(&table, "Role");
+        table_cell(&table, "site: it keeps the nodes' runs, and measures none itself");
+        add_storage(&table, json_object_get(status, "storage"));
+        table_print(&table, stdout);
+        return;
+    }
     table_cell(&table, "Sampling");
     table_cellf(&table, "%s CPU%s every %s, %s sample%s so far", show_member(status, "cpus").text,
                 plural(json_get_figure(status, "cpus")),

@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+#include "collectors/config_file.h"
 #include "daemon/api/status.h"
+#include "daemon/config.h"
 #include "daemon/helper.h"
 #include "daemon/jobs/inputs/discovery.h"
 #include "daemon/jobs/inputs/hooks.h"
@@ -25,6 +27,7 @@ struct backend {
     int64_t started_us;
     double startup_cpu_s;
     pthread_mutex_t listing_lock;
+    struct backend_role role;
 };
 
 struct backend *backend_new(const struct backend_parts *parts)
@@ -32,6 +35,9 @@ struct backend *backend_new(const struct backend_parts *parts)
     struct backend *backend = xcalloc(1, sizeof(*backend));
     *backend = (struct backend){*parts, parts->host->wall_us(parts->host),
                                 status_cpu_s(helper_pid(parts->helper)), PTHREAD_MUTEX_INITIALIZER};
+    const struct config *config = *parts->config;
+    backend->role =
+        (struct backend_role){config->http.role, config->node_names == NODE_NAMES_RESOLVE};
     return backend;
 }
 
@@ -50,6 +56,11 @@ int64_t backend_now_us(const struct backend *backend)
     return backend->parts.host->wall_us(backend->parts.host);
 }
 
+struct backend_role backend_role(const struct backend *backend)
+{
+    return backend->role;
+}
+
 static struct sampler *sampler_of(const struct backend *backend)
 {
     return lifecycle_jobs(backend->parts.lifecycle)->sampler;
@@ -66,7 +77,7 @@ static struct status_view *make_status(const struct backend *backend)
         running += job_is_open(table->jobs[i]);
     int64_t until_us =
         backend_now_us(backend) + (until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
-    return status_view_new(&(struct status_inputs){
+    struct status_view *view = status_view_new(&(struct status_inputs){
         .sampler = table->sampler,
         .cgroups = discovery_status(parts->discovery),
         .profiler_watch = profiler_watch_status(parts->profiler_watch),
@@ -83,11 +94,25 @@ static struct status_view *make_status(const struct backend *backend)
         .jobs_running = running,
         .startup_cpu_s = backend->startup_cpu_s,
     });
+    view->role = backend->role.role;
+    return view;
+}
+
+static json_t *make_sender_settings(const struct backend *backend)
+{
+    const struct config *config = *backend->parts.config;
+    AUTO_FREE char *certificate = config_site_certificate(config->site_certificate, config->file);
+    return json_pack("{so so so so so sf}", "host",
+                     json_text(lifecycle_host_name(backend->parts.lifecycle)), "site",
+                     json_text(config->site), "site_certificate", json_text(certificate),
+                     "node_token_file", json_text(config->http.node_token_file), "munge_socket",
+                     json_text(config->http.munge_socket), "send_interval_s",
+                     (double)config->send_interval_ns / NS_PER_S);
 }
 
 struct fetch {
     struct backend *backend;
-    enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE } what;
+    enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE, SENDER } what;
     void *result;
 };
 
@@ -108,6 +133,9 @@ static void fetch_on_loop(void *context)
     case METRICS:
         fetch->result = metrics_ref(sampler_of(backend)->plan->metrics);
         break;
+    case SENDER:
+        fetch->result = make_sender_settings(backend);
+        break;
     case NODE:
         fetch->result = node_view_new(sampler_of(backend));
         break;
@@ -124,6 +152,11 @@ static void *fetch(struct backend *backend, int what)
 struct status_view *backend_status(struct backend *backend)
 {
     return fetch(backend, STATUS);
+}
+
+json_t *backend_sender_settings(struct backend *backend)
+{
+    return fetch(backend, SENDER);
 }
 
 json_t *backend_events(struct backend *backend)
@@ -273,6 +306,10 @@ int backend_change_job(struct backend *backend, const struct job_request *reques
         {EVENT_HOOK, .hook.caller = *caller, .done = on_applied}, backend, request->sent_us};
     struct job_event *fields = &call.event.hook.fields;
     AUTO_FREE char *name = NULL;
+    if (backend->role.role == HOST_SITE)
+        return FAIL(error, EPERM,
+                    "this daemon has \"role = site\", and measures no jobs; for that, give it "
+                    "\"role = both\"");
     if (caller->uid < 0)
         return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
     int result = job_event_parse(request->id, request->is_end, request->body, fields, error);

@@ -22,6 +22,7 @@ struct backend_parts {
     struct spool *spool;
     struct discovery *discovery;
     struct profiler_watch *profiler_watch;
+    struct config *const *config; /* which a reload replaces */
 };
 
 /* On the event loop's thread, once the daemon has started. */
@@ -33,6 +34,16 @@ uint64_t backend_generation(const struct backend *backend);
 
 /* The wall clock. Does not wait for the loop. */
 int64_t backend_now_us(const struct backend *backend);
+
+/* The keys `role` and `node-names`. Does not wait for the loop. */
+struct backend_role {
+    int role; /* enum host_role */
+    bool resolves_nodes;
+};
+struct backend_role backend_role(const struct backend *backend);
+
+/* The body of /v1/sender, but for its daemon_id. */
+json_t *backend_sender_settings(struct backend *backend);
 
 /* Everyone may see it. */
 struct status_view *backend_status(struct backend *backend);

@@ -173,6 +173,8 @@ static const struct topology *topology_of(const struct placed *placed, const str
 
 static const char *lack_of_detail(const struct run *run, const char *otherwise)
 {
+    if (run->key < 0 && run->state != RUN_FINISHED)
+        return "its node sends threads and per-CPU totals when the run ends";
     return run->pruned_us ? "its threads, per-CPU totals and steps were pruned" : otherwise;
 }
 

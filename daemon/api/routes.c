@@ -28,8 +28,10 @@ static const struct route run_routes[] = {
      "change frequency cores slowdown from"},
     {"PUT", "/v1/apps/*/model", handle_put_model, ACCESS_ADMIN, "", MODEL_MAX_BYTES},
     {"GET", "/v1/waste", handle_waste, ACCESS_READER, "since until limit by"},
-    {"GET", "/v1/export", handle_export, ACCESS_ANYONE, PAGE},
-    {"POST", "/v1/import", handle_import, ACCESS_ADMIN, "", RUN_IMPORT_LIMIT},
+    {"GET", "/v1/export", handle_export, ACCESS_ANYONE, "local " PAGE},
+    {"POST", "/v1/import", handle_import, ACCESS_NODE, "host daemon_id after through",
+     RUN_IMPORT_LIMIT},
+    {"GET", "/v1/sender", handle_sender, ACCESS_READER, ""},
     {"POST", "/v1/prune", handle_prune, ACCESS_ADMIN, "before drop dry_run after"},
     {0},
 };

@@ -239,8 +239,10 @@ int run_query_unsummarized(struct view *view, const struct run_filter *filter,
     running.state = RUN_RUNNING;
     if (r >= 0 && view->db)
         r = runs_find(view->db, &running, SIZE_MAX, &stored, error);
+    /* Another node's running run is only a report, and counts once it has ended. */
     for (size_t i = 0; r >= 0 && i < stored.count; i++)
-        r = add_stored(view, &memory, stored.items[i].key, 0, runs, error);
+        if (stored.items[i].key > 0)
+            r = add_stored(view, &memory, stored.items[i].key, 0, runs, error);
     return MIN(r, 0);
 }
 

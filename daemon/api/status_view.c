@@ -65,10 +65,11 @@ json_t *status_view_to_json(const struct status_view *view)
     json_t *cost = json_pack("{s:o, s:o, s:o}", "cpu_s", json_figure(view->cpu_s),
                              "cpu_us_per_sample", json_figure(view->cpu_us_per_sample),
                              "memory_bytes", json_count(view->memory_bytes));
+    static const char *const roles[] = {"node", "site", "both"};
     return json_pack(
-        "{s:s, s:o, s:o, s:f, s:I, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o}",
-        "version", CORETALLY_VERSION, "host", json_text(view->host_name), "started",
-        json_time(view->started_us), "interval_s", view->interval_s, "samples",
+        "{s:s, s:s, s:o, s:o, s:f, s:I, s:I, s:i, s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o}",
+        "version", CORETALLY_VERSION, "role", roles[view->role], "host", json_text(view->host_name),
+        "started", json_time(view->started_us), "interval_s", view->interval_s, "samples",
         (json_int_t)view->samples, "samples_by_cpus", (json_int_t)view->samples_by_cpus, "cpus",
         view->cpus, "jobs_running", view->jobs_running, "attribution",
         view->exact ? "exact" : "cpus", "paused", view->paused, "paused_until",

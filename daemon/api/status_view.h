@@ -7,6 +7,7 @@
 
 struct status_view {
     char *host_name;
+    int role; /* enum host_role */
     int64_t started_us;
     double interval_s;
     uint64_t samples, samples_by_cpus;

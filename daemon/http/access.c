@@ -1,21 +1,24 @@
 #include "daemon/http/access.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "collectors/config_file.h"
 #include "collectors/file.h"
 #include "daemon/users.h"
 #include "lib/util/alloc.h"
-#include "lib/util/text.h"
 
 #define TOKEN_LIMIT 1024
+#define REMOTE_TOKEN_LEAST 16
+
+static const char *const token_keys[TOKEN_KINDS] = {"token-file", "node-token-file",
+                                                    "proxy-token-file"};
 
 struct grant {
     int64_t uid;
-    enum role role;
+    enum user_list list;
 };
 
 struct access {
@@ -23,7 +26,9 @@ struct access {
     struct grant *grants;
     size_t n_grants;
     int64_t admin_group; /* or -1 */
-    char *token;
+    char *tokens[TOKEN_KINDS];
+    bool site;
+    char *munge_socket;
     char **hosts;
     size_t n_hosts;
 };
@@ -38,7 +43,7 @@ static char *next_item(char **list)
     return item;
 }
 
-static int grant(struct access *access, const char *key, const char *names, enum role role,
+static int grant(struct access *access, const char *key, const char *names, enum user_list list,
                  struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(names);
@@ -47,35 +52,36 @@ static int grant(struct access *access, const char *key, const char *names, enum
         int64_t uid = user_uid(name);
         if (uid < 0)
             return FAIL(error, EINVAL, "%s: there is no user \"%s\"", key, name);
-        *APPEND(access->grants, access->n_grants) = (struct grant){uid, role};
+        *APPEND(access->grants, access->n_grants) = (struct grant){uid, list};
     }
     return 0;
 }
 
-static int load_token(struct access *access, const char *path, struct error *error)
+static int load_token(struct access *access, enum token_kind kind, const char *path,
+                      struct error *error)
 {
+    const char *key = token_keys[kind];
     AUTO_BUF struct buf text = {0};
     int result = file_load(AT_FDCWD, path, TOKEN_LIMIT, &text, error);
     if (result < 0)
-        return FAIL(error, -result, "token-file: %s", error->text);
+        return FAIL(error, -result, "%s: %s", key, error->text);
     struct stat status;
     if (stat(path, &status) == 0 && (status.st_mode & (S_IROTH | S_IWOTH)))
-        return FAIL(error, EINVAL,
-                    "token-file: %s is open to every user, who could then see all jobs; "
-                    "chmod o-rw it",
-                    path);
+        return FAIL(error, EINVAL, "%s: %s is open to every user, who could then %s; chmod o-rw it",
+                    key, path, kind == TOKEN_NODE ? "forge runs" : "see all jobs");
 
     AUTO_FREE char *whole = buf_take(&text);
-    const char *token = text_trim(whole + (text_after(whole, "\xef\xbb\xbf") ? 3 : 0));
-    bool printable = *token;
-    for (const char *at = token; *at; at++)
-        printable &= isgraph((unsigned char)*at) != 0;
-    if (!printable)
+    const char *token = config_token_in(whole);
+    if (!token || !*token)
         return FAIL(error, EINVAL,
-                    "token-file: %s must hold one word of printable ASCII, such as the output of "
+                    "%s: %s must hold one word of printable ASCII, such as the output of "
                     "`openssl rand -hex 32`",
-                    path);
-    access->token = xstrdup(token);
+                    key, path);
+    for (int other = 0; other < TOKEN_KINDS; other++)
+        if (streq(access->tokens[other], token))
+            return FAIL(error, EINVAL, "%s and %s must hold different tokens", token_keys[other],
+                        key);
+    access->tokens[kind] = xstrdup(token);
     return 0;
 }
 
@@ -114,15 +120,27 @@ int access_load(const struct http_options *options, struct access **loaded, stru
     access->admin_group = -1;
     load_hosts(access, options);
 
-    int result = grant(access, "admin-users", options->admin_users, ROLE_ADMIN, error);
-    if (result == 0)
-        result = grant(access, "reader-users", options->reader_users, ROLE_READER, error);
-    if (result == 0 && options->token_file && *options->token_file)
-        result = load_token(access, options->token_file, error);
-    if (result < 0)
+    access->site = options->role != HOST_NODE;
+    access->munge_socket = xstrdup(options->munge_socket);
+    *APPEND(access->grants, access->n_grants) = (struct grant){0, USERS_NODE};
+
+    int result;
+    if ((result = grant(access, "admin-users", options->admin_users, USERS_ADMIN, error)) < 0 ||
+        (result = grant(access, "reader-users", options->reader_users, USERS_READER, error)) < 0 ||
+        (result = grant(access, "node-users", options->node_users, USERS_NODE, error)) < 0 ||
+        (result = grant(access, "proxy-users", options->proxy_users, USERS_PROXY, error)) < 0)
         return result;
     if (!options->reader_users)
-        grant(access, "reader-users", "prometheus", ROLE_READER, NULL);
+        grant(access, "reader-users", "prometheus", USERS_SCRAPER, NULL);
+    if (access_lists(access, USERS_PROXY, 0) || access_lists(access, USERS_PROXY, geteuid()))
+        return FAIL(error, EINVAL,
+                    "proxy-users: run the proxy as neither root nor this daemon's user");
+
+    const char *files[TOKEN_KINDS] = {options->token_file, options->node_token_file,
+                                      options->proxy_token_file};
+    for (int kind = 0; kind < TOKEN_KINDS; kind++)
+        if (files[kind] && (result = load_token(access, kind, files[kind], error)) < 0)
+            return result;
 
     if (options->admin_group && *options->admin_group) {
         access->admin_group = group_gid(options->admin_group);
@@ -148,20 +166,29 @@ void access_unref(struct access *access)
         free(access->hosts[i]);
     free(access->hosts);
     free(access->grants);
-    free(access->token);
+    for (int kind = 0; kind < TOKEN_KINDS; kind++)
+        free(access->tokens[kind]);
+    free(access->munge_socket);
     free(access);
+}
+
+bool access_lists(const struct access *access, enum user_list list, int64_t uid)
+{
+    for (size_t i = 0; i < access->n_grants; i++)
+        if (access->grants[i].uid == uid && access->grants[i].list == list)
+            return true;
+    return false;
 }
 
 enum role access_role(const struct access *access, const struct peer *peer, int fd)
 {
-    if (peer->uid == 0 || peer->uid == geteuid() ||
+    if (peer->uid == 0 || peer->uid == geteuid() || access_lists(access, USERS_ADMIN, peer->uid) ||
         (!peer->tcp && access->admin_group >= 0 && peer_holds_group(fd, access->admin_group)))
         return ROLE_ADMIN;
-    enum role role = ROLE_USER;
-    for (size_t i = 0; i < access->n_grants; i++)
-        if (access->grants[i].uid == peer->uid)
-            role = MAX(role, access->grants[i].role);
-    return role;
+    return access_lists(access, USERS_READER, peer->uid) ||
+                   access_lists(access, USERS_SCRAPER, peer->uid)
+               ? ROLE_READER
+               : ROLE_USER;
 }
 
 bool access_has_group(const struct access *access)
@@ -174,24 +201,50 @@ bool access_group_lists(const struct access *access, int64_t uid)
     return user_in_group(uid, access->admin_group);
 }
 
-size_t access_token_length(const struct access *access)
+bool access_names_reader(const struct access *access, int64_t uid)
 {
-    return access->token ? strlen(access->token) : 0;
+    return access_lists(access, USERS_READER, uid) || access_lists(access, USERS_ADMIN, uid) ||
+           (access_has_group(access) && access_group_lists(access, uid));
 }
 
-bool access_token_fits(const struct access *access, const char *authorization)
+bool access_is_site(const struct access *access)
 {
-    static const char scheme[] = "Bearer ";
-    size_t length = access_token_length(access);
-    if (!length || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return false;
-    const char *given = authorization + strlen(scheme);
-    given += strspn(given, " ");
+    return access->site;
+}
 
+const char *access_munge_socket(const struct access *access)
+{
+    return access->munge_socket;
+}
+
+int access_check_remote(const struct access *access, const char *address, bool tls,
+                        struct error *error)
+{
+    bool knows_callers =
+        access->site || access->tokens[TOKEN_READER] || access->tokens[TOKEN_PROXY];
+    if (!knows_callers || !tls)
+        return FAIL(error, EINVAL,
+                    "listen: %s is beyond loopback, which needs %stls-certificate and tls-key",
+                    address, access->site ? "TLS; set " : "a token and TLS; set token-file, ");
+    for (int kind = 0; kind < TOKEN_KINDS; kind++)
+        if (access->tokens[kind] && strlen(access->tokens[kind]) < REMOTE_TOKEN_LEAST)
+            return FAIL(error, EINVAL,
+                        "%s: beyond loopback the token needs at least %d characters; make one "
+                        "with `openssl rand -hex 32`",
+                        token_keys[kind], REMOTE_TOKEN_LEAST);
+    return 0;
+}
+
+bool access_token_fits(const struct access *access, enum token_kind kind, const char *given)
+{
+    const char *token = access->tokens[kind];
+    size_t length = token ? strlen(token) : 0;
+    if (!length)
+        return false;
     size_t given_length = strlen(given);
     volatile size_t difference = given_length ^ length;
     for (size_t i = 0; i < given_length; i++)
-        difference |= (unsigned char)(given[i] ^ access->token[i % length]);
+        difference |= (unsigned char)(given[i] ^ token[i % length]);
     return difference == 0;
 }
 

@@ -42,14 +42,16 @@ bool admission_enter_overflow(struct admission *admission, struct slot *slot)
     return taken < ADMISSION_OVERFLOW;
 }
 
-bool admission_hold(const struct admission *admission, struct slot *slot, size_t size)
+bool admission_hold(const struct admission *admission, struct slot *slot, int64_t uid, size_t size)
 {
     size_t unread = 0;
-    for (const struct slot *other = admission->quotas[ROLE_USER]; other; other = other->next)
-        unread += same_caller(other->peer, slot->peer) ? other->unread : 0;
+    for (size_t i = 0; i < ARRAY_LEN(admission->quotas); i++)
+        for (const struct slot *other = admission->quotas[i]; other; other = other->next)
+            unread += other->reading_uid == uid ? other->unread : 0;
     if (unread && unread + size > ADMISSION_UNREAD_BYTES)
         return false;
     slot->unread = size;
+    slot->reading_uid = uid;
     return true;
 }
 

@@ -17,6 +17,7 @@
 struct slot {
     const struct peer *peer;
     size_t unread; /* bytes of an answer that wait for the caller; set it to 0 once they are sent */
+    int64_t reading_uid; /* whose they are: on a site, a peer may speak for many users */
     struct slot *next, **link;
 };
 
@@ -35,7 +36,7 @@ bool admission_enter_overflow(struct admission *admission, struct slot *slot);
 
 /* Records an unsent answer of `size` bytes on a user's slot. False if that user has left too much
  * unread on their other connections. One answer alone may be of any size. */
-bool admission_hold(const struct admission *admission, struct slot *slot, size_t size);
+bool admission_hold(const struct admission *admission, struct slot *slot, int64_t uid, size_t size);
 
 /* Does nothing for a zeroed slot or one that was refused. */
 void admission_leave(struct slot *slot);

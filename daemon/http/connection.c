@@ -28,10 +28,12 @@ struct client {
     struct access *access; /* NULL until the first request */
     unsigned reloads;
     enum role role;
-    bool unsure; /* of the role, until look_up_group() */
+    bool unsure; /* of the role, until the user database has been asked */
 
     struct exchange exchange;
-    bool begun, routed, yielded;
+    struct arrival arrival;
+    struct identification found;
+    bool begun, identified, routed, yielded;
     struct cache_key key;          /* with no URL if the answer is not to be kept */
     struct MHD_Response *response; /* once it is made */
     struct buf body;
@@ -54,7 +56,7 @@ static void end_request(struct client *client)
         client->slot.unread = 0;
         pthread_mutex_unlock(&client->service->lock);
     }
-    client->begun = client->routed = client->yielded = false;
+    client->begun = client->identified = client->routed = client->yielded = false;
     client->discarded = 0;
 }
 
@@ -120,12 +122,15 @@ static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *con
         end_request(TAKE(*slot));
 }
 
-static void look_up_group(void *context)
+static void identify_caller(void *context)
 {
     struct client *client = context;
-    if (access_group_lists(client->access, client->peer.uid))
+    if (client->unsure && access_group_lists(client->access, client->peer.uid))
         client->role = ROLE_ADMIN;
     client->unsure = false;
+    client->arrival.role = client->role;
+    identify(&client->arrival, &client->found);
+    client->identified = true;
 }
 
 static void refresh_role(struct client *client, struct MHD_Connection *connection)
@@ -149,6 +154,38 @@ static void refresh_role(struct client *client, struct MHD_Connection *connectio
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+/* Of two, the first may be the browser's own, and the second the proxy's. */
+static enum MHD_Result note_forwarded_user(void *slot, UNUSED enum MHD_ValueKind kind,
+                                           const char *name, const char *value)
+{
+    const char **user = slot;
+    if (strcasecmp(name, PROXY_USER_HEADER) == 0)
+        *user = *user ? "" : value;
+    return MHD_YES;
+}
+
+/* Tells whether the caller could be identified at once. */
+static bool note_arrival(struct client *client, struct MHD_Connection *connection,
+                         const char *method)
+{
+    if (client->refused)
+        return true;
+    refresh_role(client, connection);
+    client->arrival = (struct arrival){
+        .method = method,
+        .url = client->exchange.url,
+        .host = header(connection, MHD_HTTP_HEADER_HOST),
+        .authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION),
+        .peer = &client->peer,
+        .access = client->access,
+    };
+    MHD_get_connection_values(connection, MHD_HEADER_KIND, note_forwarded_user,
+                              &client->arrival.forwarded_user);
+    if (!client->unsure && !identify_may_block(&client->arrival))
+        identify_caller(client);
+    return client->identified;
 }
 
 static enum MHD_Result add_header_size(void *total, UNUSED enum MHD_ValueKind kind,
@@ -191,8 +228,7 @@ static void check_body_size(struct exchange *exchange, size_t size)
 }
 
 /* Checks the headers. Tells whether to refuse at once, before the body comes. */
-static bool begin_request(struct client *client, struct MHD_Connection *connection,
-                          const char *method)
+static bool begin_request(struct client *client, struct MHD_Connection *connection)
 {
     struct service *service = client->service;
     struct exchange *exchange = &client->exchange;
@@ -209,15 +245,7 @@ static bool begin_request(struct client *client, struct MHD_Connection *connecti
     const char *sent = header(connection, "Coretally-Time-Us");
     if (sent)
         text_to_int(sent, 1, INT64_MAX / 2000, &exchange->request.sent_us);
-    exchange_route(exchange, service->api.tables,
-                   &(struct arrival){
-                       .method = method,
-                       .host = header(connection, MHD_HTTP_HEADER_HOST),
-                       .authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION),
-                       .peer = &client->peer,
-                       .role = client->role,
-                       .access = client->access,
-                   });
+    exchange_route(exchange, service->api.tables, &client->arrival, &client->found);
 
     if (exchange->route && headers_size(connection) > HEADER_LIMIT)
         exchange_refuse(exchange, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
@@ -265,8 +293,8 @@ static void limit_unread(struct client *client)
 {
     struct exchange *exchange = &client->exchange;
     pthread_mutex_lock(&client->service->lock);
-    bool held =
-        admission_hold(&client->service->admission, &client->slot, exchange->reply.body.length);
+    bool held = admission_hold(&client->service->admission, &client->slot,
+                               exchange->request.caller.uid, exchange->reply.body.length);
     pthread_mutex_unlock(&client->service->lock);
     if (!held)
         exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
@@ -361,20 +389,19 @@ static enum MHD_Result on_request(UNUSED void *context, struct MHD_Connection *c
     }
     if (!client->begun) {
         client->begun = true;
-        if (!client->refused)
-            refresh_role(client, connection);
+        client->identified = note_arrival(client, connection, method);
         /* The caller's role decides whether a large body is allowed, so it must be known first. */
-        if (client->unsure)
+        if (!client->identified)
             return has_small_body(connection)
                        ? MHD_YES
-                       : start_request_thread(client, connection, look_up_group);
+                       : start_request_thread(client, connection, identify_caller);
     }
-    if (client->unsure)
-        return continue_on_thread(client, connection, look_up_group);
+    if (!client->identified)
+        return continue_on_thread(client, connection, identify_caller);
     if (client->routed)
         return answer(client, connection);
     client->routed = true;
-    return begin_request(client, connection, method) ? answer(client, connection) : MHD_YES;
+    return begin_request(client, connection) ? answer(client, connection) : MHD_YES;
 }
 
 struct MHD_Daemon *connections_serve(struct service *service, int fd, const struct tls_files *tls)

@@ -1,6 +1,7 @@
 /* One request and its reply: what the server's own files share. Handlers use request.h. */
 #pragma once
 
+#include "daemon/http/peer.h"
 #include "daemon/http/readers.h"
 #include "daemon/http/route.h"
 #include "daemon/http/target.h"
@@ -20,6 +21,7 @@ struct reply {
 
 struct exchange {
     struct request request;
+    const struct peer *peer;
     char *url;
     struct target target;
     const struct route *route; /* once the request has passed every check */

@@ -72,6 +72,16 @@ static int64_t tcp_owner(const union address *ours, const union address *theirs)
     return answer.body.idiag_uid;
 }
 
+struct in6_addr peer_address_of(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return ((const struct sockaddr_in6 *)address)->sin6_addr;
+    struct in6_addr mapped = {0};
+    mapped.s6_addr32[2] = htonl(0xffff);
+    mapped.s6_addr32[3] = ((const struct sockaddr_in *)address)->sin_addr.s_addr;
+    return mapped;
+}
+
 struct peer peer_identify(int fd)
 {
     struct peer peer = {.tcp = true, .uid = -1};
@@ -91,12 +101,7 @@ struct peer peer_identify(int fd)
     size = sizeof(theirs);
     if (getpeername(fd, &theirs.any, &size) < 0)
         return peer;
-    if (theirs.any.sa_family == AF_INET6) {
-        peer.address = theirs.v6.sin6_addr;
-    } else {
-        peer.address.s6_addr32[2] = htonl(0xffff);
-        peer.address.s6_addr32[3] = theirs.v4.sin_addr.s_addr;
-    }
+    peer.address = peer_address_of(&theirs.any);
     peer.uid = tcp_owner(&ours, &theirs);
     return peer;
 }

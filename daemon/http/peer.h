@@ -15,5 +15,8 @@ struct peer {
 /* Does not block. */
 struct peer peer_identify(int fd);
 
+/* An IPv6 address, or an IPv4 one mapped. */
+struct in6_addr peer_address_of(const struct sockaddr *address);
+
 /* Whether the process held that group when it connected. Always false on TCP. */
 bool peer_holds_group(int fd, gid_t group);

@@ -20,6 +20,13 @@ int request_json(const struct request *request, json_t **object, struct error *e
     return body_parse(request->body, request->body_size, object, error);
 }
 
+bool request_is_from(const struct request *request, const struct sockaddr *address)
+{
+    const struct peer *peer = request->exchange->peer;
+    struct in6_addr wanted = peer_address_of(address);
+    return peer->tcp && IN6_ARE_ADDR_EQUAL(&peer->address, &wanted);
+}
+
 int request_db(struct request *request, sqlite3 **db, struct error *error)
 {
     struct exchange *exchange = request->exchange;

@@ -11,6 +11,11 @@ const char *request_parameter(const struct request *request, const char *name);
 /* The body as a JSON object, a new reference; NULL where the body is empty. */
 int request_json(const struct request *request, json_t **object, struct error *error);
 
+struct sockaddr;
+
+/* Whether it came over TCP from that address, on any port. */
+bool request_is_from(const struct request *request, const struct sockaddr *address);
+
 /* A read-only connection, the request's until it ends, in one transaction and with a time limit. */
 int request_db(struct request *request, sqlite3 **db, struct error *error);
 

@@ -27,10 +27,11 @@ enum route_access {
     ACCESS_PUBLIC, /* even a caller whose uid is not known: for what holds no figures */
     ACCESS_READER,
     ACCESS_ADMIN,
+    ACCESS_NODE, /* admins, and the nodes of a site, who may use no other route */
 };
 
-/* Any method but GET works on the Unix socket alone. Answers to GET are cached, for each caller,
- * until generation() or writer_committed() changes. */
+/* Any method but GET works on the Unix socket alone, but for a node's. Answers to GET are cached,
+ * for each caller, until generation() or writer_committed() changes. */
 struct route {
     const char *method;
     const char *path; /* a * stands for one component: the request's `name` */

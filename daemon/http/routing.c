@@ -2,41 +2,31 @@
 
 #include <microhttpd.h>
 
+#include "daemon/http/credential.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
 /* Each check gives false once it has refused the request. */
 #define REFUSE(exchange, ...) (exchange_refuse(exchange, __VA_ARGS__), false)
 
-static bool challenge(struct exchange *exchange, const char *reason)
+static bool challenge(struct exchange *exchange, const struct arrival *arrival, const char *reason)
 {
+    AUTO_FREE char *munge = access_is_site(arrival->access) ? credential_challenge() : NULL;
     exchange->reply.header = MHD_HTTP_HEADER_WWW_AUTHENTICATE;
-    exchange->reply.header_value = xstrdup("Bearer realm=\"coretally\"");
+    exchange->reply.header_value =
+        xasprintf("%s%sBearer realm=\"coretally\"", munge ? munge : "", munge ? ", " : "");
     return REFUSE(exchange, MHD_HTTP_UNAUTHORIZED, "%s", reason);
 }
 
-static bool identify(struct exchange *exchange, const struct arrival *arrival)
+static bool take_caller(struct exchange *exchange, const struct arrival *arrival,
+                        const struct identification *found)
 {
-    bool token = arrival->authorization;
-    if (token && !access_token_fits(arrival->access, arrival->authorization))
-        return challenge(exchange, "the token is wrong; send \"Authorization: Bearer TOKEN\" with "
-                                   "the text of the daemon's token-file");
-
-    /* Against DNS rebinding: a foreign web page would get the uid of the browser that shows it. It
-     * cannot know the token. */
-    if (arrival->peer->tcp && !token && arrival->host &&
-        !access_host_allowed(arrival->access, arrival->host))
-        return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
-                      "the Host header \"%.100s\" is not a name of this daemon; use localhost, or "
-                      "add the name to allowed-hosts",
-                      arrival->host);
-
-    exchange->request.caller = (struct caller){
-        .uid = arrival->peer->uid,
-        .pid = arrival->peer->pid,
-        .admin = arrival->role == ROLE_ADMIN,
-        .reader = arrival->role != ROLE_USER || token,
-    };
+    if (found->refusal == MHD_HTTP_UNAUTHORIZED)
+        return challenge(exchange, arrival, found->reason.text);
+    if (found->refusal)
+        return REFUSE(exchange, found->refusal, "%s", found->reason.text);
+    exchange->request.caller = found->caller;
+    exchange->peer = arrival->peer;
     return true;
 }
 
@@ -81,20 +71,25 @@ static bool find_route(struct exchange *exchange, const struct route *const *tab
                   exchange->url, exchange->reply.header_value, method);
 }
 
-static bool authorize(struct exchange *exchange, const struct peer *peer)
+static bool authorize(struct exchange *exchange, const struct arrival *arrival)
 {
     const struct route *route = exchange->route;
     const struct caller *caller = &exchange->request.caller;
 
+    if (caller->node)
+        return route->access == ACCESS_NODE ||
+               REFUSE(exchange, MHD_HTTP_FORBIDDEN,
+                      "a node may add its own runs, and nothing else");
     /* So no handler ever filters by a uid that is not known. */
     if (caller->uid < 0 && !caller->reader && route->access != ACCESS_PUBLIC)
-        return challenge(exchange, "cannot tell who you are: from another host, send "
-                                   "\"Authorization: Bearer TOKEN\"; on this one, keep the "
-                                   "connection open until the answer comes");
-    if (exchange->changing && peer->tcp)
+        return challenge(exchange, arrival,
+                         "cannot tell who you are: from another host, send "
+                         "\"Authorization: Bearer TOKEN\"; on this one, keep the "
+                         "connection open until the answer comes");
+    if (exchange->changing && (arrival->peer->tcp || identify_may_block(arrival)))
         return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
                       "%s works on the Unix socket alone; use curl --unix-socket", route->method);
-    if (route->access == ACCESS_ADMIN && !caller->admin)
+    if ((route->access == ACCESS_ADMIN || route->access == ACCESS_NODE) && !caller->admin)
         return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
                       "only admins may do this: root, the daemon's user, admin-users and "
                       "admin-group");
@@ -131,10 +126,10 @@ static bool check_parameters(struct exchange *exchange)
 }
 
 void exchange_route(struct exchange *exchange, const struct route *const *tables,
-                    const struct arrival *arrival)
+                    const struct arrival *arrival, const struct identification *found)
 {
     exchange->changing = !streq(arrival->method, "GET") && !streq(arrival->method, "HEAD");
-    if (identify(exchange, arrival) && parse_url(exchange) &&
-        find_route(exchange, tables, arrival->method) && authorize(exchange, arrival->peer))
+    if (take_caller(exchange, arrival, found) && parse_url(exchange) &&
+        find_route(exchange, tables, arrival->method) && authorize(exchange, arrival))
         check_parameters(exchange);
 }

@@ -7,7 +7,6 @@
 
 #define LISTENER_LIMIT 8
 #define PEM_LIMIT (1 << 20)
-#define REMOTE_TOKEN_LEAST 16
 
 static const struct reader_limits query_limits = {
     .wait_ns = 10 * NS_PER_S,
@@ -68,18 +67,7 @@ static int load_tls(const struct http_options *options, struct tls_files *tls, s
 static int check_exposure(const struct http_server *server, const struct access *access,
                           struct error *error)
 {
-    size_t token_length = access_token_length(access);
-    if (server->remote && (!token_length || !server->tls.key))
-        return FAIL(error, EINVAL,
-                    "listen: %s is beyond loopback, which needs a token and TLS; set token-file, "
-                    "tls-certificate and tls-key",
-                    server->remote);
-    if (server->remote && token_length < REMOTE_TOKEN_LEAST)
-        return FAIL(error, EINVAL,
-                    "token-file: beyond loopback the token needs at least %d characters; make one "
-                    "with `openssl rand -hex 32`",
-                    REMOTE_TOKEN_LEAST);
-    return 0;
+    return server->remote ? access_check_remote(access, server->remote, server->tls.key, error) : 0;
 }
 
 static int note_address(struct http_server *server, const struct sockaddr *address,

@@ -66,6 +66,10 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *export*, *import* _FILE_...
 	Move runs to a site-wide database.
 
+*send* [*--once* | *--again*] [*--user* _NAME_]
+	Send this node's runs to the site. _coretally-send.service_ runs it where
+	*site* is set in *coretally.conf*(5).
+
 *sql* _QUERY_, *backup* _FILE_
 	Query or copy the daemon's database, or the one given with *--database*.
 
@@ -78,8 +82,12 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *CORETALLY_SOCKET*
 	The daemon's socket, if not _/run/coretally/coretally.sock_.
 
+*CORETALLY_CONFIG*
+	The file that names the site, if not _/etc/coretally/coretally.conf_. The
+	site is asked where no daemon listens on the usual socket, or with *--site*.
+
 *CORETALLY_TOKEN*
-	The site's token, for *job --nodes*.
+	A reader's token, for *job --nodes*, or for the site in place of MUNGE.
 
 *NO_COLOR*
 	If not empty, *top* uses no colour.

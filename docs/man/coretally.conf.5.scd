@@ -48,6 +48,16 @@ the manual explains them.
 *user*, *admin-users*, *admin-group*, *reader-users*
 	Whom the daemon runs as, who may change anything, and who may see all.
 
+*proxy-users*, *proxy-token-file*
+	The authenticating proxy whose X-Forwarded-User header is believed.
+
+*site*, *site-certificate*, *send-interval*, *munge-socket*
+	The site to which a node sends its runs, and which a login node asks.
+
+*role*, *node-users*, *node-token-file*, *node-names*, *node-timeout*
+	Whether this daemon is a site, which nodes it believes, and how long it
+	waits for a silent one.
+
 # EXAMPLE
 
 ```

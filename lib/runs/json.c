@@ -148,8 +148,7 @@ json_t *run_node_to_json(const struct run *run, const struct metrics *metrics)
     return object;
 }
 
-void run_add_record(struct buf *text, const struct run *run, const struct metrics *metrics,
-                    int64_t cursor)
+static json_t *run_to_record(const struct run *run, const struct metrics *metrics)
 {
     struct metric_inputs inputs = run_inputs(run);
     json_t *counters = figures_counters(metrics, &inputs, 1);
@@ -160,7 +159,7 @@ void run_add_record(struct buf *text, const struct run *run, const struct metric
     for (size_t i = 0; i < run->n_counters; i++)
         json_object_set_new(counters, run->counters[i].name, json_exact(run->counters[i].value));
 
-    AUTO_JSON json_t *record = fields_to_json(run, true);
+    json_t *record = fields_to_json(run, true);
     json_put(record, "counters", counters);
     json_put(record, "coverage", coverage_to_json(counters, run, metrics));
     for (const struct part *part = part_table; part < part_table + PART_COUNT; part++)
@@ -169,9 +168,29 @@ void run_add_record(struct buf *text, const struct run *run, const struct metric
         const void *object = attachment_get(run, each);
         json_put(record, each->name, object ? each->to_json(object) : json_null());
     }
+    return record;
+}
+
+static void add_line(struct buf *text, json_t *record, int64_t cursor)
+{
     json_put(record, "cursor", json_known(cursor));
     jsontext_add_exact(text, record);
     buf_putc(text, '\n');
+    json_decref(record);
+}
+
+void run_add_record(struct buf *text, const struct run *run, const struct metrics *metrics,
+                    int64_t cursor)
+{
+    add_line(text, run_to_record(run, metrics), cursor);
+}
+
+void run_add_local_record(struct buf *text, const struct run *run, const struct metrics *metrics,
+                          int64_t cursor)
+{
+    json_t *record = run_to_record(run, metrics);
+    json_put(record, "serial", json_integer(run->key));
+    add_line(text, record, cursor);
 }
 
 static int read_tags(json_t *tags, size_t limit, char **text, struct error *error)
@@ -384,9 +403,10 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
 static bool is_other_member(const char *name)
 {
     static const char *const others[] = {
-        "counters", "coverage",  "covered", "power_w",      "power_total_w", "core_hours",
-        "words",    "per_cycle", "metrics", "findings",     "per_node",      "cursor",
-        "per_cpu",  "steps",     "memory",  "thread_times", "node_totals",   "verdict",
+        "counters",     "coverage",    "covered",   "power_w", "power_total_w",
+        "core_hours",   "words",       "per_cycle", "metrics", "findings",
+        "per_node",     "cursor",      "per_cpu",   "steps",   "memory",
+        "thread_times", "node_totals", "verdict",   "serial",
     };
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (*others[i] == *name && streq(others[i], name))

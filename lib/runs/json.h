@@ -25,6 +25,13 @@ json_t *run_node_to_json(const struct run *run, const struct metrics *metrics);
 void run_add_record(struct buf *text, const struct run *run, const struct metrics *metrics,
                     int64_t cursor);
 
+/* The same with its key as "serial", by which a site knows it if its id or start changes. */
+void run_add_local_record(struct buf *text, const struct run *run, const struct metrics *metrics,
+                          int64_t cursor);
+
+/* A page of such lines ends once it is this long. */
+#define RUN_EXPORT_PAGE_BYTES (4 << 20)
+
 /* How many bytes of such lines POST /v1/import takes. */
 #define RUN_IMPORT_LIMIT (64 << 20)
 

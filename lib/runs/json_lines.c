@@ -142,13 +142,16 @@ int run_lines_next(struct run_lines *lines, struct run **run, int64_t *cursor, s
     if (r <= 0)
         return r;
     struct error cause;
-    if (run_check_members(object, &cause) < 0 || run_from_json(object, run, &cause) < 0) {
+    if ((!lines->any_members && run_check_members(object, &cause) < 0) ||
+        run_from_json(object, run, &cause) < 0) {
         size_t line = line_of(lines, lines->value_at);
         if (lines->number)
             return FAIL(error, EINVAL, "run %zu of the array at line %zu: %s", lines->number, line,
                         cause.text);
         return FAIL(error, EINVAL, "line %zu: %s", line, cause.text);
     }
+    json_int_t serial = json_integer_value(json_object_get(object, "serial"));
+    (*run)->key = serial > 0 ? serial : -1;
     const json_t *given = json_object_get(object, "cursor");
     *cursor = json_is_integer(given) ? MAX(json_integer_value(given), -1) : -1;
     return 1;

@@ -11,10 +11,16 @@
 /* A node that kept less than this share of one CPU busy only launched the others. */
 #define LAUNCHER_SHARE 0.02
 
+/* A running run is taken to go on for this long after its report, and no longer: its node may have
+ * died, and the job may have been requeued on others. */
+#define UNREPORTED_S 75
+
 static int64_t last_moment_us(const struct run *run)
 {
     if (run->state == RUN_RUNNING)
-        return INT64_MAX;
+        return isnan(run->runtime_s)
+                   ? INT64_MAX
+                   : run->start_us + llround((run->runtime_s + UNREPORTED_S) * US_PER_S);
     return MAX(run->end_us,
                run->start_us + (run->runtime_s > 0 ? llround(run->runtime_s * US_PER_S) : 0));
 }

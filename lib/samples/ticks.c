@@ -38,14 +38,15 @@ struct run_span {
     int64_t since_end_us; /* the ticks from that of its end on */
 };
 
-void run_spans_note(struct run_spans *spans, const struct run *run)
+bool run_spans_note(struct run_spans *spans, const struct run *run)
 {
     size_t index = 0;
     while (index < spans->count && spans->items[index].key != run->key)
         index++;
     bool ended = run->state != RUN_RUNNING;
     if (index == spans->count && ended)
-        return;
+        return true;
+    bool changed = ended || index == spans->count || spans->items[index].ended;
     if (index == spans->count)
         *APPEND(spans->items, spans->count) =
             (struct run_span){run->key, xstrdup(run->id), run->start_us};
@@ -53,6 +54,7 @@ void run_spans_note(struct run_spans *spans, const struct run *run)
     span->ended = ended;
     span->end_us = run->end_us;
     span->since_end_us = ended ? span->since_end_us : 0;
+    return changed;
 }
 
 void run_spans_release(struct run_spans *spans)

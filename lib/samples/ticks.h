@@ -18,8 +18,8 @@ struct run_spans {
     size_t count;
 };
 
-/* Follows a run's start, and its end. */
-void run_spans_note(struct run_spans *spans, const struct run *run);
+/* Follows a run's start, and its end. False if it was running already, and still is. */
+bool run_spans_note(struct run_spans *spans, const struct run *run);
 void run_spans_release(struct run_spans *spans);
 
 /* Copies the sample. A run that has tracks and is not in `spans` has the whole tick. */

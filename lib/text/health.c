@@ -121,8 +121,11 @@ json_t *health_checks(json_t *status, json_t *events, const char *unreadable)
     AUTO_FREE char *detail = xasprintf("coretallyd %s on %s", text_or(status, "version", "-"),
                                        text_or(status, "host", "-"));
     add_check(checks, "daemon", OK, detail, NULL);
-    check_sources(checks, status);
-    check_events(checks, events);
+    /* A site measures nothing, so it lacks nothing. */
+    if (!streq(json_get_text(status, "role"), "site")) {
+        check_sources(checks, status);
+        check_events(checks, events);
+    }
     check_daemon(checks, status);
     if (unreadable) {
         AUTO_FREE char *why = xasprintf("stored runs cannot be read now: %s", unreadable);

@@ -3,6 +3,7 @@
 #include "lib/runs/figures.h"
 #include "lib/runs/merge.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
 #include "store/runs/thread_blocks.h"
@@ -13,9 +14,13 @@
 /* Summaries follow many runs at once, for speed, and no more than this many bytes of them. */
 #define STALE_LIMIT_BYTES (4 << 20)
 
+/* With merge_later, a job of more nodes than this is merged at once only when the last one ends. */
+#define FEW_NODES 8
+
 struct import {
     sqlite3 *db;
     struct error *error;
+    bool merge_later;
     int64_t lowest_key;
     struct stale stale;
     json_t *to_merge;    /* the keys, as member names, of merged runs with a changed node */
@@ -54,7 +59,14 @@ static int find_same(struct import *import, const struct run *run, struct stored
         "tkttiik", run->id, run->scope, run->host, run->daemon_id, run->start_us,
         run->start_us + start_slack_us(run), end_us);
     int r = sql_finish(import->db, statement, &key, import->error);
-    return r <= 0 ? r : stored_run_get(import->db, key, RUN_ALL_PARTS, same, import->error);
+    if (r == 0 && run->key > 0)
+        r = sql_finish(import->db,
+                       sql_query(import->db,
+                                 "SELECT key FROM site_open_runs CROSS JOIN runs USING (key) "
+                                 "WHERE serial = ? AND host = ? AND daemon_id = ?",
+                                 "itt", run->key, run->host, run->daemon_id),
+                       &key, import->error);
+    return r <= 0 ? r : stored_run_get(import->db, key, 0, same, import->error);
 }
 
 static bool records_equal(const struct run *stored, const struct run *run)
@@ -69,14 +81,34 @@ static bool records_equal(const struct run *stored, const struct run *run)
     return streq(a.data, b.data);
 }
 
-static bool supersedes(const struct run *run, int64_t version, const struct stored_run *old)
+/* Where one of the two is running. Of two with one cursor, the running one was made after the other
+ * was stored: the job has gone on to a further step, or its silent node is back. */
+static bool is_later(const struct run *run, int64_t version, const struct stored_run *old)
+{
+    bool known = version != -1 && old->meta.version != -1;
+    if (known && version != old->meta.version)
+        return version > old->meta.version;
+    if (run->state != RUN_RUNNING)
+        return !known;
+    if (old->run->state != RUN_RUNNING)
+        return known && run->runtime_s > old->run->runtime_s;
+    return !(run->runtime_s < old->run->runtime_s);
+}
+
+/* 1 if the run is to replace the stored one. */
+static int supersedes(struct import *import, struct run *run, int64_t version,
+                      const struct stored_run *old)
 {
     int64_t cut_us = old->run->start_us - run->start_us;
+    bool running = run->state == RUN_RUNNING || old->run->state == RUN_RUNNING;
     if (old->meta.origin != ORIGIN_IMPORTED || (cut_us > 0 && cut_us <= start_slack_us(run)) ||
-        (run->state == RUN_RUNNING && old->run->state != RUN_RUNNING) ||
-        (version != -1 && version < old->meta.version))
-        return false;
-    return !records_equal(old->run, run);
+        (running ? !is_later(run, version, old) : version != -1 && version < old->meta.version))
+        return 0;
+    if (running && (run->state != old->run->state || run->runtime_s > old->run->runtime_s))
+        return 1;
+    int r = runs_get_parts(import->db, old->run, run->parts, import->error);
+    thread_blocks_round(old->run);
+    return r < 0 ? r : !records_equal(old->run, run);
 }
 
 /* 1 if the run is another node's share of that stored job. */
@@ -168,7 +200,8 @@ static int join_further(struct import *import, const struct stored_run *job, int
     return absorb(import, job, whole);
 }
 
-/* Sets *whole to the key of the merged run that the run is now counted in, or leaves it -1. */
+/* Sets *whole to the key of the merged run that the run is now counted in, or leaves it as it is.
+ */
 static int join(struct import *import, struct run *run, int64_t *whole)
 {
     if (run->scope != SCOPE_SYSTEM || !run->host)
@@ -176,6 +209,8 @@ static int join(struct import *import, struct run *run, int64_t *whole)
     AUTO_REFS struct run_refs refs = {0};
     int r = find_candidates(import, run, &refs);
     for (size_t i = 0; r >= 0 && i < refs.count; i++) {
+        if (refs.items[i].key == *whole)
+            continue;
         AUTO_STORED_RUN struct stored_run job = {0};
         if ((r = stored_run_get(import->db, refs.items[i].key, RUN_MERGED_PARTS, &job,
                                 import->error)) >= 0 &&
@@ -198,43 +233,85 @@ static int check_order(struct import *import, const struct run *run)
     return r;
 }
 
+static int note_changed_part(struct import *import, int64_t whole, bool has_ended)
+{
+    int r = 0;
+    if (import->merge_later)
+        r = sql_finish(
+            import->db,
+            sql_query(import->db,
+                      "SELECT 1 FROM runs WHERE key = ?1 AND merged_nodes > ?2 AND (NOT ?3 "
+                      "OR EXISTS (SELECT 1 FROM runs INDEXED BY runs_running_parts "
+                      "WHERE part_of = ?1 AND state = 'running'))",
+                      "iii", whole, (int64_t)FEW_NODES, (int64_t)has_ended),
+            NULL, import->error);
+    if (r == 0)
+        note_merge(import, whole);
+    return r > 0 ? store_merged_later(import->db, whole, import->error) : r;
+}
+
+static int note_open(struct import *import, const struct run *run, int64_t serial)
+{
+    sqlite3_stmt *statement =
+        run->state == RUN_RUNNING
+            ? sql_query(import->db, "REPLACE INTO site_open_runs VALUES (?, ?, ?)", "iki", run->key,
+                        serial, clock_ns(CLOCK_REALTIME) / NS_PER_US)
+            : sql_query(import->db, "DELETE FROM site_open_runs WHERE key = ?", "i", run->key);
+    return sql_finish(import->db, statement, NULL, import->error);
+}
+
+static int add_run(struct import *import, struct run *run, struct row_meta meta)
+{
+    run->key = --import->lowest_key;
+    int r = join(import, run, &meta.part_of);
+    if (r >= 0 && meta.part_of == -1)
+        r = check_order(import, run);
+    return r < 0 ? r
+                 : store_run(import->db, run, meta, &(struct stored_run){0}, &import->stale,
+                             import->error);
+}
+
+/* A run that has grown may now overlap other nodes' runs of its job. */
+static int replace_run(struct import *import, struct run *run, struct row_meta meta,
+                       const struct stored_run *old)
+{
+    run->key = old->run->key;
+    bool renamed = !streq(run->id, old->run->id), was_open = old->run->state != RUN_FINISHED;
+    int r = was_open || run->state == RUN_RUNNING ? join(import, run, &meta.part_of) : 0;
+    if (renamed || meta.part_of != old->meta.part_of)
+        note_renumber(import, run);
+    if (r >= 0)
+        r = store_run(import->db, run, meta, old, &import->stale, import->error);
+    return r < 0 || old->meta.part_of == -1
+               ? r
+               : note_changed_part(import, meta.part_of, was_open && run->state != RUN_RUNNING);
+}
+
 static int import_run(struct import *import, struct run *run, int64_t version,
                       struct import_counts *counts)
 {
     AUTO_STORED_RUN struct stored_run old = {.meta = ROW_META(ORIGIN_IMPORTED)};
+    int64_t serial = run->key;
     int r = find_same(import, run, &old);
     if (r < 0)
         return r;
     thread_blocks_round(run);
-    if (old.run)
-        thread_blocks_round(old.run);
     /* Pruning a node's database does not prune the site's. */
     if (old.run && run->pruned_us) {
         run_drop_parts(run, RUN_ALL_PARTS);
-        run_drop_parts(old.run, RUN_ALL_PARTS);
         run->pruned_us = old.run->pruned_us;
     }
-    if (old.run && !supersedes(run, version, &old)) {
+    if (old.run && (r = supersedes(import, run, version, &old)) <= 0) {
         counts->unchanged++;
-        return 0;
+        return r;
     }
 
     struct row_meta meta = old.meta;
     meta.version = version;
     run->number = -1;
-    if (old.run) {
-        counts->updated++;
-        run->key = old.run->key;
-        if (meta.part_of != -1)
-            note_merge(import, meta.part_of);
-    } else {
-        counts->added++;
-        run->key = --import->lowest_key;
-        if ((r = join(import, run, &meta.part_of)) < 0 ||
-            (meta.part_of == -1 && (r = check_order(import, run)) < 0))
-            return r;
-    }
-    return store_run(import->db, run, meta, &old, &import->stale, import->error);
+    ++*(old.run ? &counts->updated : &counts->added);
+    r = old.run ? replace_run(import, run, meta, &old) : add_run(import, run, meta);
+    return r < 0 || (!old.run && run->state != RUN_RUNNING) ? r : note_open(import, run, serial);
 }
 
 static int renumber(struct import *import, const char *id, int64_t scope)
@@ -265,11 +342,12 @@ static int finish(struct import *import)
     return summaries_update(import->db, &import->stale, import->error);
 }
 
-int runs_import(sqlite3 *db, import_source *source, void *context, struct import_counts *counts,
-                struct error *error)
+int runs_import(sqlite3 *db, import_source *source, void *context, bool merge_later,
+                struct import_counts *counts, struct error *error)
 {
     AUTO_JSON json_t *to_merge = json_object(), *to_renumber = json_object();
-    struct import import = {db, error, .to_merge = to_merge, .to_renumber = to_renumber};
+    struct import import = {db, error, merge_later, .to_merge = to_merge,
+                            .to_renumber = to_renumber};
     *counts = (struct import_counts){0};
     int r = sql_finish(
         db,

@@ -8,11 +8,13 @@ struct import_counts {
 };
 
 /* Gives 1 with the next run, which the import frees, and the cursor that it had at its source or
- * -1; or 0 after the last; or a negative errno. */
+ * -1; or 0 after the last; or a negative errno. The run's key is the one at its source, or -1. A
+ * running run's cursor is the highest that its source had given out by then. */
 typedef int import_source(void *context, struct run **run, int64_t *version, struct error *error);
 
 /* Stores all the source's runs, inside the caller's transaction, which the caller rolls back on
  * failure. A run with the id, scope, node and start of a stored one replaces it, unless that is
- * this node's own or a later version. */
-int runs_import(sqlite3 *db, import_source *source, void *context, struct import_counts *counts,
-                struct error *error);
+ * this node's own or a later version. `merge_later` leaves wide jobs to site_keep_up(), as merging
+ * one again for each of its nodes' reports would take time by the square of their number. */
+int runs_import(sqlite3 *db, import_source *source, void *context, bool merge_later,
+                struct import_counts *counts, struct error *error);

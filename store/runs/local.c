@@ -1,5 +1,6 @@
 #include "store/runs/local.h"
 
+#include "lib/util/alloc.h"
 #include "store/runs/sql.h"
 
 int local_runs_add(sqlite3 *db, int64_t key, unsigned parts, struct run_list *list,
@@ -10,6 +11,29 @@ int local_runs_add(sqlite3 *db, int64_t key, unsigned parts, struct run_list *li
     if (r >= 0)
         run_list_add(list, run);
     return r == -ENOENT ? 0 : MIN(r, 0);
+}
+
+int local_runs_next_changed(sqlite3 *db, int64_t *cursor, struct run **run, struct error *error)
+{
+    int64_t row[2] = {*cursor};
+    int r =
+        db_integers(db,
+                    "SELECT changed, key FROM runs INDEXED BY runs_by_change WHERE changed > ?1 "
+                    "AND state <> 'running' AND key > 0 ORDER BY changed LIMIT 1",
+                    row, 2, error);
+    if (r <= 0)
+        return r < 0 ? r : -ENOENT;
+    *cursor = row[0];
+    if ((r = runs_get(db, row[1], 0, run, error)) < 0)
+        return r;
+    for (unsigned part = 1; part <= RUN_ALL_PARTS; part <<= 1) {
+        r = runs_get_parts(db, *run, part & RUN_ALL_PARTS, error);
+        if (r < 0 && r != -EIO)
+            return r;
+        if (r < 0 && !(*run)->limits)
+            (*run)->limits = xstrdup("some of its detail could not be read on its node");
+    }
+    return 0;
 }
 
 #define OF_ID                                                                                      \

@@ -17,3 +17,7 @@ int local_runs_add_near(sqlite3 *db, int64_t scope, const char *id, int64_t time
 typedef void local_run_visitor(void *context, const char *name, int64_t key, int64_t end_us);
 int local_runs_visit_open_ended(sqlite3 *db, int64_t since_us, local_run_visitor *visit,
                                 void *context, struct error *error);
+
+/* As runs_next_changed(), among this node's own. A part that is damaged is left out, so that one
+ * run cannot keep all later ones from the site. */
+int local_runs_next_changed(sqlite3 *db, int64_t *cursor, struct run **run, struct error *error);

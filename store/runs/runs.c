@@ -59,16 +59,21 @@ static int assign_usual(sqlite3 *db, struct run *run, const struct row_meta *met
     return meta->part_of == -1 ? configurations_fill_usual(db, run, error) : 0;
 }
 
+int runs_last_cursor(sqlite3 *db, int64_t *cursor, struct error *error)
+{
+    return sql_finish(db,
+                      db_prepare(db, "SELECT max(changed, coalesce((SELECT max(changed) FROM runs "
+                                     "WHERE changed > 0), 0)) FROM pruned_marks"),
+                      cursor, error);
+}
+
 static int assign_cursor(sqlite3 *db, const struct run *run, struct row_meta *meta,
                          const struct stored_run *old, struct error *error)
 {
     meta->changed = old->run ? old->meta.changed : -1;
     if (run->state == RUN_RUNNING || meta->origin == ORIGIN_MERGED)
         return 0;
-    int r = sql_finish(db,
-                       db_prepare(db, "SELECT max(changed, coalesce((SELECT max(changed) FROM runs "
-                                      "WHERE changed > 0), 0)) FROM pruned_marks"),
-                       &meta->changed, error);
+    int r = runs_last_cursor(db, &meta->changed, error);
     /* By following the clock, cursors stay good when a daemon starts again with a new database,
      * or with a backup. */
     int64_t now_us =
@@ -112,6 +117,11 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
     if ((r = configurations_count(db, &run, meta.compared, 1, error)) < 0)
         return r;
     return row_put(db, &run, &meta, !old->run, error);
+}
+
+int store_merged_later(sqlite3 *db, int64_t key, struct error *error)
+{
+    return db_integers(db, "INSERT OR IGNORE INTO runs_to_merge VALUES (?)", &key, 1, error);
 }
 
 int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error)

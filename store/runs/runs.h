@@ -26,6 +26,9 @@ int runs_load_latest(sqlite3 *db, size_t recent, struct run_list *list, struct e
  * -1. */
 int runs_highest_key(sqlite3 *db, int64_t *key, struct error *error);
 
+/* The highest export cursor that a run has had. Any run that ends from now on gets a higher one. */
+int runs_last_cursor(sqlite3 *db, int64_t *cursor, struct error *error);
+
 /* The run of that key, with those parts; -ENOENT if there is none. */
 int runs_get(sqlite3 *db, int64_t key, unsigned parts, struct run **run, struct error *error);
 

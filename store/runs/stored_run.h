@@ -32,5 +32,8 @@ int store_run(sqlite3 *db, const struct run *run, struct row_meta meta,
 int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
                    struct error *error);
 
+/* Leaves a merged run for site_keep_up() to make again. */
+int store_merged_later(sqlite3 *db, int64_t key, struct error *error);
+
 /* Makes a merged run again from the nodes' runs. */
 int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error);

@@ -7,6 +7,7 @@ import pytest
 
 from harness import Daemon
 from machine import Cgroups
+from sites import Munge, Site
 
 
 @pytest.fixture
@@ -37,6 +38,24 @@ def start_daemon(folder):
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture
+def start_site(folder):
+    """Starts sites that share one munged."""
+    if not shutil.which("munge"):
+        pytest.skip("needs munge")
+    munge = Munge(folder / "munge")
+    started = []
+
+    def start(*flags):
+        started.append(Site(folder / f"site{len(started)}", munge, *flags))
+        return started[-1].start()
+
+    yield start
+    munge.stop()
+    for each in started:
+        each.stop()
 
 
 @pytest.fixture

@@ -13,16 +13,7 @@ ip link add mpi0 type veth peer name mpi1
 ip address add 192.0.2.1/32 dev mpi0
 ip link set mpi0 up
 
-umount -lR /sys/fs/cgroup
-mount -t tmpfs -o mode=755 cgroups /sys/fs/cgroup
-for controller; do
-  mkdir "/sys/fs/cgroup/$controller"
-  if [[ $controller == unified ]]; then
-    mount -t cgroup2 cgroup2 /sys/fs/cgroup/unified
-  else
-    mount -t cgroup -o "$controller" cgroup "/sys/fs/cgroup/$controller"
-  fi
-done
+"${0%/*}/mount_cgroups.sh" "$@"
 mount --bind "$folder/bin" /usr/local/bin
 touch "$folder/mounted"
 

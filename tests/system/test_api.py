@@ -125,7 +125,7 @@ def test_answers_match_the_description(start_daemon, folder, machine):
 
 
 def expected_status(method, path, access, who, tcp):
-    if method != "GET" and tcp or access == "admin" and who != "admin":
+    if method != "GET" and tcp or access in ("admin", "node") and who != "admin":
         return 403
     if access == "reader" and who in ("owner", "other"):
         return 403

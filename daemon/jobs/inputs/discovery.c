@@ -301,6 +301,10 @@ static void find_owners(struct discovery *discovery)
 void discovery_scan(struct discovery *discovery, const struct config *config)
 {
     discovery->config = config;
+    if (config->http.role == HOST_SITE) {
+        source_off(&discovery->status, "Set role = both.", "a site looks for no jobs on its host");
+        return;
+    }
     const char *configured = discovery->config->cgroup_root;
     AUTO_LISTING struct listing roots = {0};
     char *root = configured ? realpath(configured, NULL) : NULL;
