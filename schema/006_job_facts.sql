@@ -27,6 +27,9 @@ ALTER TABLE runs ADD COLUMN idle_gpus INTEGER;
 ALTER TABLE runs ADD COLUMN idle_nodes INTEGER;
 ALTER TABLE runs ADD COLUMN node_peak_memory_bytes REAL;
 
+-- The rows of run_waste gain idle GPUs. The daemon writes them again at its start.
+INSERT OR IGNORE INTO runs_to_recount SELECT key, 1 FROM runs WHERE part_of IS NULL AND gpus > 0;
+
 -- Its program.
 ALTER TABLE runs ADD COLUMN executable TEXT;
 

@@ -8,7 +8,7 @@ static void print_ranking(json_t *rows, bool users)
 {
     AUTO_TABLE struct table table = {0};
     table_columns(&table, users ? "USER" : "APP");
-    table_columns(&table, ">RUNS\t>CORE-HOURS\t>UNUSED\t>SHARE\t>THEIR ENERGY");
+    table_columns(&table, ">RUNS\t>CORE-HOURS\t>UNUSED\t>SHARE\t>GPU-HOURS\t>IDLE\t>THEIR ENERGY");
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row) {
@@ -21,9 +21,14 @@ static void print_ranking(json_t *rows, bool users)
         add_total_cell(&table, show_number(json_get_figure(row, "wasted_core_hours")), row,
                        "wasted_core_hours");
         table_cell(&table, show_percent(json_get_figure(row, "wasted_share")).text);
-        add_total_cell(&table, show_unit(json_get_figure(row, "wasted_energy_j"), "J"), row,
+        add_total_cell(&table, show_number(json_get_figure(row, "gpu_hours")), row, "gpu_hours");
+        add_total_cell(&table, show_number(json_get_figure(row, "wasted_gpu_hours")), row,
+                       "wasted_gpu_hours");
+        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_energy_j")), row,
                        "wasted_energy_j");
     }
+    table_drop_if_missing(&table, "GPU-HOURS");
+    table_drop_if_missing(&table, "IDLE");
     print_section(stdout, &table);
 }
 
@@ -33,8 +38,8 @@ static void show_waste(json_t *answer)
         puts("No runs to rank.");
         return;
     }
-    puts("Core-hours that jobs were given and did not use, and the same share of their energy.\n"
-         "Runs that were given no CPU list or count have neither.");
+    puts("What jobs were given and did not use, and the same share of their energy.\n"
+         "Runs that were given no CPU list or count have no core-hours.");
     print_ranking(json_object_get(answer, "apps"), false);
     print_ranking(json_object_get(answer, "users"), true);
 }
@@ -48,7 +53,7 @@ int cmd_waste(int argc, char **argv)
         SINCE_FLAG(since),
         UNTIL_FLAG(until),
         {"limit", "N", "rows in each ranking (default: 20)", .text = &limit, .letter = 'n'},
-        {"by", "FIGURE", "rank by core_hours (the default) or energy", .text = &by},
+        {"by", "FIGURE", "rank by core_hours (the default), gpu_hours or energy", .text = &by},
         CSV_FLAG(csv),
         {0},
     };

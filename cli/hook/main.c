@@ -205,13 +205,7 @@ static int leave_report(const char *path, const char *answer, struct error *erro
     if (folder < 0)
         return folder;
 
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return FAIL(error, errno, "%s", strerror(errno));
-    report_run(out, run);
-    fclose(out);
+    AUTO_FREE char *text = report_to_text(report_run, run);
 
     AUTO_BUF struct buf name = {0};
     url_add_path(&name, "job-", id, ".");

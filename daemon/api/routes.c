@@ -4,6 +4,7 @@
 #include "daemon/api/listing.h"
 #include "lib/model/model.h"
 #include "lib/runs/json.h"
+#include "lib/text/report.h"
 
 #define WHICH_RUN "run uid host"
 #define WHOSE_RUNS "uid since until"
@@ -15,12 +16,12 @@ static const struct route run_routes[] = {
     {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
     {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE,
      "app no_app user account partition host state outcome " LIST},
-    {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN},
+    {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN, .print = report_run},
     {"GET", "/v1/jobs/*/cpus", handle_cpus, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/jobs/*/series", handle_series, ACCESS_ANYONE, WHICH_RUN " step"},
     {"GET", "/v1/jobs/*/threads", handle_threads, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/apps", handle_apps, ACCESS_ANYONE, LIST},
-    {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS},
+    {"GET", "/v1/apps/*", handle_app, ACCESS_ANYONE, WHOSE_RUNS, .print = report_app},
     {"GET", "/v1/apps/*/runs", handle_run_table, ACCESS_ANYONE,
      "normalized all user " WHOSE_RUNS " " PAGE},
     {"GET", "/v1/apps/*/scaling", handle_scaling, ACCESS_ANYONE, "uid"},

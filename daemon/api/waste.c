@@ -25,9 +25,11 @@ static int answer_waste(struct view *view, json_t **body, struct error *error)
     if (!view->db)
         return -ENOENT;
     const char *by = parameter_text(view->request, "by");
-    if (by && !streq(by, "core_hours") && !streq(by, "energy"))
-        return FAIL(error, EINVAL, "by must be core_hours or energy, not \"%.80s\"", by);
-    enum waste_figure figure = streq(by, "energy") ? WASTE_ENERGY_J : WASTE_CORE_S;
+    if (by && !streq(by, "core_hours") && !streq(by, "gpu_hours") && !streq(by, "energy"))
+        return FAIL(error, EINVAL, "by must be core_hours, gpu_hours or energy, not \"%.80s\"", by);
+    enum waste_figure figure = streq(by, "energy")      ? WASTE_ENERGY_J
+                               : streq(by, "gpu_hours") ? WASTE_GPU_S
+                                                        : WASTE_CORE_S;
 
     struct run_filter filter;
     AUTO_RUN_LIST struct run_list recent = {0};

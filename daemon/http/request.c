@@ -1,11 +1,13 @@
 #include "daemon/http/request.h"
 
 #include <ctype.h>
+#include <locale.h>
 #include <microhttpd.h>
 
 #include "daemon/http/body.h"
 #include "daemon/http/csv.h"
 #include "daemon/http/exchange.h"
+#include "lib/text/report.h"
 #include "lib/text/words.h"
 #include "lib/util/alloc.h"
 #include "lib/util/jsontext.h"
@@ -57,10 +59,27 @@ static void announce_next(struct reply *reply, const json_t *next)
     }
 }
 
+static void add_report(struct buf *body, const struct route *route, json_t *answer)
+{
+    /* Columns line up as in the client only if the width of each character is known. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL), before = uselocale(utf8);
+    AUTO_FREE char *text = report_to_text(route->print, answer);
+    uselocale(before);
+    if (utf8)
+        freelocale(utf8);
+    buf_puts(body, text);
+}
+
 int reply_json(struct request *request, json_t *body, const char *rows)
 {
     AUTO_JSON json_t *owned = body;
     struct reply *reply = &request->exchange->reply;
+    const struct route *route = request->exchange->route;
+    if (route->print && streq(request_parameter(request, "format"), "text")) {
+        add_report(&reply->body, route, owned);
+        reply->content_type = "text/plain; charset=utf-8";
+        return 0;
+    }
     if (!streq(request_parameter(request, "format"), "csv")) {
         if (exchange_has_switch(request->exchange, "words"))
             words_add(owned);

@@ -22,7 +22,7 @@ int request_db(struct request *request, sqlite3 **db, struct error *error);
 /* Takes `body`. With ?format=csv, answers with a table instead: that of the array body[rows], or
  * of `body` as one row where `rows` is NULL; nested members become columns such as
  * "counters.cycles". A table without rows gets the columns of the object body["blank"], if any.
- * Returns 0. */
+ * With ?format=text, answers with the route's report. Returns 0. */
 int reply_json(struct request *request, json_t *body, const char *rows);
 
 /* Takes the buffer's contents. Returns 0. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/caller.h"
+#include "lib/util/json.h"
 #include "store/writer.h"
 
 #define JSON_TYPE "application/json"
@@ -40,6 +41,7 @@ struct route {
     const char *parameters;             /* those it takes, between spaces; any other is refused */
     size_t body_limit;                  /* 0 for the usual 64 KiB */
     bool (*has_name)(const char *name); /* if set, the * matches only the names that it accepts */
+    void (*print)(FILE *out, json_t *answer); /* if set, ?format=text gives what it writes */
 };
 
 struct http_api {

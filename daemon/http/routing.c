@@ -118,9 +118,10 @@ static bool check_parameters(struct exchange *exchange)
             return REFUSE(exchange, MHD_HTTP_BAD_REQUEST,
                           "unknown parameter \"%.100s\"; this route takes %s%s", given->name,
                           known && *known ? "these: " : "none of its own", known ? known : "");
-        if (!word_listed("json csv", given->value))
-            return REFUSE(exchange, MHD_HTTP_BAD_REQUEST,
-                          "unknown format \"%.100s\"; use json or csv", given->value);
+        bool prints = exchange->route->print;
+        if (!word_listed(prints ? "json csv text" : "json csv", given->value))
+            return REFUSE(exchange, MHD_HTTP_BAD_REQUEST, "unknown format \"%.100s\"; use %s",
+                          given->value, prints ? "json, csv or text" : "json or csv");
     }
     return true;
 }

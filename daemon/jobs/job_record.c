@@ -1,8 +1,11 @@
 #include "daemon/jobs/job_record.h"
 
+#include <ctype.h>
+
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "lib/accounting/account_to_run.h"
+#include "lib/analysis/phases.h"
 #include "lib/analysis/placement.h"
 #include "lib/profile/run_profile.h"
 #include "lib/util/alloc.h"
@@ -235,9 +238,34 @@ bool job_is_allotted(const struct job *job)
     return job->basis.cpus >= BASIS_KERNEL || job->basis.cpu_count != BASIS_OBSERVED;
 }
 
+/* Only a Slurm job has a step "batch". Its script may have used a launcher unseen, unless BPF
+ * reported every one of its threads. */
+static int64_t used_launcher(const struct run *run, const struct job *job)
+{
+    bool batch = false;
+    for (size_t i = 0; i < job->run->n_steps; i++) {
+        const char *name = job->run->steps[i].name;
+        if (name && isdigit((unsigned char)*name))
+            return 1;
+        batch |= streq(name, "batch");
+    }
+    if (!batch)
+        return -1;
+    for (size_t i = 0; i < run->n_thread_times; i++) {
+        if (program_starts_ranks(run->thread_times[i].name))
+            return 1;
+        batch &= run->thread_times[i].pid != 0;
+    }
+    bool seen = run->n_thread_times && run->attribution == ATTRIBUTION_EXACT && !run->limits &&
+                run->measured_s >= 0.9 * run->runtime_s;
+    return batch && seen ? 0 : -1;
+}
+
 static void add_placement(struct run *run, const struct job *job, const struct sampler *sampler)
 {
     placement_summarize(run, sampler->topology, job_is_allotted(job));
+    phases_summarize(run, job->run->timeline);
+    run->used_launcher = used_launcher(run, job);
 }
 
 struct run *job_snapshot(struct job *job, const struct sampler *sampler, unsigned parts,

@@ -236,6 +236,14 @@ bool program_launches_elsewhere(const char *name)
     return is_listed(name, names, ARRAY_LEN(names));
 }
 
+bool program_starts_ranks(const char *name)
+{
+    static const char *const names[] = {"orterun", "prterun", "prte",  "ssh",     "rsh",
+                                        "mrsh",    "pdsh",    "clush", "charmrun"};
+    return program_launches_elsewhere(name) || is_listed(name, names, ARRAY_LEN(names)) ||
+           !strncmp(name, "mpirun", 6) || !strncmp(name, "mpiexec", 7);
+}
+
 /* Debian adds -wlm to the name. */
 bool program_is_scheduler(const char *name)
 {

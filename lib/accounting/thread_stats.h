@@ -49,3 +49,6 @@ bool program_is_scheduler(const char *name);
 
 /* Whether it has a scheduler start its tasks, which are then not its descendants. */
 bool program_launches_elsewhere(const char *name);
+
+/* Whether it is one of those, or can start processes on other nodes by itself. */
+bool program_starts_ranks(const char *name);

@@ -8,7 +8,7 @@
 
 static bool is_slurm_job(const struct run *run)
 {
-    return (run->partition || run->used_launcher >= 0) && !run->within;
+    return (run->partition || run->used_launcher == 0) && !run->within;
 }
 
 double sbatch_round_time(double seconds)

@@ -5,6 +5,7 @@
 
 #include "lib/accounting/thread_stats.h"
 #include "lib/analysis/findings.h"
+#include "lib/analysis/phases.h"
 #include "lib/analysis/verdict.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/node_totals.h"
@@ -396,6 +397,8 @@ int run_from_json(const json_t *json, struct run **result, struct error *error)
         run_summarize_profile(run, run->profile);
     if (!json_object_get(json, "processes") && run->n_thread_times)
         run->processes = thread_stats_count_busy(run).processes;
+    if (isnan(run->stalled_s))
+        phases_summarize(run, run->timeline);
     *result = TAKE(run);
     return 0;
 }

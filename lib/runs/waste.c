@@ -7,6 +7,7 @@
 #include "lib/util/alloc.h"
 
 enum { LACKS_NODES = 1, OVER_LIMITS = 2 };
+#define FLAGS_AT (WASTE_GIVEN_GPU_S * sizeof(double))
 
 bool waste_counts(const struct run *run)
 {
@@ -17,33 +18,45 @@ struct waste_figures waste_figures_of(const struct run *run)
 {
     struct metric_inputs inputs = run_inputs(run);
     struct waste waste = run_waste(run);
-    return (struct waste_figures){{run->runtime_s, inputs.runtime_s, run_metered_total(run),
-                                   inputs.cpu_count * inputs.runtime_s, waste.core_s,
-                                   waste.energy_j},
-                                  run_lacks_nodes(run),
-                                  run->limits != NULL};
+    return (struct waste_figures){
+        {run->runtime_s, inputs.runtime_s, run_metered_total(run),
+         inputs.cpu_count * inputs.runtime_s, waste.core_s, waste.energy_j,
+         run->gpus > 0 ? (double)run->gpus * run->runtime_s : NAN, waste.gpu_s},
+        run_lacks_nodes(run),
+        run->limits != NULL};
 }
 
-void waste_figures_encode(const struct waste_figures *figures, unsigned char *data)
+static size_t offset_of(int figure)
 {
-    uint64_t bits[WASTE_FIGURE_COUNT];
-    memcpy(bits, figures->of, sizeof(bits));
-    for (size_t i = 0; i < ARRAY_LEN(bits); i++)
-        bits[i] = htole64(bits[i]);
-    memcpy(data, bits, sizeof(bits));
-    data[sizeof(bits)] = figures->lacks_nodes * LACKS_NODES | figures->over_limits * OVER_LIMITS;
+    return (size_t)figure * sizeof(double) + (figure >= WASTE_GIVEN_GPU_S);
 }
 
-struct waste_figures waste_figures_decode(const unsigned char *data)
+size_t waste_figures_encode(const struct waste_figures *figures, unsigned char *data)
 {
-    uint64_t bits[WASTE_FIGURE_COUNT];
-    memcpy(bits, data, sizeof(bits));
-    for (size_t i = 0; i < ARRAY_LEN(bits); i++)
-        bits[i] = le64toh(bits[i]);
-    struct waste_figures figures = {.lacks_nodes = data[sizeof(bits)] & LACKS_NODES,
-                                    .over_limits = data[sizeof(bits)] & OVER_LIMITS};
-    memcpy(figures.of, bits, sizeof(bits));
-    return figures;
+    for (int i = 0; i < WASTE_FIGURE_COUNT; i++) {
+        uint64_t bits;
+        memcpy(&bits, &figures->of[i], sizeof(bits));
+        bits = htole64(bits);
+        memcpy(data + offset_of(i), &bits, sizeof(bits));
+    }
+    data[FLAGS_AT] = figures->lacks_nodes * LACKS_NODES | figures->over_limits * OVER_LIMITS;
+    return isnan(figures->of[WASTE_GIVEN_GPU_S]) ? FLAGS_AT + 1 : WASTE_ENCODED_BYTES;
+}
+
+bool waste_figures_decode(const unsigned char *data, size_t size, struct waste_figures *figures)
+{
+    if (size != FLAGS_AT + 1 && size != WASTE_ENCODED_BYTES)
+        return false;
+    figures->of[WASTE_GIVEN_GPU_S] = figures->of[WASTE_GPU_S] = NAN;
+    for (int i = 0; offset_of(i) < size; i++) {
+        uint64_t bits;
+        memcpy(&bits, data + offset_of(i), sizeof(bits));
+        bits = le64toh(bits);
+        memcpy(&figures->of[i], &bits, sizeof(bits));
+    }
+    figures->lacks_nodes = data[FLAGS_AT] & LACKS_NODES;
+    figures->over_limits = data[FLAGS_AT] & OVER_LIMITS;
+    return true;
 }
 
 /* A sum over the runs that measured it, and the time that those cover. */
@@ -59,6 +72,8 @@ struct row {
     double runtime_s;
     struct covered_sum given, wasted, energy;
     double given_with_waste_s; /* by the runs whose waste is known */
+    double gpu_s, wasted_gpu_s;
+    double gpu_with_waste_s;
 };
 
 struct waste_tally {
@@ -73,8 +88,12 @@ struct waste_tally {
     size_t n_users;
 };
 
-static const struct row empty_row = {
-    .runtime_s = NAN, .given = {NAN, NAN}, .wasted = {NAN, NAN}, .energy = {NAN, NAN}};
+static const struct row empty_row = {.runtime_s = NAN,
+                                     .given = {NAN, NAN},
+                                     .wasted = {NAN, NAN},
+                                     .energy = {NAN, NAN},
+                                     .gpu_s = NAN,
+                                     .wasted_gpu_s = NAN};
 
 struct waste_tally *waste_tally_new(void)
 {
@@ -140,6 +159,10 @@ static void row_add(struct row *row, const struct waste_figures *figures)
     add_covered(&row->energy, of[WASTE_ENERGY_J], of[WASTE_METERED_S]);
     if (!isnan(of[WASTE_CORE_S]))
         row->given_with_waste_s += of[WASTE_GIVEN_CORE_S];
+    row->gpu_s = add_measured(row->gpu_s, of[WASTE_GIVEN_GPU_S]);
+    row->wasted_gpu_s = add_measured(row->wasted_gpu_s, of[WASTE_GPU_S]);
+    if (!isnan(of[WASTE_GPU_S]))
+        row->gpu_with_waste_s += of[WASTE_GIVEN_GPU_S];
 }
 
 void waste_tally_add(struct waste_tally *tally, const char *app, int64_t uid,
@@ -159,11 +182,14 @@ static json_t *row_to_json(const struct row *row)
     json_put(object, "wasted_core_hours", json_figure(row->wasted.value / 3600));
     json_put(object, "wasted_share",
              json_figure(ratio(row->wasted.value, row->given_with_waste_s)));
+    json_put(object, "gpu_hours", json_figure(row->gpu_s / 3600));
+    json_put(object, "wasted_gpu_hours", json_figure(row->wasted_gpu_s / 3600));
     json_put(object, "wasted_energy_j", json_figure(row->energy.value));
 
     json_t *covered = json_object();
     json_put(covered, "core_hours", json_share(row->given.covered_s, row->runtime_s));
     json_put(covered, "wasted_core_hours", json_share(row->wasted.covered_s, row->runtime_s));
+    json_put(covered, "wasted_gpu_hours", json_share(row->gpu_with_waste_s, row->gpu_s));
     json_put(covered, "wasted_energy_j", json_share(row->energy.covered_s, row->runtime_s));
     json_put(object, "covered", covered);
     json_put(object, "runs_lacking_nodes", json_integer(row->lacking_nodes));
@@ -189,7 +215,9 @@ static json_t *rank(const struct row *rows, size_t count, enum waste_figure by, 
 {
     AUTO_FREE struct ranked *order = xcalloc(count, sizeof(*order));
     for (size_t i = 0; i < count; i++) {
-        double figure = by == WASTE_ENERGY_J ? rows[i].energy.value : rows[i].wasted.value;
+        double figure = by == WASTE_ENERGY_J ? rows[i].energy.value
+                        : by == WASTE_GPU_S  ? rows[i].wasted_gpu_s
+                                             : rows[i].wasted.value;
         order[i] = (struct ranked){fmax(figure, -1), &rows[i]};
     }
     qsort(order, count, sizeof(*order), most_first);

@@ -12,6 +12,8 @@ enum waste_figure {
     WASTE_GIVEN_CORE_S,
     WASTE_CORE_S,
     WASTE_ENERGY_J,
+    WASTE_GIVEN_GPU_S,
+    WASTE_GPU_S,
     WASTE_FIGURE_COUNT,
 };
 
@@ -25,10 +27,11 @@ struct waste_figures {
 bool waste_counts(const struct run *run);
 struct waste_figures waste_figures_of(const struct run *run);
 
-/* The stored form: little-endian doubles, and a byte of flags. */
+/* The stored form: little-endian doubles, with a byte of flags before those of GPUs, which a run
+ * without GPUs leaves out. Encoding gives the length; decoding refuses one that it cannot be. */
 #define WASTE_ENCODED_BYTES (WASTE_FIGURE_COUNT * sizeof(double) + 1)
-void waste_figures_encode(const struct waste_figures *figures, unsigned char *data);
-struct waste_figures waste_figures_decode(const unsigned char *data);
+size_t waste_figures_encode(const struct waste_figures *figures, unsigned char *data);
+bool waste_figures_decode(const unsigned char *data, size_t size, struct waste_figures *figures);
 
 struct waste_tally;
 struct waste_tally *waste_tally_new(void);
@@ -39,7 +42,7 @@ DEFINE_AUTO(struct waste_tally *, waste_tally_free)
 void waste_tally_add(struct waste_tally *tally, const char *app, int64_t uid,
                      const struct waste_figures *figures);
 
-/* The `limit` rows with the most of `by`, which is WASTE_CORE_S or WASTE_ENERGY_J. A user's row has
- * a `uid`, and null for `user`. */
+/* The `limit` rows with the most of `by`, which is WASTE_CORE_S, WASTE_GPU_S or WASTE_ENERGY_J. A
+ * user's row has a `uid`, and null for `user`. */
 json_t *waste_rank_apps(const struct waste_tally *tally, enum waste_figure by, size_t limit);
 json_t *waste_rank_users(const struct waste_tally *tally, enum waste_figure by, size_t limit);

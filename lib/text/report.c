@@ -5,13 +5,13 @@
 #include "lib/text/answer.h"
 #include "lib/text/coverage.h"
 #include "lib/text/lines.h"
+#include "lib/text/report_parts.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
 
 /* Past this many nodes, only the busiest and the idlest are listed. */
 #define NODE_ROWS 16
-#define BAR_WIDTH 20
 
 json_t *measured_names(json_t *rows, const char *member)
 {
@@ -122,146 +122,6 @@ static void print_title(FILE *out, const json_t *run)
     print_line(out, "%s", title.data);
 }
 
-static void add_bar(struct table *table, double share)
-{
-    char bar[BAR_WIDTH + 1] = {0};
-    for (int i = 0; i < BAR_WIDTH; i++)
-        bar[i] = share * BAR_WIDTH >= i + 0.5 ? '#' : '.';
-    table_cellf(table, "[%s]", bar);
-    table_cellf(table, "%.0f%%", 100 * share);
-}
-
-static void print_verdict(FILE *out, const json_t *verdict)
-{
-    if (!json_get_text(verdict, "summary"))
-        return;
-    print_wrapped(out, "", json_get_text(verdict, "summary"));
-    AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table, "\t\t>\t");
-    size_t i;
-    json_t *use;
-    json_array_foreach (json_object_get(verdict, "use"), i, use) {
-        /* Without a request there is nothing to draw it against, and the facts below have it. */
-        if (isnan(json_get_figure(use, "share")))
-            continue;
-        AUTO_FREE char *label = xstrdup(text_or(use, "resource", "-"));
-        size_t capitals = streq(label, "cpu") || streq(label, "gpu") ? strlen(label) : 1;
-        for (size_t k = 0; k < capitals; k++)
-            label[k] = (char)toupper((unsigned char)label[k]);
-        table_cell(&table, label);
-        add_bar(&table, json_get_figure(use, "share"));
-        table_cell(&table, json_get_text(use, "text"));
-    }
-    print_section(out, &table);
-}
-
-static void print_sbatch(FILE *out, const json_t *lines)
-{
-    if (!json_array_size(lines))
-        return;
-    fputs("\nFor the next run, put these in place of the script's lines for the same things:\n\n",
-          out);
-    size_t i;
-    json_t *line;
-    json_array_foreach (lines, i, line)
-        print_line(out, "%s", json_is_string(line) ? json_string_value(line) : "");
-}
-
-static void print_findings(FILE *out, json_t *findings)
-{
-    size_t i;
-    json_t *finding;
-    json_array_foreach (findings, i, finding) {
-        fputc('\n', out);
-        AUTO_FREE char *text =
-            xasprintf("%s: %s", text_or(finding, "code", "-"), text_or(finding, "message", ""));
-        print_wrapped(out, "! ", text);
-        print_wrapped(out, "  Try: ", text_or(finding, "advice", "-"));
-    }
-}
-
-/* Adds a row of the text so far, if there is any, and empties the text. */
-static void add_fact(struct table *table, const char *label, struct buf *text)
-{
-    if (text->length) {
-        table_cell(table, label);
-        table_cell(table, text->data);
-    }
-    buf_clear(text);
-}
-
-static void add_size(struct buf *text, const json_t *run, const char *key, const char *noun,
-                     const char *after)
-{
-    double count = json_get_figure(run, key);
-    if (!isnan(count))
-        buf_printf(text, "%s%.0f %s%s%s", text->length ? ", " : "", count, noun, plural(count),
-                   after);
-}
-
-static void add_description(struct table *table, const json_t *run)
-{
-    AUTO_BUF struct buf text = {0};
-    table_cell(table, "Application");
-    table_cell(table, json_get_text(run, "app"));
-    table_cell(table, "User");
-    add_owner_cell(table, run);
-    add_tags(&text, json_object_get(run, "tags"));
-    add_fact(table, "Tags", &text);
-    buf_puts(&text, text_or(run, "within", ""));
-    add_fact(table, "Within job", &text);
-    if (json_get_figure(run, "claimed") > 0)
-        buf_puts(&text, "by its owner, so it is in nobody else's sums");
-    add_fact(table, "Described", &text);
-    table_cell(table, "Runtime");
-    table_cellf(table, "%s, from %s", show_duration(json_get_figure(run, "runtime_s")).text,
-                show_time(json_get_text(run, "start")).text);
-    if (json_get_figure(run, "nodes") > 1)
-        add_size(&text, run, "nodes", "node", "");
-    add_size(&text, run, "cpu_count", "CPU", "");
-    if (json_get_text(run, "cpus"))
-        buf_printf(&text, " (%s)", json_get_text(run, "cpus"));
-    add_size(&text, run, "ranks", "rank", "");
-    add_size(&text, run, "threads", "thread", json_get_figure(run, "ranks") > 1 ? " each" : "");
-    add_fact(table, "Size", &text);
-}
-
-static void add_use(struct table *table, const json_t *run)
-{
-    AUTO_BUF struct buf text = {0};
-    add_total(&text, show_duration(json_get_figure(run, "cpu_s")), run, "cpu_s");
-    double utilization = nested_figure(run, "metrics", "cpu_utilization");
-    double active = ratio(json_get_figure(run, "cpu_s"), json_get_figure(run, "measured_s"));
-    if (!isnan(utilization))
-        buf_printf(&text, ", %s of what it was given", show_percent(utilization).text);
-    else if (isfinite(active))
-        buf_printf(&text, ", %.2f CPUs busy on average", active);
-    add_fact(table, "CPU time", &text);
-    if (!isnan(json_get_figure(run, "energy_total_j")))
-        add_total(&text, show_unit(json_get_figure(run, "energy_total_j"), "J"), run,
-                  "energy_total_j");
-    add_fact(table, "Energy", &text);
-    if (!isnan(json_get_figure(run, "node_imbalance")))
-        buf_printf(&text, "%.2f (the busiest node's CPU time over the mean)",
-                   json_get_figure(run, "node_imbalance"));
-    add_fact(table, "Imbalance", &text);
-    if (!isnan(json_get_figure(run, "peak_memory_bytes")))
-        add_total(&text, show_bytes(json_get_figure(run, "peak_memory_bytes")), run,
-                  "peak_memory_bytes");
-    add_fact(table, "Peak memory", &text);
-    if (json_get_figure(run, "gpus") > 0)
-        buf_printf(&text, "%s, %s busy, peak memory %s", show_member(run, "gpus").text,
-                   show_percent(json_get_figure(run, "gpu_utilization")).text,
-                   show_bytes(json_get_figure(run, "gpu_peak_memory_bytes")).text);
-    add_fact(table, "GPUs", &text);
-    const char *attribution = text_or(run, "attribution", "");
-    buf_puts(&text, attribution);
-    buf_puts(&text, streq(attribution, "cpus")          ? " (all that ran on its CPUs)"
-                    : streq(attribution, "apportioned") ? " (shared CPUs, split by CPU time)"
-                                                        : "");
-    add_fact(table, "Attribution", &text);
-}
-
 static void print_metrics(FILE *out, json_t *totals)
 {
     AUTO_TABLE struct table table = {.indent = "  "};
@@ -331,7 +191,7 @@ static void print_energy(FILE *out, json_t *totals, struct missing *missing)
         }
         table_cell(&table, name);
         AUTO_FREE char *key = xasprintf("%s_j", name);
-        add_total_cell(&table, show_unit(json_number_value(value), "J"), totals, key);
+        add_total_cell(&table, show_energy(json_number_value(value)), totals, key);
         table_cell(&table, show_unit(nested_figure(totals, "power_w", name), "W").text);
         if (method)
             table_cell(&table, method);
@@ -465,11 +325,7 @@ void report_run(FILE *out, json_t *run)
     print_verdict(out, verdict);
     print_limits(out, run);
     print_findings(out, json_object_get(run, "findings"));
-    AUTO_TABLE struct table facts = {.indent = "  "};
-    table_columns(&facts, "\t");
-    add_description(&facts, run);
-    add_use(&facts, run);
-    print_section(out, &facts);
+    print_facts(out, run);
     print_steps(out, json_object_get(run, "steps"));
     if (json_get_text(run, "pruned"))
         fprintf(out, "\nIts threads, per-CPU totals and steps were pruned on %s.\n",
@@ -477,4 +333,17 @@ void report_run(FILE *out, json_t *run)
     print_nodes(out, json_object_get(run, "per_node"));
     report_figures(out, run);
     print_sbatch(out, json_object_get(verdict, "sbatch"));
+}
+
+char *report_to_text(void (*report)(FILE *out, json_t *answer), json_t *answer)
+{
+    char *text = NULL;
+    FILE *out = open_memstream(&text, &(size_t){0});
+    if (!out)
+        abort();
+    if (json_get_text(answer, "warning"))
+        print_wrapped(out, "Warning: ", json_get_text(answer, "warning"));
+    report(out, answer);
+    fclose(out);
+    return text;
 }

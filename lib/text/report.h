@@ -4,11 +4,14 @@
 #include "lib/text/text_table.h"
 #include "lib/util/json.h"
 
-/* Findings, figures, steps and nodes. */
+/* The verdict, findings, figures, steps and nodes, and last the corrected #SBATCH lines. */
 void report_run(FILE *out, json_t *run);
 
 /* The sums of an application's runs, and how the runs differ. */
 void report_app(FILE *out, json_t *app);
+
+/* What one of those writes, and the answer's warning if it has one. The caller frees it. */
+char *report_to_text(void (*report)(FILE *out, json_t *answer), json_t *answer);
 
 /* The measured metrics, counters and energy of a run or a snapshot, then what was not measured. */
 void report_figures(FILE *out, json_t *totals);

@@ -1,24 +1,65 @@
 #include "lib/text/answer.h"
-#include "lib/text/coverage.h"
 #include "lib/text/lines.h"
-#include "lib/text/report.h"
+#include "lib/text/report_parts.h"
+
+static struct shown show_watts(double watts)
+{
+    return show_unit(watts, "W");
+}
+
+/* The spreads, and groups of them, that have a unit. */
+static const struct measure {
+    const char *name, *label;
+    struct shown (*show)(double value);
+} measures[] = {
+    {"runtime_s", "runtime", show_duration}, {"cpu_s", "CPU time", show_core_time},
+    {"energy_j", "energy", show_energy},     {"power_w", "power", show_watts},
+    {"per_cycle", "per cycle", show_number}, {"cpu_utilization", "CPU use", show_percent},
+};
+
+static void add_spread(struct table *table, const json_t *spread, const char *name,
+                       const char *group)
+{
+    static const char *const columns[] = {"mean", "stddev", "min", "max"};
+    bool grouped = group && !streq(group, "metrics");
+    struct measure measure = {NULL, grouped ? group : name, show_number};
+    for (size_t i = 0; i < ARRAY_LEN(measures); i++)
+        if (streq(measures[i].name, grouped ? group : name))
+            measure = measures[i];
+    table_cellf(table, "%s%s%s", grouped ? name : "", grouped ? " " : "", measure.label);
+    for (size_t i = 0; i < ARRAY_LEN(columns); i++)
+        table_cell(table, measure.show(json_get_figure(spread, columns[i])).text);
+}
 
 /* A member such as "metrics" is not a spread itself, but an object of spreads. */
 static void add_spreads(struct table *table, json_t *spreads, const char *group)
 {
-    static const char *const columns[] = {"mean", "stddev", "min", "max"};
     const char *name;
     json_t *spread;
     json_object_foreach (spreads, name, spread) {
-        if (!json_is_number(json_object_get(spread, "mean"))) {
+        if (!json_is_number(json_object_get(spread, "mean")))
             add_spreads(table, spread, name);
-        } else if (json_get_figure(spread, "runs") > 1) {
-            bool named = group && !streq(group, "metrics");
-            table_cellf(table, "%s%s%s", named ? group : "", named ? "." : "", name);
-            for (size_t i = 0; i < ARRAY_LEN(columns); i++)
-                table_cell(table, show_number(json_get_figure(spread, columns[i])).text);
-        }
+        else if (json_get_figure(spread, "runs") > 1)
+            add_spread(table, spread, name, group);
     }
+}
+
+static void print_sums(FILE *out, const json_t *app)
+{
+    AUTO_TABLE struct table table = {.indent = "  "};
+    table_columns(&table, "\t");
+    AUTO_BUF struct buf text = {0};
+    const char *first = json_get_text(app, "first_start"), *last = json_get_text(app, "last_start");
+    if (first && streq(first, last))
+        buf_puts(&text, show_time(first).text);
+    else if (first)
+        buf_printf(&text, "from %s to %s", show_time(first).text, show_time(last).text);
+    add_fact(&table, "Started", &text);
+    if (!isnan(json_get_figure(app, "runtime_s")))
+        buf_printf(&text, "%s in all", show_duration(json_get_figure(app, "runtime_s")).text);
+    add_fact(&table, "Runtime", &text);
+    add_cpu_time_and_energy(&table, app);
+    print_section(out, &table);
 }
 
 static void add_note(struct buf *title, double count, const char *what)
@@ -37,20 +78,7 @@ void report_app(FILE *out, json_t *app)
     add_note(&title, json_get_figure(app, "lost"), "lost (not counted)");
     add_note(&title, nested_figure(app, "nested", "runs"), "within other jobs (not counted)");
     print_line(out, "%s", title.data);
-    AUTO_BUF struct buf cpu_time = {0}, energy = {0};
-    add_total(&cpu_time, show_duration(json_get_figure(app, "cpu_s")), app, "cpu_s");
-    add_total(&energy, show_unit(json_get_figure(app, "energy_total_j"), "J"), app,
-              "energy_total_j");
-    fprintf(out, "\n  Started   from %s to %s\n  Runtime   %s in all\n  CPU time  %s in all",
-            show_time(json_get_text(app, "first_start")).text,
-            show_time(json_get_text(app, "last_start")).text,
-            show_duration(json_get_figure(app, "runtime_s")).text, cpu_time.data);
-    double utilization = nested_figure(app, "metrics", "cpu_utilization");
-    if (!isnan(utilization))
-        fprintf(out, ", %s of what it was given", show_percent(utilization).text);
-    fputc('\n', out);
-    if (!isnan(json_get_figure(app, "energy_total_j")))
-        fprintf(out, "  Energy    %s in all\n", energy.data);
+    print_sums(out, app);
 
     AUTO_TABLE struct table table = {.indent = "  "};
     table_columns(&table, "OVER ITS RUNS\t>MEAN\t>STD DEV\t>LEAST\t>MOST");

@@ -19,6 +19,8 @@ static bool summarized_alike(const struct run *a, const struct run *b)
 {
     if (!streq(a->app, b->app) || a->uid != b->uid || run_is_claimed(a) != run_is_claimed(b))
         return false;
+    if (a->gpus != b->gpus || fmax(a->gpu_utilization, -1) != fmax(b->gpu_utilization, -1))
+        return false;
     AUTO_BUF struct buf first = {0}, second = {0};
     snapshot_encode_run(a, &first);
     snapshot_encode_run(b, &second);

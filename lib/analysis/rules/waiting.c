@@ -18,7 +18,7 @@ static double moved_bytes(const struct run *run)
 bool hardly_ran(const struct facts *facts)
 {
     const struct run *run = facts->run;
-    return facts->wanted < WORKING_SHARE && !(run->gpu_utilization >= WORKING_SHARE) &&
+    return facts->wanted < 2 * WORKING_SHARE && !(run->gpu_utilization >= WORKING_SHARE) &&
            !(run->io_wait_s >= WORKING_SHARE * facts->time_s) &&
            !(moved_bytes(run) >= WORKING_BYTES_PER_S * facts->time_s);
 }
@@ -34,7 +34,7 @@ static double stall_offset_s(const struct run *run)
 static bool stall_reaches_end(const struct run *run)
 {
     double after_s = run->runtime_s - stall_offset_s(run) - run->stalled_s;
-    return after_s <= MAX(1, 0.02 * run->runtime_s);
+    return after_s <= MAX(run->state == RUN_RUNNING ? 2 : 0.75, 0.02 * run->runtime_s);
 }
 
 bool hung(const struct facts *facts)
