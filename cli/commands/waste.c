@@ -8,7 +8,8 @@ static void print_ranking(json_t *rows, bool users)
 {
     AUTO_TABLE struct table table = {0};
     table_columns(&table, users ? "USER" : "APP");
-    table_columns(&table, ">RUNS\t>CORE-HOURS\t>UNUSED\t>SHARE\t>GPU-HOURS\t>IDLE\t>THEIR ENERGY");
+    table_columns(&table, ">RUNS\t>CORE-HOURS\t>UNUSED\t>SHARE\t>THEIR ENERGY");
+    table_columns(&table, ">GPU-HOURS\t>IDLE\t>IDLE ENERGY");
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row) {
@@ -21,14 +22,17 @@ static void print_ranking(json_t *rows, bool users)
         add_total_cell(&table, show_number(json_get_figure(row, "wasted_core_hours")), row,
                        "wasted_core_hours");
         table_cell(&table, show_percent(json_get_figure(row, "wasted_share")).text);
+        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_energy_j")), row,
+                       "wasted_energy_j");
         add_total_cell(&table, show_number(json_get_figure(row, "gpu_hours")), row, "gpu_hours");
         add_total_cell(&table, show_number(json_get_figure(row, "wasted_gpu_hours")), row,
                        "wasted_gpu_hours");
-        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_energy_j")), row,
-                       "wasted_energy_j");
+        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_gpu_energy_j")), row,
+                       "wasted_gpu_energy_j");
     }
     table_drop_if_missing(&table, "GPU-HOURS");
     table_drop_if_missing(&table, "IDLE");
+    table_drop_if_missing(&table, "IDLE ENERGY");
     print_section(stdout, &table);
 }
 

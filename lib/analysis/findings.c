@@ -109,14 +109,11 @@ struct waste run_waste(const struct run *run)
     struct facts facts = gather(run);
     double unused = 1 - run_cpu_share(run);
     double idle = run->gpus > 0 ? 1 - MIN(1, run->gpu_utilization) : NAN;
-    const double *energy_j = run->energy_j;
-    double cpus_j = add_measured(energy_j[DOMAIN_PACKAGE], energy_j[DOMAIN_DRAM]);
-    /* A node's meter has its GPUs too. */
-    if (isnan(cpus_j))
-        cpus_j = MAX(0, energy_j[DOMAIN_NODE] - fmax(energy_j[DOMAIN_GPU], 0));
+    double energy_j = add_measured(run->energy_j[DOMAIN_PACKAGE], run->energy_j[DOMAIN_DRAM]);
     return (struct waste){
         .core_s = unused * facts.given * facts.time_s,
+        .energy_j = unused * (isnan(energy_j) ? run->energy_j[DOMAIN_NODE] : energy_j),
         .gpu_s = idle * known(run->gpus) * run->runtime_s,
-        .energy_j = unused * cpus_j + fmax(idle * energy_j[DOMAIN_GPU], 0),
+        .gpu_j = idle * run->energy_j[DOMAIN_GPU],
     };
 }

@@ -32,9 +32,9 @@ double run_cpu_share(const struct run *run);
 
 /* What a run held and did not use. Waste adds up over runs; NAN where it was not measured. */
 struct waste {
-    double core_s; /* the CPU time that it was given, less run_cpu_share() of it */
-    double gpu_s;  /* the time that its GPUs were idle, summed over them */
-    /* The same shares of its package and DRAM energy, or else of its node's, and of its GPUs'. */
-    double energy_j;
+    double core_s;   /* the CPU time that it was given, less run_cpu_share() of it */
+    double energy_j; /* the same share of its package and DRAM energy, or else of its node's */
+    double gpu_s;    /* the time that its GPUs were idle, summed over them */
+    double gpu_j;    /* the same share of their energy */
 };
 struct waste run_waste(const struct run *run);

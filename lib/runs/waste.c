@@ -18,12 +18,14 @@ struct waste_figures waste_figures_of(const struct run *run)
 {
     struct metric_inputs inputs = run_inputs(run);
     struct waste waste = run_waste(run);
-    return (struct waste_figures){
-        {run->runtime_s, inputs.runtime_s, run_metered_total(run),
-         inputs.cpu_count * inputs.runtime_s, waste.core_s, waste.energy_j,
-         run->gpus > 0 ? (double)run->gpus * run->runtime_s : NAN, waste.gpu_s},
-        run_lacks_nodes(run),
-        run->limits != NULL};
+    double gpus = run->gpus > 0 ? (double)run->gpus : NAN, metered_s[DOMAIN_COUNT];
+    run_metered_times(run, metered_s);
+    return (struct waste_figures){{run->runtime_s, inputs.runtime_s, run_metered_total(run),
+                                   inputs.cpu_count * inputs.runtime_s, waste.core_s,
+                                   waste.energy_j, gpus * run->runtime_s, waste.gpu_s, waste.gpu_j,
+                                   gpus * metered_s[DOMAIN_GPU]},
+                                  run_lacks_nodes(run),
+                                  run->limits != NULL};
 }
 
 static size_t offset_of(int figure)
@@ -47,7 +49,8 @@ bool waste_figures_decode(const unsigned char *data, size_t size, struct waste_f
 {
     if (size != FLAGS_AT + 1 && size != WASTE_ENCODED_BYTES)
         return false;
-    figures->of[WASTE_GIVEN_GPU_S] = figures->of[WASTE_GPU_S] = NAN;
+    for (int i = WASTE_GIVEN_GPU_S; i < WASTE_FIGURE_COUNT; i++)
+        figures->of[i] = NAN;
     for (int i = 0; offset_of(i) < size; i++) {
         uint64_t bits;
         memcpy(&bits, data + offset_of(i), sizeof(bits));
@@ -72,8 +75,8 @@ struct row {
     double runtime_s;
     struct covered_sum given, wasted, energy;
     double given_with_waste_s; /* by the runs whose waste is known */
-    double gpu_s, wasted_gpu_s;
-    double gpu_with_waste_s;
+    double gpu_s;
+    struct covered_sum idle_gpus, gpu_energy; /* these cover a part of gpu_s */
 };
 
 struct waste_tally {
@@ -93,7 +96,8 @@ static const struct row empty_row = {.runtime_s = NAN,
                                      .wasted = {NAN, NAN},
                                      .energy = {NAN, NAN},
                                      .gpu_s = NAN,
-                                     .wasted_gpu_s = NAN};
+                                     .idle_gpus = {NAN, NAN},
+                                     .gpu_energy = {NAN, NAN}};
 
 struct waste_tally *waste_tally_new(void)
 {
@@ -160,9 +164,8 @@ static void row_add(struct row *row, const struct waste_figures *figures)
     if (!isnan(of[WASTE_CORE_S]))
         row->given_with_waste_s += of[WASTE_GIVEN_CORE_S];
     row->gpu_s = add_measured(row->gpu_s, of[WASTE_GIVEN_GPU_S]);
-    row->wasted_gpu_s = add_measured(row->wasted_gpu_s, of[WASTE_GPU_S]);
-    if (!isnan(of[WASTE_GPU_S]))
-        row->gpu_with_waste_s += of[WASTE_GIVEN_GPU_S];
+    add_covered(&row->idle_gpus, of[WASTE_GPU_S], of[WASTE_GIVEN_GPU_S]);
+    add_covered(&row->gpu_energy, of[WASTE_GPU_J], of[WASTE_GPU_METERED_S]);
 }
 
 void waste_tally_add(struct waste_tally *tally, const char *app, int64_t uid,
@@ -183,13 +186,15 @@ static json_t *row_to_json(const struct row *row)
     json_put(object, "wasted_share",
              json_figure(ratio(row->wasted.value, row->given_with_waste_s)));
     json_put(object, "gpu_hours", json_figure(row->gpu_s / 3600));
-    json_put(object, "wasted_gpu_hours", json_figure(row->wasted_gpu_s / 3600));
+    json_put(object, "wasted_gpu_hours", json_figure(row->idle_gpus.value / 3600));
+    json_put(object, "wasted_gpu_energy_j", json_figure(row->gpu_energy.value));
     json_put(object, "wasted_energy_j", json_figure(row->energy.value));
 
     json_t *covered = json_object();
     json_put(covered, "core_hours", json_share(row->given.covered_s, row->runtime_s));
     json_put(covered, "wasted_core_hours", json_share(row->wasted.covered_s, row->runtime_s));
-    json_put(covered, "wasted_gpu_hours", json_share(row->gpu_with_waste_s, row->gpu_s));
+    json_put(covered, "wasted_gpu_hours", json_share(row->idle_gpus.covered_s, row->gpu_s));
+    json_put(covered, "wasted_gpu_energy_j", json_share(row->gpu_energy.covered_s, row->gpu_s));
     json_put(covered, "wasted_energy_j", json_share(row->energy.covered_s, row->runtime_s));
     json_put(object, "covered", covered);
     json_put(object, "runs_lacking_nodes", json_integer(row->lacking_nodes));
@@ -216,7 +221,7 @@ static json_t *rank(const struct row *rows, size_t count, enum waste_figure by, 
     AUTO_FREE struct ranked *order = xcalloc(count, sizeof(*order));
     for (size_t i = 0; i < count; i++) {
         double figure = by == WASTE_ENERGY_J ? rows[i].energy.value
-                        : by == WASTE_GPU_S  ? rows[i].wasted_gpu_s
+                        : by == WASTE_GPU_S  ? rows[i].idle_gpus.value
                                              : rows[i].wasted.value;
         order[i] = (struct ranked){fmax(figure, -1), &rows[i]};
     }

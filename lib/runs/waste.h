@@ -14,6 +14,8 @@ enum waste_figure {
     WASTE_ENERGY_J,
     WASTE_GIVEN_GPU_S,
     WASTE_GPU_S,
+    WASTE_GPU_J,
+    WASTE_GPU_METERED_S, /* the time that this covers, summed over GPUs */
     WASTE_FIGURE_COUNT,
 };
 

@@ -106,7 +106,7 @@ def test_filters_paging_and_scaling(daemon):
     rest = daemon.client("jobs", "--app", "a/b", "--after", first.stderr.split()[-1])
     assert re.findall(r"(?m)^\d", first.stdout + rest.stdout) == ["4", "2", "1"]
     assert re.search(r"40 s +2\.50 +62\.5% .* fastest", daemon.client("scaling", "a/b").stdout)
-    assert re.search(r"runtime_s +63\.3 +32\.1 +40 +100", daemon.client("app", "a/b").stdout)
+    assert re.search(r"runtime +1m 03s +32\.1 s +40 s +1m 40s", daemon.client("app", "a/b").stdout)
 
 
 def test_a_typed_time_is_local_like_those_shown(daemon):

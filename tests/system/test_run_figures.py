@@ -97,7 +97,7 @@ def test_energy_is_the_sum_of_each_runs_widest(daemon):
     assert (app["covered"]["energy_total_j"], app["covered"]["node_j"]) == (1, 0.1)
     assert "3.42 kWh" in daemon.client("apps").stdout
     text = daemon.client("app", "lmp").stdout
-    assert "12.3 MJ in all" in text and "1.5 MJ (10.0% of the time)" in text
+    assert "Energy   3.42 kWh\n" in text and "0.417 kWh (10.0% of the time)" in text
 
     import_records(daemon, [made("wide", app="wide", host=f"n{i}",
                                  energy_j=parts if i else {"node": 1.5e6}) for i in range(10)])

@@ -1,4 +1,4 @@
-foreach name : ['bandwidth', 'findings', 'placement', 'scaling']
+foreach name : ['bandwidth', 'findings', 'phases', 'placement', 'scaling']
   unit_tests += {name: {'sources': files('test_' + name + '.c'), 'dependencies': [lib]}}
 endforeach
 foreach name : ['matrix', 'starpu']
