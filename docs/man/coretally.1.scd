@@ -24,7 +24,8 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	*--host*, *--state*, *--outcome*, *--since* and *--until* narrow the list.
 
 *job* _ID_ [*--cpus* | *--series* | *--html* _FILE_ | *--nodes* _LIST_]
-	Show a job's findings and figures, on this node or across its nodes.
+	Show a job's verdict, findings and figures, on this node or across its
+	nodes, and the *#SBATCH* lines that would correct its request.
 
 *threads* _ID_ [*--by-core*]
 	Show where a job's threads ran.
@@ -36,8 +37,8 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *scaling* _NAME_
 	Show speed-up, efficiency and energy by ranks and threads.
 
-*waste*
-	Rank applications and users by the core-hours that they left unused.
+*waste* [*--by* core_hours | gpu_hours | energy]
+	Rank applications and users by what they held and left unused.
 
 *model* *fit* | *predict* | *what-if* | *show*
 	Fit, use and inspect models of runtime and power.

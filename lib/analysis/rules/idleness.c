@@ -125,14 +125,12 @@ bool rule_serial_phase(const struct facts *facts, struct finding *finding)
         feeds_gpus(facts))
         return false;
     double share = MIN(serial_s / facts->time_s, 1);
-    const char *where = nodes > 1 ? " of each node" : "";
-    buf_printf(&finding->summary, "it used just one CPU%s for %.0f%% of that time", where,
-               100 * share);
+    const char *who = nodes > 1 ? "each node" : "it";
+    buf_printf(&finding->summary, "%s used just one CPU for %.0f%% of that time", who, 100 * share);
     buf_printf(&finding->message,
-               "For %s (%.0f%% of the run) it kept at most one CPU%s busy. Its parallel part kept "
-               "%s of its %.0f CPUs busy.",
-               show_duration(serial_s).text, 100 * share, where,
-               show_mean_count(run->working_cpus).text, facts->given);
+               "For %s (%.0f%% of the run) %s kept at most one CPU busy, and in its parallel part "
+               "about %.0f.",
+               show_duration(serial_s).text, 100 * share, who, run->working_cpus / nodes);
     buf_puts(&finding->advice,
              "Make the serial part parallel, or run it as a small job of its own, before or after "
              "the parallel one (sbatch --dependency=afterok:ID). More CPUs would shorten only "
