@@ -48,6 +48,8 @@ _coretally() {
         _coretally_offer "$word" <<<$'running\nfinished\nlost'
     elif [[ $previous == --sort ]]; then
         _coretally_offer "$word" < <(sed -n 's/.*--sort KEY//p' <<<"$help" | grep -oE '[a-z_]{2,}' | grep -vx or)
+    elif [[ $previous == --by && $command == report ]]; then
+        _coretally_offer "$word" <<<$'account\npartition\nuser\napp\nnode'
     elif [[ $previous == --user ]]; then
         _coretally_offer "$word" < <(compgen -u)
     elif [[ $previous == -* && $help == *" $previous "[A-Z]* ]]; then
@@ -56,7 +58,7 @@ _coretally() {
         _coretally_offer "$word" < <(grep -oE -- '--[a-z][a-z-]*' <<<"${help##*Flags:}" | sort -u)
     elif ((operands == 0)); then
         case $command in
-        '' | help) _coretally_offer "$word" < <(sed -n 's/^  \([a-z][a-z]*\) .*/\1/p' <<<"$help") ;;
+        '' | help) _coretally_offer "$word" < <(sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p' <<<"$help") ;;
         job | threads) _coretally_offer "$word" < <(_coretally_names id "${ask[@]}" jobs) ;;
         app | scaling) _coretally_offer "$word" < <(_coretally_names app "${ask[@]}" apps) ;;
         run) mapfile -t COMPREPLY < <(compgen -c -- "$word") ;;

@@ -20,6 +20,8 @@ static const struct command {
     {"scaling", cmd_scaling, "Show speed-up and efficiency by size"},
     {"waste", cmd_waste, "Rank applications and users by unused core-hours"},
     {"model", cmd_model, "Fit and use models of runtime and power"},
+    {"report", cmd_report, "Sum core-hours, GPU-hours, energy and CO2 for a period", "The site"},
+    {"slow-nodes", cmd_slow_nodes, "List the nodes that are slower than their peers"},
     {"top", cmd_top, "Watch the CPUs and the running jobs", "This node"},
     {"status", cmd_status, "Show what the daemon measures, and its cost"},
     {"doctor", cmd_doctor, "Say what cannot be measured here, why, and the remedy"},

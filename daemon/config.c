@@ -14,7 +14,18 @@
 
 #define DEFAULT_CONFIG "/etc/coretally/coretally.conf"
 
-enum kind { TEXT, REQUIRED_TEXT, DURATION, INTERVAL, SIZE, SIZE_OR_WORD, WATTS, CHOICE, PATTERN };
+enum kind {
+    TEXT,
+    REQUIRED_TEXT,
+    DURATION,
+    INTERVAL,
+    SIZE,
+    SIZE_OR_WORD,
+    WATTS,
+    GRAMS,
+    CHOICE,
+    PATTERN
+};
 
 #define AT(member) offsetof(struct config, member)
 
@@ -36,6 +47,7 @@ static const struct key {
     {"group-dir", "DIR", TEXT, AT(group_dir), "/etc/coretally/groups", "the site's event groups"},
     {"sysfs", "DIR", REQUIRED_TEXT, AT(sysfs), "/sys", "where to look for energy meters", true},
     {"idle-power", "WATTS", WATTS, AT(idle_power_w), "auto", "of each package"},
+    {"carbon-intensity", "GRAMS|none", GRAMS, AT(co2_g_per_kwh), "none", "of CO2 for each kWh"},
     {"reserved-cpus", "LIST", TEXT, AT(reserved_cpus), NULL, "those that no job is given", true},
     {"attribution", "exact|cpus", CHOICE, AT(attribution), "exact", "cpus does without BPF"},
     {"cgroup-root", "DIR", TEXT, AT(cgroup_root), NULL, "where to look for jobs' cgroups"},
@@ -103,6 +115,16 @@ static int set_watts(const char *value, double *slot, struct error *error)
     return 0;
 }
 
+static int set_grams(const char *value, double *slot, struct error *error)
+{
+    if (strcasecmp(value, "none") == 0)
+        *slot = NAN;
+    else if (!text_to_double(value, slot) || *slot < 0 || *slot > 1e4)
+        return FAIL(error, EINVAL, "\"%s\" is neither none nor grams for each kWh, such as 250",
+                    value);
+    return 0;
+}
+
 static int set_value(struct config *config, const struct key *key, const char *value,
                      struct error *error)
 {
@@ -138,6 +160,8 @@ static int set_value(struct config *config, const struct key *key, const char *v
                                                                  : 0;
     case WATTS:
         return set_watts(value, slot, error);
+    case GRAMS:
+        return set_grams(value, slot, error);
     case CHOICE:
         return set_choice(key->argument, value, slot, error);
     case PATTERN:

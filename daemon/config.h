@@ -21,6 +21,7 @@ struct config {
     char *events_origin; /* where `events` was set, for messages */
     char *sysfs, *cgroup_root, *cgroup_owners, *user, *reserved_cpus;
     struct listing job_patterns;
+    double co2_g_per_kwh; /* NAN for none */
     char *site, *site_certificate;
     int64_t send_interval_ns, node_timeout_ns;
     int node_names;      /* enum node_names */

@@ -41,6 +41,57 @@ ALTER TABLE runs ADD COLUMN least_mpi_ranks TEXT;
 ALTER TABLE runs ADD COLUMN least_mpi_share REAL;
 ALTER TABLE runs ADD COLUMN mpi_stall_s REAL;
 
+-- What each ended run adds to /v1/report. Runs within another job have no row, and claimed runs only
+-- their owner's. store/runs/consumption_rows.h says how these two are read.
+CREATE TABLE run_consumption (
+    owner INTEGER NOT NULL,         -- a uid, or -1 for everyone
+    length_class INTEGER NOT NULL,  -- it lasted at most 2^(32 + length_class) microseconds
+    start_us INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    end_us INTEGER NOT NULL,
+    roles INTEGER NOT NULL,         -- 1 if it counts as a job, plus 2 if it counts for its node
+    account TEXT NOT NULL,          -- these five are '' where unknown
+    "partition" TEXT NOT NULL,
+    user TEXT NOT NULL,
+    app TEXT NOT NULL,
+    host TEXT NOT NULL,
+    figures BLOB NOT NULL,          -- as consumption_encode() writes them
+    PRIMARY KEY (owner, length_class, start_us, key)
+) WITHOUT ROWID;
+
+-- Everyone's rows above, summed over the runs that started in one span of time.
+CREATE TABLE consumption_sums (
+    grouping INTEGER NOT NULL,      -- 0 to 4: by account, partition, user, app or host
+    level INTEGER NOT NULL,         -- spans are 2^(36 + 3 * level) microseconds
+    start_us INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    figures BLOB NOT NULL,
+    PRIMARY KEY (grouping, level, start_us, name)
+) WITHOUT ROWID;
+
+-- What nodes are compared by: struct node_work in lib/analysis/slow_node.h.
+ALTER TABLE runs ADD COLUMN cpu_model TEXT;
+CREATE TABLE node_work (
+    kind INTEGER NOT NULL,          -- a merged run's key, or a hash that like jobs have in common
+    start_us INTEGER NOT NULL,
+    key INTEGER NOT NULL UNIQUE,
+    host TEXT NOT NULL,
+    host_hash INTEGER NOT NULL,
+    hardware INTEGER NOT NULL,
+    flags INTEGER NOT NULL,
+    runtime_s REAL,
+    cpu_s REAL,
+    instructions REAL,
+    cycles REAL,
+    package_w REAL,
+    node_w REAL,
+    PRIMARY KEY (kind, start_us, key)
+) WITHOUT ROWID;
+CREATE INDEX node_work_by_host ON node_work (host, start_us);
+
+-- The daemon fills those three at its start.
+INSERT OR IGNORE INTO runs_to_recount SELECT key, 1 FROM runs WHERE state <> 'running';
+
 -- Its storage I/O.
 ALTER TABLE runs ADD COLUMN read_bytes REAL;
 ALTER TABLE runs ADD COLUMN write_bytes REAL;

@@ -69,8 +69,8 @@ static int withdraw(struct step *step, int64_t key)
 {
     AUTO_STORED_RUN struct stored_run old = {0};
     int r = stored_run_get(step->db, key, 0, &old, step->error);
-    if (r < 0)
-        return r;
+    if (r < 0 || old.meta.part_of != -1)
+        return r < 0 ? r : store_withdraw(step->db, &old, NULL, step->error);
     AUTO_FREE char *name =
         xasprintf("%lld %s", (long long)old.run->uid, old.run->app ? old.run->app : "");
     replace_string(&step->app, old.run->app);
@@ -80,7 +80,9 @@ static int withdraw(struct step *step, int64_t key)
 
 static int drop_row(struct step *step, int64_t key)
 {
-    int r = keep_marks(step, key);
+    int r = withdraw(step, key);
+    if (r >= 0)
+        r = keep_marks(step, key);
     return r < 0 ? r : row_delete(step->db, key, step->error);
 }
 
@@ -110,7 +112,6 @@ static int prune_run(struct step *step, int64_t key)
     if (prune->dry_run)
         return 0;
 
-    r = prune->whole_runs ? withdraw(step, key) : 0;
     for (size_t i = 0; r >= 0 && i < rows.count; i++)
         r = (prune->whole_runs ? drop_row : drop_detail)(step, rows.items[i].key);
     return r;

@@ -2,6 +2,7 @@
 
 #include "cli/client/cluster.h"
 #include "cli/output/print.h"
+#include "lib/analysis/slow_node.h"
 #include "lib/runs/merge.h"
 #include "lib/text/answer.h"
 #include "lib/util/alloc.h"
@@ -96,6 +97,10 @@ static json_t *merge_replies(const struct hostlist *nodes, struct reply *replies
     select_runs(nodes, replies, &runs);
     AUTO(metrics_unref) struct metrics *metrics = metrics_builtin();
     AUTO_RUN struct run *whole = runs.count ? run_merge_all(&runs) : NULL;
+    struct slow_nodes slow = {.count = 0};
+    slow_nodes_of_job(&runs, &slow);
+    if (whole)
+        whole->slow_nodes = &slow;
     json_t *job = whole ? run_to_json(whole, metrics, NULL) : json_object();
     json_object_set_new(job, "per_node", run_nodes_to_json(&runs, metrics));
     json_object_set_new(job, "unanswered", list_left_out(nodes, replies, false));

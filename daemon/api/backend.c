@@ -112,7 +112,7 @@ static json_t *make_sender_settings(const struct backend *backend)
 
 struct fetch {
     struct backend *backend;
-    enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE, SENDER } what;
+    enum { STATUS, EVENTS, TOPOLOGY, METRICS, NODE, SENDER, CARBON_INTENSITY } what;
     void *result;
 };
 
@@ -135,6 +135,9 @@ static void fetch_on_loop(void *context)
         break;
     case SENDER:
         fetch->result = make_sender_settings(backend);
+        break;
+    case CARBON_INTENSITY:
+        fetch->result = xmemdup(&(*backend->parts.config)->co2_g_per_kwh, 1, sizeof(double));
         break;
     case NODE:
         fetch->result = node_view_new(sampler_of(backend));
@@ -172,6 +175,12 @@ struct topology *backend_topology(struct backend *backend)
 struct metrics *backend_metrics(struct backend *backend)
 {
     return fetch(backend, METRICS);
+}
+
+double backend_carbon_intensity(struct backend *backend)
+{
+    AUTO_FREE double *intensity = fetch(backend, CARBON_INTENSITY);
+    return *intensity;
 }
 
 struct node_view *backend_node(struct backend *backend)

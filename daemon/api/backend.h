@@ -55,6 +55,9 @@ json_t *backend_events(struct backend *backend);
 struct topology *backend_topology(struct backend *backend);
 struct metrics *backend_metrics(struct backend *backend);
 
+/* Grams of CO2 for each kWh, as configured; or NAN. */
+double backend_carbon_intensity(struct backend *backend);
+
 struct node_view *backend_node(struct backend *backend);
 
 /* The runs in memory: all that are running, and those that ended in the last few minutes or are

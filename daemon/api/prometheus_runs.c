@@ -83,11 +83,30 @@ static void add_node_totals(struct buf *out, const struct shown_run *shown, size
     }
 }
 
+/* These are not labels of every series, since a hook may tell them while the job runs. */
+static void add_facts(struct buf *out, const struct shown_run *shown, size_t count)
+{
+    struct family info = {out, "job_info", "1, with the job's account, partition and QOS."};
+    for (size_t i = 0; i < count; i++) {
+        AUTO_BUF struct buf facts = {0};
+        labels_add(&facts, "account", shown[i].run->account);
+        labels_add(&facts, "partition", shown[i].run->partition);
+        labels_add(&facts, "qos", shown[i].run->qos);
+        family_add_sample(&info, shown[i].labels, buf_text(&facts), 1);
+    }
+    struct family outcome = {out, "job_outcome", "1, with how the job ended on this node."};
+    for (size_t i = 0; i < count; i++)
+        if (shown[i].run->outcome)
+            family_add_labelled(&outcome, shown[i].labels, "outcome",
+                                run_outcome_names[shown[i].run->outcome], 1);
+}
+
 static void add_shown_runs(struct buf *out, const struct shown_run *shown, size_t count)
 {
     struct family running = {out, "job_running", "1 while the job runs; 0 for some minutes after."};
     for (size_t i = 0; i < count; i++)
         family_add_sample(&running, shown[i].labels, "", shown[i].run->state == RUN_RUNNING);
+    add_facts(out, shown, count);
     add_fields(out, shown, count);
     add_node_totals(out, shown, count);
     struct family events = {out, "job_events_total", "Events that the job has caused."};

@@ -6,6 +6,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "store/db.h"
+#include "store/runs/node_work.h"
 
 struct view view_new(struct request *request)
 {
@@ -110,7 +111,13 @@ json_t *view_run_to_json(struct view *view, const struct run *run)
     bool needs_matrix = run->key > 0 && run->remote_memory_share > 0;
     if (needs_matrix && !view->matrix_sought)
         seek_matrix(view);
-    return run_to_json(run, view_metrics(view), needs_matrix ? view->matrix : NULL);
+    /* Where the database fails, the run is shown without this one finding. */
+    struct slow_nodes slow = {.count = 0};
+    if (view->db && run->key < -1 && run->state != RUN_RUNNING)
+        node_work_find_slow(view->db, run, &slow, NULL);
+    struct run shown = *run;
+    shown.slow_nodes = &slow;
+    return run_to_json(&shown, view_metrics(view), needs_matrix ? view->matrix : NULL);
 }
 
 json_t *view_heading(const struct run *run, const char *lack)

@@ -45,6 +45,8 @@ void job_open_account(struct job *job, struct sampler *sampler)
 {
     run_add_counters(job->run, &sampler->ledger->layout);
     job->run->cpu_family = sampler->plan->family;
+    const char *model = sampler->topology->model;
+    replace_string(&job->run->cpu_model, *model ? model : NULL);
     job->account = ledger_open(sampler->ledger, job->run->key, job->run->id);
     job->account->cpus = &job->cpus;
     job->opened_ns = sampler->now_ns;

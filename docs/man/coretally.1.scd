@@ -40,6 +40,13 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *waste* [*--by* core_hours | gpu_hours | energy]
 	Rank applications and users by what they held and left unused.
 
+*report*
+	Sum the core-hours, GPU-hours, energy and CO2 of a period, by account,
+	partition, user, application or node.
+
+*slow-nodes*
+	List the nodes that are slower than their peers.
+
 *model* *fit* | *predict* | *what-if* | *show*
 	Fit, use and inspect models of runtime and power.
 

@@ -25,6 +25,9 @@ the manual explains them.
 *sysfs*, *idle-power*
 	Where energy meters are, and the power of idle packages.
 
+*carbon-intensity*
+	Grams of CO2 for each kWh, for reports.
+
 *idle-gpus*
 	Whether idle GPUs are left alone, so that they can be reset, or read.
 

@@ -31,6 +31,7 @@ static const struct {
     {"idle-gpus", rule_idle_gpus, 1},
     {"stacked-threads", rule_stacked_threads, 0.5},
     {"noisy-neighbour", rule_noisy_neighbour, 1},
+    {"slow-node", rule_slow_node, 0},
     {"serial-phase", rule_serial_phase, 1},
     {"idle-cpus", rule_idle_cpus, 1},
     {"imbalance", rule_imbalance, 1},

@@ -135,6 +135,9 @@ struct run {
     double work_imbalance; /* from run_summarize_profile(); 0 if it is not known; never stored */
     int sharers;           /* owners besides the first: see run_share() */
 
+    /* For the finding: borrowed, and set only on a shallow copy that is about to be shown. */
+    const struct slow_nodes *slow_nodes;
+
     struct run_counter *counters;
     size_t n_counters;
     struct run_total *node_totals;

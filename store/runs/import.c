@@ -4,6 +4,7 @@
 #include "lib/runs/merge.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
+#include "store/runs/node_work.h"
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
 #include "store/runs/thread_blocks.h"
@@ -73,8 +74,7 @@ static bool records_equal(const struct run *stored, const struct run *run)
 {
     struct run alike = *run;
     alike.number = stored->number;
-    if (alike.usual_runs == -1)
-        run_copy_usual(&alike, stored);
+    run_copy_usual(&alike, stored);
     AUTO_BUF struct buf a = {0}, b = {0};
     run_add_record(&a, stored, NULL, -1);
     run_add_record(&b, &alike, NULL, -1);
@@ -155,7 +155,15 @@ static int absorb(struct import *import, const struct stored_run *job, int64_t w
     int r = store_withdraw(db, job, &import->stale, import->error);
     if (r >= 0)
         r = sql_finish(db, sql_query(db, sql, "ii", whole, job->run->key), NULL, import->error);
-    return r < 0 || !merged ? r : row_delete(db, job->run->key, import->error);
+    if (r < 0)
+        return r;
+    if (merged) {
+        r = node_work_move(db, job->run->key, whole, import->error);
+        return r < 0 ? r : row_delete(db, job->run->key, import->error);
+    }
+    struct row_meta meta = job->meta;
+    meta.part_of = whole;
+    return store_enter_rows(db, job->run, &meta, import->error);
 }
 
 /* 1 if a node has a run in both: its id came round again, and they are two jobs. */

@@ -136,22 +136,27 @@ static void read_counters(struct run *run, sqlite3_stmt *statement, int extra)
             xstrdup(name), json_get_figure(values, name), json_get_figure(coverage, name)};
 }
 
+static void read_field(struct run *run, const struct run_field *field, sqlite3_stmt *statement,
+                       int column)
+{
+    if (field->type == FIELD_TEXT)
+        replace_string(&RUN_FIELD(run, field, char *), sql_text(statement, column));
+    else if (field->type == FIELD_CHOICE)
+        RUN_FIELD(run, field, int) = sql_choice(statement, column, field->choices);
+    else if (field->type == FIELD_FIGURE)
+        RUN_FIELD(run, field, double) = sql_figure(statement, column);
+    else if (field->type == FIELD_TIME)
+        RUN_FIELD(run, field, int64_t) = sqlite3_column_int64(statement, column);
+    else
+        RUN_FIELD(run, field, int64_t) = sql_known(statement, column);
+}
+
 static struct run *read_run(sqlite3_stmt *statement)
 {
     struct run *run = xcalloc(1, sizeof(*run));
     int at = 0;
-    for (const struct run_field *field = run_fields; field->name; field++, at++) {
-        if (field->type == FIELD_TEXT)
-            RUN_FIELD(run, field, char *) = xstrdup(sql_text(statement, at));
-        else if (field->type == FIELD_CHOICE)
-            RUN_FIELD(run, field, int) = sql_choice(statement, at, field->choices);
-        else if (field->type == FIELD_FIGURE)
-            RUN_FIELD(run, field, double) = sql_figure(statement, at);
-        else if (field->type == FIELD_TIME)
-            RUN_FIELD(run, field, int64_t) = sqlite3_column_int64(statement, at);
-        else
-            RUN_FIELD(run, field, int64_t) = sql_known(statement, at);
-    }
+    for (const struct run_field *field = run_fields; field->name; field++, at++)
+        read_field(run, field, statement, at);
 
     read_counters(run, statement, at);
     AUTO_JSON json_t *totals = json_loads(sql_text(statement, at + NODE_TOTALS), 0, NULL);
@@ -188,4 +193,45 @@ int row_get(sqlite3 *db, int64_t key, unsigned parts, struct run **result, struc
 int runs_get(sqlite3 *db, int64_t key, unsigned parts, struct run **run, struct error *error)
 {
     return row_get(db, key, parts, run, NULL, error);
+}
+
+int row_has_ended(sqlite3 *db, int64_t key, int64_t *part_of, struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement =
+        sql_query(db, "SELECT state <> 'running', part_of FROM runs WHERE key = ?", "i", key);
+    int r = sql_step(db, statement, error);
+    if (r <= 0)
+        return r;
+    *part_of = sql_known(statement, 1);
+    return sqlite3_column_int(statement, 0);
+}
+
+int rows_visit_running(sqlite3 *db, int64_t uid, bool parts, const char *const *members,
+                       row_visitor *visit, void *context, struct error *error)
+{
+    AUTO_FREE const struct run_field **fields = NULL;
+    size_t count = 0;
+    AUTO_BUF struct buf sql = {0};
+    buf_puts(&sql, "SELECT key, origin, part_of");
+    for (; *members; members++)
+        for (const struct run_field *field = run_fields; field->name; field++)
+            if (streq(field->name, *members)) {
+                *APPEND(fields, count) = field;
+                buf_printf(&sql, ", \"%s\"", field_column(field));
+            }
+    buf_puts(&sql, " FROM runs INDEXED BY runs_unfinished WHERE state <> 'finished' AND "
+                   "state = 'running' AND (?1 IS NULL OR uid = ?1) AND (?2 OR part_of IS NULL)");
+
+    AUTO_STATEMENT sqlite3_stmt *statement = sql_query(db, sql.data, "ki", uid, (int64_t)parts);
+    AUTO_RUN struct run *run = run_new();
+    int r;
+    while ((r = sql_step(db, statement, error)) > 0) {
+        struct row_meta meta = ROW_META(sql_choice(statement, 1, origin_names));
+        meta.part_of = sql_known(statement, 2);
+        run->key = sqlite3_column_int64(statement, 0);
+        for (size_t i = 0; i < count; i++)
+            read_field(run, fields[i], statement, 3 + (int)i);
+        visit(run, &meta, context);
+    }
+    return r;
 }

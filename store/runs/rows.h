@@ -26,3 +26,13 @@ int row_put(sqlite3 *db, const struct run *run, const struct row_meta *meta, boo
 int row_refresh(sqlite3 *db, const struct run *run, struct error *error);
 
 int row_delete(sqlite3 *db, int64_t key, struct error *error);
+
+/* 1 if the run is stored as ended. Sets *part_of if it is stored at all. */
+int row_has_ended(sqlite3 *db, int64_t key, int64_t *part_of, struct error *error);
+
+/* Visits the running runs of that user, or with -1 of all; with `parts`, merged runs' nodes too.
+ * Each has its key, its origin and part_of, and those members, which end with NULL. It lasts for
+ * the call, and takes a fraction of row_get()'s time. */
+typedef void row_visitor(const struct run *run, const struct row_meta *meta, void *context);
+int rows_visit_running(sqlite3 *db, int64_t uid, bool parts, const char *const *members,
+                       row_visitor *visit, void *context, struct error *error);

@@ -2,6 +2,8 @@
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "store/runs/configurations.h"
+#include "store/runs/consumption_rows.h"
+#include "store/runs/node_work.h"
 #include "store/runs/sql.h"
 #include "store/runs/stored_run.h"
 #include "store/runs/waste_rows.h"
@@ -43,12 +45,11 @@ static int assign_number(sqlite3 *db, struct run *run, const struct stored_run *
     return sql_finish(db, statement, &run->number, error);
 }
 
-/* What was usual is settled when a run first finishes, here or where it came from. */
+/* What was usual is settled when a run is first stored as finished. What its node took for usual
+ * rests on that node's runs alone, and is not kept. */
 static int assign_usual(sqlite3 *db, struct run *run, const struct row_meta *meta,
                         const struct stored_run *old, struct error *error)
 {
-    if (meta->origin == ORIGIN_IMPORTED && run->usual_runs != -1)
-        return 0;
     run->usual_runs = run->usual_unknown_outcomes = -1;
     run->usual_runtime_s = run->usual_runtime_stddev_s = NAN;
     if (run->state != RUN_FINISHED)
@@ -84,15 +85,31 @@ static int assign_cursor(sqlite3 *db, const struct run *run, struct row_meta *me
     return r;
 }
 
+int store_enter_rows(sqlite3 *db, const struct run *run, const struct row_meta *meta,
+                     struct error *error)
+{
+    int r = consumption_rows_put(db, run, meta, error);
+    return r < 0 ? r : node_work_put(db, run, meta, error);
+}
+
+static int withdraw_rows(sqlite3 *db, const struct run *run, struct error *error)
+{
+    if (!run || run->state == RUN_RUNNING)
+        return 0;
+    int r = consumption_rows_delete(db, run, error);
+    return r < 0 ? r : node_work_delete(db, run->key, error);
+}
+
 int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
                    struct error *error)
 {
-    if (stale && in_summaries(old->run, &old->meta)) {
+    int r = withdraw_rows(db, old->run, error);
+    if (r >= 0 && stale && in_summaries(old->run, &old->meta)) {
         stale_remove(stale, old->run);
-        int r = waste_rows_delete(db, old->run, error);
-        if (r < 0)
-            return r;
+        r = waste_rows_delete(db, old->run, error);
     }
+    if (r < 0)
+        return r;
     return old->run ? configurations_count(db, old->run, old->meta.compared, -1, error) : 0;
 }
 
@@ -110,6 +127,7 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
     int r;
     if ((r = store_withdraw(db, old, stale, error)) < 0 ||
         (counts_anew && (r = waste_rows_put(db, &run, error)) < 0) ||
+        (r = store_enter_rows(db, &run, &meta, error)) < 0 ||
         (r = assign_number(db, &run, old, error)) < 0 ||
         (r = assign_usual(db, &run, &meta, old, error)) < 0 ||
         (r = assign_cursor(db, &run, &meta, old, error)) < 0 ||
@@ -146,13 +164,15 @@ static int recount_some(sqlite3 *db, struct error *error)
     int r = 1;
     for (int i = 0; r > 0 && i < RECOUNT_BATCH; i++) {
         int64_t row[2] = {0};
-        AUTO_RUN struct run *run = NULL;
+        AUTO_STORED_RUN struct stored_run stored = {0};
         if ((r = db_integers(db, NEXT_TO_RECOUNT, row, 2, error)) <= 0)
             break;
-        if ((r = runs_get(db, row[0], 0, &run, error)) >= 0 && !row[1])
-            stale_remove(&stale, run);
-        if (r >= 0 && run->state != RUN_RUNNING)
-            r = waste_rows_put(db, run, error);
+        if ((r = stored_run_get(db, row[0], RUN_STEPS, &stored, error)) >= 0 && !row[1])
+            stale_remove(&stale, stored.run);
+        if (r >= 0 && in_summaries(stored.run, &stored.meta))
+            r = waste_rows_put(db, stored.run, error);
+        if (r >= 0 && (r = withdraw_rows(db, stored.run, error)) >= 0)
+            r = store_enter_rows(db, stored.run, &stored.meta, error);
         if (r >= 0 || r == -ENOENT)
             r = db_integers(db, "DELETE FROM runs_to_recount WHERE key = ?", row, 1, error);
         r = r < 0 ? r : 1;

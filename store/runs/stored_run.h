@@ -35,5 +35,10 @@ int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stal
 /* Leaves a merged run for site_keep_up() to make again. */
 int store_merged_later(sqlite3 *db, int64_t key, struct error *error);
 
+/* Gives a run that has none its rows for reports and for comparing nodes. A merged run's nodes have
+ * those too. */
+int store_enter_rows(sqlite3 *db, const struct run *run, const struct row_meta *meta,
+                     struct error *error);
+
 /* Makes a merged run again from the nodes' runs. */
 int store_merged(sqlite3 *db, int64_t key, struct stale *stale, struct error *error);

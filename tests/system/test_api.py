@@ -141,7 +141,7 @@ def test_who_sees_what(start_daemon, folder):
                           folder / "token", "--interval", "60s")
     secret = {"uid": OWNER, "user": "secret-user", "name": "secret-name", "app": "secret-app",
               "tags": {"secret-key": "secret-tag"}}
-    daemon.call("POST", "/v1/import", imported("secret-old", **secret)
+    daemon.call("POST", "/v1/import", imported("secret-old", account="secret-account", **secret)
                 + imported("secret-shared", **{**secret, "app": "common"})
                 + imported("mine", "common", uid=OTHER, runtime_s=7))
     daemon.call("PUT", "/v1/bandwidth", MATRIX)

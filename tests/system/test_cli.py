@@ -24,7 +24,7 @@ SPIN = "import time\nwhile time.process_time() < 0.4: pass"
 
 
 def commands():
-    return re.findall(r"(?m)^  ([a-z]+) ", coretally("--help").stdout)
+    return re.findall(r"(?m)^  ([a-z][a-z-]*) ", coretally("--help").stdout)
 
 
 def add_runs(daemon, *runs):

@@ -83,6 +83,25 @@ def test_a_database_of_release_0_1_0_gives_that_releases_answers(folder):
     assert not wrong, "\n".join(wrong)
 
 
+def test_a_report_has_the_runs_of_release_0_1_0(folder):
+    daemon = daemon_on(folder, "release_0_1_0.sql").start()
+    try:
+        wait_for(lambda: daemon.sql("SELECT state FROM runs WHERE job_id = '4714'") == [("lost",)])
+        for by, column, which in ("app", "app", "part_of IS NULL"), \
+                ("node", "host", "origin <> 'merged'"):
+            sums = daemon.sql(
+                f"SELECT {column}, count(*), sum(cpu_count * runtime_s) / 3600, sum(cpu_s) / 3600, "
+                f"sum(energy_total_j) / 3.6e6 FROM runs WHERE {which} AND within IS NULL "
+                "AND claimed IS NOT 1 GROUP BY 1")
+            assert len(sums) > 1
+            assert {row["key"]: [row[name] for name in
+                                 ("runs", "core_hours", "used_core_hours", "energy_kwh")]
+                    for row in daemon.get(f"/v1/report?by={by}")["rows"]} == \
+                {key: approx(figures) for key, *figures in sums}
+    finally:
+        daemon.stop()
+
+
 def test_scaling_of_stored_runs_counts_forked_workers_and_given_cpus(folder):
     daemon = daemon_on(folder, "release_0_1_0.sql")
     subprocess.run(["sqlite3", daemon.database, "UPDATE runs SET ranks = 1, threads = 1, "

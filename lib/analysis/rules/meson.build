@@ -5,5 +5,6 @@ lib_sources += files(
   'imbalance.c',
   'limits.c',
   'locality.c',
+  'node_health.c',
   'waiting.c',
 )

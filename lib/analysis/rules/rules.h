@@ -73,5 +73,8 @@ bool threads_are_imbalanced(const struct facts *facts);
 /* locality.c */
 finding_rule rule_migrating_threads, rule_remote_memory, rule_memory_bound;
 
+/* node_health.c */
+finding_rule rule_slow_node;
+
 /* history.c */
 finding_rule rule_slower_than_usual;
