@@ -120,7 +120,7 @@ static void add_up_serial_time(struct run *run, const struct phases *phases)
 void phases_summarize(struct run *run, const struct timeline *timeline)
 {
     double cpu_s = timeline ? timeline_total(timeline, TIMELINE_CPU_S) : NAN;
-    if (isnan(cpu_s))
+    if (!timeline || isnan(cpu_s))
         return;
     struct phases phases = {.count = MIN(timeline->count, TIMELINE_BUCKET_LIMIT)};
     for (size_t at = 0; at < phases.count; at++)
