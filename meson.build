@@ -22,6 +22,7 @@ hwloc = dependency('hwloc', version: '>= 2.4') # kinds of CPU
 inih = dependency('inih')
 pfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h')
 libbpf = get_option('bpf') ? dependency('libbpf', version: '>= 0.3') : [] # runs on a chosen CPU
+libdw = get_option('bpf') ? [dependency('libdw'), dependency('libelf')] : []
 systemd = dependency('libsystemd', version: '>= 247') # relative timers
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71') # enum MHD_Result
 munge = dependency('munge')

@@ -30,14 +30,15 @@ static int perf_open(UNUSED struct host *host, const struct perf_request *reques
         .exclude_kernel = request->exclude_kernel,
         .exclude_hv = request->exclude_hv,
         .disabled = leader < 0,
+        .inherit = request->pid != 0,
         .sample_period = request->sample_period,
         /* A timer falls behind for as long as it is off its CPU. */
         .pinned = request->sample_period != 0,
         .read_format =
             PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
     };
-    return or_errno(
-        syscall(SYS_perf_event_open, &attr, -1, request->cpu, leader, PERF_FLAG_FD_CLOEXEC));
+    return or_errno(syscall(SYS_perf_event_open, &attr, request->pid ? request->pid : -1,
+                            request->cpu, leader, PERF_FLAG_FD_CLOEXEC));
 }
 
 static int meter_open(struct host *host, const char *path)

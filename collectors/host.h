@@ -11,6 +11,7 @@ struct perf_request {
     bool exclude_user, exclude_kernel, exclude_hv;
     int cpu;
     uint64_t sample_period; /* 0 for one that only counts */
+    int pid;                /* if not 0, it is on every CPU, for that task and all that it starts */
 };
 
 /* What a read of a group's leader returns. */

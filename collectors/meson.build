@@ -10,6 +10,7 @@ subdir('events')
 subdir('gpu')
 subdir('meters')
 subdir('perf')
+subdir('profile')
 subdir('totals')
 
 collectors_deps = [lib, hwloc, inih, libbpf, pfm, dl]

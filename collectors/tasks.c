@@ -145,6 +145,9 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
     /* Under mpirun, Slurm's count is that of the launcher's daemons, so it comes last. */
     static const char *const rank_counts[] = {
         "OMPI_COMM_WORLD_SIZE=", "PMI_SIZE=", "SLURM_STEP_NUM_TASKS=", "FLUX_JOB_SIZE="};
+    static const char *const own_ranks[ARRAY_LEN(rank_counts)] = {
+        "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID=", "FLUX_TASK_RANK="};
+    const char *own[ARRAY_LEN(rank_counts) + 1] = {0};
     /* The same launchers' counts for this node. Slurm's is 8, 8(x4), or a list if the nodes differ.
      */
     static const char *const local_counts[] = {
@@ -160,6 +163,9 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
         for (size_t i = 0; i < ARRAY_LEN(local_counts); i++)
             if ((value = text_after(entry, local_counts[i])) && !strchr(value, ','))
                 locals[i] = strtoll(value, NULL, 10);
+        for (size_t i = 0; i < ARRAY_LEN(own_ranks); i++)
+            if ((value = text_after(entry, own_ranks[i])))
+                own[i] = value;
         node_count_read(&nodes, entry);
         if ((value = text_after(entry, "SLURM_CPUS_ON_NODE=")))
             text_to_int(value, 1, CPU_LIMIT, &facts->cpus_on_node);
@@ -167,6 +173,7 @@ void process_parse_environment(const char *block, size_t size, struct process_pr
     facts->job_variables_size = job_environment_select(block, size, facts->job_variables);
     facts->nodes = nodes.nodes;
     facts->local_ranks = MAX(locals[best], 0);
+    facts->has_rank = own[best] && text_to_int(own[best], 0, facts->ranks - 1, &facts->rank);
 }
 
 void process_parse_mapping(const char *line, struct process_private *facts)

@@ -58,6 +58,8 @@ struct process_private {
     char job_variables[JOB_VARIABLES_BYTES]; /* from job_environment_select() */
     size_t job_variables_size;
     int64_t ranks, local_ranks, nodes, cpus_on_node; /* 0 where the environment does not say */
+    int64_t rank;                                    /* this process's own, among those `ranks` */
+    bool has_rank;
     double numa_bytes[NUMA_LIMIT];
     struct process_share share;
     bool borrows_memory; /* it runs in its parent's address space, and `share` is not read */

@@ -12,6 +12,7 @@ BuildRequires:  libpfm-devel lapack-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(sqlite3) pkgconfig(hwloc) pkgconfig(inih)
 BuildRequires:  pkgconfig(libsystemd) pkgconfig(libmicrohttpd) pkgconfig(libbpf)
 BuildRequires:  pkgconfig(libcurl) pkgconfig(munge)
+BuildRequires:  pkgconfig(libdw) pkgconfig(libelf) binutils-devel
 # Loaded only when needed, so rpm does not find them.
 Requires:       libpfm lapack
 Provides:       bundled(chart.js) = 3.9.1

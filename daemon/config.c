@@ -50,6 +50,8 @@ static const struct key {
     {"carbon-intensity", "GRAMS|none", GRAMS, AT(co2_g_per_kwh), "none", "of CO2 for each kWh"},
     {"reserved-cpus", "LIST", TEXT, AT(reserved_cpus), NULL, "those that no job is given", true},
     {"attribution", "exact|cpus", CHOICE, AT(attribution), "exact", "cpus does without BPF"},
+    {"profile", "on|off", CHOICE, AT(profile), "on", "of each job, by function"},
+    {"profile-categories", "FILE", TEXT, AT(profile_categories), NULL, "the site's own patterns"},
     {"cgroup-root", "DIR", TEXT, AT(cgroup_root), NULL, "where to look for jobs' cgroups"},
     {"cgroup-owners", "USERS", TEXT, AT(cgroup_owners), "flux", "who else may own their parents"},
     {"job-pattern", "PATTERN", PATTERN, AT(job_patterns), NULL, "more cgroups that are jobs"},
@@ -281,6 +283,21 @@ int config_load(int argc, char **argv, struct config **loaded, struct error *err
     if (result == 0)
         *loaded = TAKE(config);
     return result;
+}
+
+int config_load_categories(const struct config *config, struct categories **loaded,
+                           struct error *error)
+{
+    const char *path = config->profile_categories;
+    AUTO(categories_free)
+    struct categories *categories = config->profile == PROFILES_ON ? categories_new() : NULL;
+    AUTO_BUF struct buf text = {0};
+    if (categories && path &&
+        (file_load(AT_FDCWD, path, CONFIG_LIMIT, &text, error) < 0 ||
+         categories_extend(categories, path, buf_text(&text), text.length, error) < 0))
+        return FAIL(error, EINVAL, "profile-categories: %s", error->text);
+    *loaded = TAKE(categories);
+    return 0;
 }
 
 void config_keep_fixed(struct config *fresh, const struct config *running, struct buf *names)

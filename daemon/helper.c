@@ -1,22 +1,28 @@
 #include "daemon/helper.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/capabilities.h"
 #include "daemon/process.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
-enum channel { CHANNEL_LOOP, CHANNEL_WORKER, CHANNEL_COUNT };
+enum channel { CHANNEL_LOOP, CHANNEL_WORKER, CHANNEL_PROFILE, CHANNEL_COUNT };
 
 struct helper {
     int pid;
     int fds[CHANNEL_COUNT];
+    pthread_mutex_t profile_lock; /* for questions on that channel */
+    const char *symbols_fault;
 };
 
 struct message {
@@ -27,7 +33,8 @@ struct message {
         ASK_EXACT,
         ASK_EXACT_CALL,
         ASK_PROFILERS,
-        ASK_PROCESS
+        ASK_PROCESS,
+        ASK_SYMBOLS /* gets no answer */
     } ask;
     int result; /* in the answer: 0, or a negative errno */
     union {
@@ -103,6 +110,35 @@ static int answer_call(struct exact_call *call, const struct attached *in, struc
     return exact_call_checked(call, in->data[0].iov_base);
 }
 
+static char symbol_program[PATH_MAX];
+
+static const char *find_symbol_program(void)
+{
+    char own[PATH_MAX] = "";
+    ssize_t length = readlink("/proc/self/exe", own, sizeof(own) - 1);
+    snprintf(symbol_program, sizeof(symbol_program), "%.*s" SYMBOL_PROGRAM,
+             (int)(basename(own) - own), own);
+    if (length < 0 || access(symbol_program, X_OK) < 0)
+        return SYMBOL_PROGRAM " is not beside coretallyd";
+    if (!capabilities_include(CAP_SETUID) || !capabilities_include(CAP_SETGID))
+        return "reading a user's files takes CAP_SETUID and CAP_SETGID";
+    return NULL;
+}
+
+/* With no environment, elfutils asks no debuginfod server. */
+static void start_symbol_program(const struct attached *in)
+{
+    posix_spawn_file_actions_t actions;
+    if (in->count != SYMBOL_FD_COUNT || posix_spawn_file_actions_init(&actions) != 0)
+        return;
+    for (int fd = 0; fd < SYMBOL_FD_COUNT; fd++)
+        posix_spawn_file_actions_adddup2(&actions, in->fds[fd], fd);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn(NULL, symbol_program, &actions, NULL, (char *[]){symbol_program, NULL},
+                (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+}
+
 static void answer(struct host *host, struct message *message, const struct attached *in,
                    struct attached *out)
 {
@@ -130,6 +166,9 @@ static void answer(struct host *host, struct message *message, const struct atta
         message->result = profilers_load(asked.cpu, out->fds, &message->error);
         out->count = message->result == 0 ? PROFILERS_FD_COUNT : 0;
         return;
+    case ASK_SYMBOLS:
+        start_symbol_program(in);
+        return;
     case ASK_PROCESS:
         process_read_private(host->proc_fd, asked.process.pid, asked.process.wanted,
                              &message->facts);
@@ -156,7 +195,8 @@ static void *serve(void *context)
         struct attached out = {0};
         answer(service->host, &message, &in, &out);
         close_all(&in);
-        transfer(service->socket, &message, &out, true);
+        if (message.ask != ASK_SYMBOLS)
+            transfer(service->socket, &message, &out, true);
         close_all(&out);
     }
     return NULL;
@@ -177,8 +217,11 @@ static _Noreturn void helper_main(struct host *host, int pairs[CHANNEL_COUNT][2]
     prctl(PR_SET_DUMPABLE, 0);
     /* Linux 5.10 counts BPF maps as locked memory. The service's unit lifts this limit too. */
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    /* The daemon sees a symbol program end by its socket. */
+    signal(SIGCHLD, SIG_IGN);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, serve, &services[CHANNEL_WORKER]) == 0)
+    if (pthread_create(&thread, NULL, serve, &services[CHANNEL_WORKER]) == 0 &&
+        pthread_create(&thread, NULL, serve, &services[CHANNEL_PROFILE]) == 0)
         serve(&services[CHANNEL_LOOP]);
     _exit(0);
 }
@@ -270,12 +313,37 @@ void helper_read_process(struct helper *helper, int pid, unsigned wanted,
     *facts = answered ? message.facts : (struct process_private){0};
 }
 
+int helper_open_task_timer(struct helper *helper, const struct perf_request *request)
+{
+    struct attached passed = {0};
+    pthread_mutex_lock(&helper->profile_lock);
+    int result =
+        ask(helper, CHANNEL_PROFILE, &(struct message){ASK_PERF, .perf = *request}, &passed, 1);
+    pthread_mutex_unlock(&helper->profile_lock);
+    return result < 0 ? result : passed.fds[0];
+}
+
+int helper_read_symbols(struct helper *helper, const int fds[SYMBOL_FD_COUNT])
+{
+    struct pollfd room = {helper->fds[CHANNEL_PROFILE], POLLOUT};
+    if (helper->symbols_fault || poll(&room, 1, 0) != 1)
+        return -EAGAIN;
+    return transfer(room.fd, &(struct message){ASK_SYMBOLS},
+                    &(struct attached){{fds[0], fds[1]}, SYMBOL_FD_COUNT}, true);
+}
+
+const char *helper_symbols_fault(const struct helper *helper)
+{
+    return helper->symbols_fault;
+}
+
 int helper_start(struct host *host, struct helper **started, struct error *error)
 {
     int pairs[CHANNEL_COUNT][2];
     for (int i = 0; i < CHANNEL_COUNT; i++)
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pairs[i]) < 0)
             return FAIL(error, errno, "cannot make a socket for the helper: %m");
+    const char *symbols_fault = find_symbol_program();
     int passed_sockets = sd_listen_fds(0), pid = fork();
     if (pid < 0)
         return FAIL(error, errno, "cannot start the helper: %m");
@@ -284,6 +352,8 @@ int helper_start(struct host *host, struct helper **started, struct error *error
 
     struct helper *helper = xcalloc(1, sizeof(*helper));
     helper->pid = pid;
+    helper->symbols_fault = symbols_fault;
+    pthread_mutex_init(&helper->profile_lock, NULL);
     for (int i = 0; i < CHANNEL_COUNT; i++) {
         helper->fds[i] = pairs[i][0];
         close(pairs[i][1]);

@@ -59,6 +59,7 @@ static int reload(struct manager *manager, struct error *error)
     AUTO_BUF struct buf kept = {0};
     struct config *old = manager->config;
     struct sampler *next = NULL;
+    AUTO(categories_free) struct categories *categories = NULL;
     int result = config_load(manager->argc, manager->argv, &config, error);
     if (result < 0)
         return result;
@@ -69,6 +70,8 @@ static int reload(struct manager *manager, struct error *error)
                 streq(config->group_dir, old->group_dir) &&
                 config->attribution == old->attribution &&
                 (!config->group_dir || access(config->group_dir, F_OK) < 0);
+    if (result == 0)
+        result = config_load_categories(config, &categories, error);
     if (result == 0 && !same)
         result = sampler_open(config, manager->host, &manager->idle, &next, error);
     if (result == 0)
@@ -81,6 +84,7 @@ static int reload(struct manager *manager, struct error *error)
     manager->config = TAKE(config);
     manager->idle.configured_w = manager->config->idle_power_w;
     timer_tick(manager->timer, next);
+    profile_collector_configure(lifecycle_profiles(manager->lifecycle), TAKE(categories));
     writer_set_retention(manager->writer, &manager->config->retention);
     timer_start(manager->timer, manager->config->interval_ns);
     lifecycle_set_job_pause(manager->lifecycle, manager->config->job_pause);
@@ -297,7 +301,10 @@ static int open_sampling(struct manager *manager, struct error *error)
     const struct config *config = manager->config;
     struct sampler *sampler;
     manager->idle.configured_w = config->idle_power_w;
-    int result = sampler_open(config, manager->host, &manager->idle, &sampler, error);
+    AUTO(categories_free) struct categories *categories = NULL;
+    int result = config_load_categories(config, &categories, error);
+    if (result == 0)
+        result = sampler_open(config, manager->host, &manager->idle, &sampler, error);
     if (result < 0)
         return result;
     manager->lifecycle = lifecycle_new(&(struct lifecycle_parts){
@@ -305,12 +312,14 @@ static int open_sampling(struct manager *manager, struct error *error)
         .writer = manager->writer,
         .mailbox = manager->mailbox,
         .helper = manager->helper,
+        .event = manager->event,
         .job_pause = config->job_pause,
         .changed = on_jobs_changed,
         .watch_cgroup = watch_cgroup,
         .collect = collect_ticks,
         .context = manager,
     });
+    profile_collector_configure(lifecycle_profiles(manager->lifecycle), TAKE(categories));
     manager->devices =
         devices_open(manager->mailbox, sampler,
                      &(struct device_listeners){on_gpus, on_totals, on_driver, gpu_hold, manager});

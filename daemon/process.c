@@ -1,7 +1,6 @@
 #include "daemon/process.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <malloc.h>
 #include <pwd.h>
 #include <sched.h>
@@ -9,9 +8,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "collectors/tasks.h"
+#include "daemon/capabilities.h"
 #include "lib/util/alloc.h"
 
 static void keep_off_quiet_cpus(void)
@@ -96,9 +95,7 @@ int process_drop_privilege(const struct identity *identity, struct error *error)
                            setresgid(identity->gid, identity->gid, identity->gid) < 0 ||
                            setresuid(identity->uid, identity->uid, identity->uid) < 0))
         return FAIL(error, errno, "cannot become %s: %m", identity->name);
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (capabilities_drop() < 0)
         return FAIL(error, errno, "cannot give up capabilities: %m");
     return 0;
 }

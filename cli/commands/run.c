@@ -159,7 +159,8 @@ static bool fill_body(json_t *body, const struct flag *fields)
 
 int cmd_run(int argc, char **argv)
 {
-    AUTO_JSON json_t *body = json_pack("{si}", "pid", 0); /* this process */
+    AUTO_JSON json_t *body =
+        json_pack("{si, sb}", "pid", 0, "sample_fast", true); /* this process */
     struct args args;
     struct job job = {.args = &args, .body = body};
     const char *app = NULL, *name = NULL, *ranks = NULL, *threads = NULL;

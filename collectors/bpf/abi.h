@@ -45,6 +45,7 @@ struct exact_shape {
     abi_u32 counters; /* readings in an entry */
     abi_u32 slots;    /* places in the perf array for each CPU; its meters have the last ones */
     abi_u32 places[POOL_COUNT];
+    abi_u32 page_bytes;
 };
 
 /* The arguments of the flush program. */
@@ -128,6 +129,12 @@ struct exact_globals {
     abi_u64 pid_namespace;
     abi_u64 ticks_from_ns; /* from then on, each CPU's timer closes its bank */
     abi_u64 overdue_ns;    /* a timer that has not fired for so long has stopped */
+
+    /* For profiles: see profile_abi.h. */
+    abi_u32 profile_at_ticks; /* each CPU's timer takes a sample too */
+    abi_u32 profile_epoch;    /* changes when the daemon has forgotten some files */
+    abi_u64 profile_secret;   /* so that no user can make a file with the key of another's */
+    abi_u64 lost_leaves;
 };
 
 /* By uid. */

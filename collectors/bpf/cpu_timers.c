@@ -1,5 +1,6 @@
 #include "collectors/bpf/cpu_timers.h"
 
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 
@@ -85,17 +86,16 @@ enum timers_state cpu_timers_state(const struct cpu_timers *timers, const struct
     return state;
 }
 
-static int open_timer(struct cpu_timers *timers, int cpu, uint64_t period_ns)
+int cpu_timer_open(struct host *host, int cpu, uint64_t period_ns, int program_fd, int *fd)
 {
-    struct host *host = timers->host;
-    int fd = timers->all[cpu].fd =
-        perf_open_sparing(host,
-                          &(struct perf_request){PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
-                                                 .cpu = cpu, .sample_period = period_ns},
-                          -1);
-    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, exact_timer_fd(timers->exact)) < 0)
-        return -1;
-    return host->perf_enable(host, fd, true);
+    *fd = perf_open_sparing(host,
+                            &(struct perf_request){PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
+                                                   .cpu = cpu, .sample_period = period_ns},
+                            -1);
+    if (*fd < 0)
+        return *fd;
+    return ioctl(*fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0 ? -errno
+                                                              : host->perf_enable(host, *fd, true);
 }
 
 void cpu_timers_align(struct cpu_timers *timers, const struct cpus *cpus,
@@ -111,8 +111,10 @@ void cpu_timers_align(struct cpu_timers *timers, const struct cpus *cpus,
         if (!cpus_has(cpus, cpu) || is_in_phase(timers, cpu, grid))
             continue;
         /* Setting the period starts a whole one from now. */
-        int result = timer->fd < 0 ? open_timer(timers, cpu, period_ns)
-                                   : ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+        int result = timer->fd < 0
+                         ? cpu_timer_open(host, cpu, period_ns,
+                                          exact_fd(timers->exact, EXACT_FD_TIMER), &timer->fd)
+                         : ioctl(timer->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
         timer->started_ns = now_ns = host->monotonic_ns(host);
         timer->period_ns = grid->period_ns;
         if (result < 0) {

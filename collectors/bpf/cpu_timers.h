@@ -5,6 +5,9 @@
 #include "collectors/bpf/exact.h"
 #include "collectors/host.h"
 
+/* Starts one timer that runs that program. The caller closes `fd`, even on failure. */
+int cpu_timer_open(struct host *host, int cpu, uint64_t period_ns, int program_fd, int *fd);
+
 struct cpu_timers;
 
 /* The times of the ticks: `due_ns` is one, and a timer may be `tolerance_ns` off. */

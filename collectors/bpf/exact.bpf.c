@@ -529,4 +529,5 @@ int on_fork(__u64 *args)
 }
 
 #include "collectors/bpf/memory.bpf.h"
+#include "collectors/bpf/profile.bpf.h"
 #include "collectors/bpf/sample.bpf.h"

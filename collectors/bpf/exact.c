@@ -1,5 +1,8 @@
 #include "collectors/bpf/exact.h"
 
+#include <linux/random.h>
+#include <sys/random.h>
+
 #include "collectors/bpf/banks.h"
 #include "collectors/bpf/mapping.h"
 #include "lib/util/alloc.h"
@@ -53,6 +56,7 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
                    [POOL_THREADS] = MIN(MAX(256 * cpus, 16384), 1 << 17),
                    [POOL_TAGS] = 1 << 15,
                    [POOL_SPACES] = 1 << 14},
+        .page_bytes = getpagesize(),
     };
 }
 
@@ -156,6 +160,8 @@ static int attach(struct exact *exact)
             return -errno;
     exact->globals = exact->maps[EXACT_FD_GLOBALS];
     exact->globals->sample = 1;
+    if (getrandom(&exact->globals->profile_secret, sizeof(abi_u64), GRND_INSECURE) < 0)
+        return -errno;
     exact_hold_ticks(exact);
     exact->banks = (struct banks){exact->maps[EXACT_FD_STATES], exact->maps[EXACT_FD_ENTRIES],
                                   exact_entry_size(shape)};
@@ -333,9 +339,19 @@ bool exact_take_change(struct exact *exact)
     return __atomic_exchange_n(&exact->globals->changed, 0, __ATOMIC_SEQ_CST);
 }
 
-int exact_timer_fd(const struct exact *exact)
+int exact_fd(const struct exact *exact, enum exact_fd which)
 {
-    return exact->fds[EXACT_FD_TIMER];
+    return exact->fds[which];
+}
+
+void exact_profile_at_ticks(struct exact *exact, bool at_ticks)
+{
+    exact->globals->profile_at_ticks = at_ticks;
+}
+
+void exact_announce_again(struct exact *exact)
+{
+    exact->globals->profile_epoch++;
 }
 
 int64_t exact_timer_fired_ns(const struct exact *exact, int cpu)
@@ -528,7 +544,8 @@ bool exact_take_wakeups(struct exact *exact)
 
 struct exact_losses exact_losses(const struct exact *exact)
 {
-    struct exact_losses losses = {.thread_overflows = exact->thread_overflows};
+    struct exact_losses losses = {.thread_overflows = exact->thread_overflows,
+                                  .lost_leaves = exact->globals->lost_leaves};
     for (size_t cpu = 0; cpu < exact->shape.cpus; cpu++) {
         losses.disagreements += exact->banks.states[cpu].disagreements;
         losses.overflows += exact->banks.states[cpu].overflows;

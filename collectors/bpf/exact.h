@@ -64,8 +64,16 @@ bool exact_ticks_held(const struct exact *exact);
 /* Whether a cgroup or a CPU has come or gone since the last call. */
 bool exact_take_change(struct exact *exact);
 
-/* The program for a CPU's timer, and when it last ran there; 0 if never. */
-int exact_timer_fd(const struct exact *exact);
+/* Lends a descriptor, such as that of a timer's program. */
+int exact_fd(const struct exact *exact, enum exact_fd which);
+
+/* Whether the CPUs' timers also take samples for profiles. */
+void exact_profile_at_ticks(struct exact *exact, bool at_ticks);
+
+/* Has it announce each file again with its next sample. */
+void exact_announce_again(struct exact *exact);
+
+/* When the CPU's timer last fired; 0 if never. */
 int64_t exact_timer_fired_ns(const struct exact *exact, int cpu);
 
 /* Has the CPU read that perf event at its ticks. Its places are filled from 0 up. */
@@ -122,5 +130,6 @@ struct exact_losses {
     uint64_t disagreements;    /* switches at which the task or its cgroups were not as last seen */
     uint64_t overflows;        /* changes of owner that found no room */
     uint64_t thread_overflows; /* samples in which some user's threads found none */
+    uint64_t lost_leaves;      /* samples for profiles that found none */
 };
 struct exact_losses exact_losses(const struct exact *exact);

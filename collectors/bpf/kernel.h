@@ -21,6 +21,7 @@ enum bpf_map_type {
     BPF_MAP_TYPE_RINGBUF = 27,
 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10, BPF_RB_FORCE_WAKEUP = 2 };
+enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_AVAIL_DATA = 0, BPF_RB_RING_SIZE = 1 };
 enum { PF_KTHREAD = 0x00200000 };
 enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 enum { SIGKILL = 9, SIGTERM = 15 };
@@ -52,17 +53,41 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 struct qstr {
+    __u64 hash_len;
     const unsigned char *name;
 };
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
 };
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
 struct path {
+    struct vfsmount *mnt;
     struct dentry *dentry;
+};
+struct super_block {
+    __u32 s_dev;
+};
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
 };
 struct inode {
     unsigned short i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    __s64 i_size, i_mtime_sec, i_ctime_sec;
+    __u32 i_mtime_nsec, i_ctime_nsec;
+    struct timespec64 i_mtime, i_ctime; /* in their place before Linux 6.11 */
+    /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+    struct timespec64 __i_mtime, __i_ctime;
 };
 struct file {
     struct path f_path;
@@ -79,7 +104,28 @@ typedef struct {
 struct percpu_counter {
     __s64 count;
 };
+struct rb_node {
+    struct rb_node *rb_left, *rb_right;
+};
+struct rb_root {
+    struct rb_node *rb_node;
+};
+struct maple_tree {
+    void *ma_root;
+};
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_pgoff;
+    struct mm_struct *vm_mm;
+    struct file *vm_file;
+    struct rb_node vm_rb;
+};
+typedef struct {
+    void *vdso;
+} mm_context_t;
 struct mm_struct {
+    struct maple_tree mm_mt;
+    struct rb_root mm_rb; /* in its place before Linux 6.1 */
+    mm_context_t context;
     unsigned long env_start, env_end;
     atomic_t mm_users;
     struct file *exe_file;
@@ -103,8 +149,12 @@ struct pid {
 typedef struct {
     __u32 val;
 } kuid_t;
+typedef struct {
+    __u32 val;
+} kgid_t;
 struct cred {
-    kuid_t uid, suid;
+    kuid_t uid, suid, euid;
+    kgid_t gid;
 };
 struct signal_struct {
     atomic_t live;
@@ -130,6 +180,12 @@ struct task_struct {
     struct signal_struct *signal;
     __u64 parent_exec_id, self_exec_id;
     struct css_set *cgroups;
+    __u64 start_time;
+    void *perf_event_ctxp;
+};
+/* Before Linux 6.2; the second is that of software events. */
+struct task_struct___contexts {
+    void *perf_event_ctxp[2];
 };
 
 #pragma clang attribute pop

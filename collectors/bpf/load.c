@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 
+#include "collectors/bpf/profile_abi.h"
 #include "collectors/bpf/refusal.h"
 #include "lib/util/cpus.h"
 #include "lib/util/embedded.h"
@@ -35,6 +36,8 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
         /* An LRU map keeps up to 128 free elements on each CPU. */
         {"users", 1024 + 128 * MIN(shape->cpus, 128)},
         {"memory_totals", 4096 + 128 * MIN(shape->cpus, 128)},
+        {"announced", 1024 + 128 * MIN(shape->cpus, 128)},
+        {"leaves", leaf_ring_bytes(shape->cpus)},
         {"last_changes", shape->cpus},
         {"spaces", shape->places[POOL_SPACES]},
         {"spill", shape->places[POOL_SPILL]},
@@ -62,10 +65,11 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     /* Maps, programs, programs that name their tracepoint, and the tracepoints of on_change. */
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals",  "states",    "entries",      "counters",     "spill",         "lineages",
-        "threads",  "tags",      "users",        "environments", "wakeups",       "flush",
-        "on_timer", "on_switch", "on_attach",    "on_exec",      "on_fork",       "on_rss",
-        "on_exit",  "on_signal", "cgroup_mkdir", "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
+        "globals",      "states",        "entries",     "counters",     "spill",     "lineages",
+        "threads",      "tags",          "users",       "environments", "wakeups",   "leaves",
+        "flush",        "on_timer",      "on_cpu_leaf", "on_task_leaf", "on_switch", "on_attach",
+        "on_exec",      "on_fork",       "on_rss",      "on_exit",      "on_signal", "cgroup_mkdir",
+        "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
     };
     const char *name = names[which];
     int fd;

@@ -83,13 +83,15 @@ static __always_inline int watched_has_stopped(const struct here *here, __u64 fr
 }
 
 SEC("perf_event")
-int on_timer(void *context)
+int on_timer(__u64 *context)
 {
     struct here here;
     if (!find_here(&here))
         return 0;
     struct exact_cpu *state = here.state;
     state->fired_ns = bpf_ktime_get_ns();
+    if (here.globals->profile_at_ticks)
+        take_leaf(context, 0);
     __u64 from_ns = here.globals->ticks_from_ns;
     if (state->fired_ns < from_ns || state->flushing || !state->task)
         return 0;

@@ -20,6 +20,7 @@
 /* By then the hook has also left its event in the spool, and both copies must mean the same. */
 #define LATE_US (600 * 1000)
 #define SETTLE_WAIT_US (1500 * 1000)
+#define NAMING_WAIT_US ((SYMBOL_READ_LIMIT_S + 1) * 1000 * 1000)
 #define SETTLE_POLL_US (20 * 1000)
 
 struct backend {
@@ -77,10 +78,13 @@ static struct status_view *make_status(const struct backend *backend)
         running += job_is_open(table->jobs[i]);
     int64_t until_us =
         backend_now_us(backend) + (until_ns - parts->host->monotonic_ns(parts->host)) / NS_PER_US;
+    struct source_status profiles;
+    profile_collector_status(lifecycle_profiles(parts->lifecycle), &profiles);
     struct status_view *view = status_view_new(&(struct status_inputs){
         .sampler = table->sampler,
         .cgroups = discovery_status(parts->discovery),
         .profiler_watch = profiler_watch_status(parts->profiler_watch),
+        .profiles = &profiles,
         .aside = lifecycle_step_aside(parts->lifecycle),
         .writer = parts->writer,
         .host_name = lifecycle_host_name(parts->lifecycle),
@@ -299,7 +303,10 @@ static int apply_call(struct job_call *call, struct error *error)
     sem_destroy(&call->done);
     if (call->event.result < 0)
         return FAIL(error, -call->event.result, "%s", call->event.error.text);
-    for (int waited_us = 0; call->progress.settling && waited_us < SETTLE_WAIT_US;
+    bool patient = !call->event.hook.fields.from_scheduler;
+    for (int waited_us = 0;
+         call->progress.settling &&
+         waited_us < (patient && call->progress.naming ? NAMING_WAIT_US : SETTLE_WAIT_US);
          waited_us += SETTLE_POLL_US) {
         usleep(SETTLE_POLL_US);
         mailbox_call(mailbox, look_up_on_loop, call);
@@ -331,6 +338,9 @@ int backend_change_job(struct backend *backend, const struct job_request *reques
         result = name_owner(caller, fields, &name, error);
     if (result == 0)
         result = hook_event_check(&call.event.hook, backend->parts.host, error);
+    if (result == 0 && fields->sample_fast && fields->pid > 0 && !fields->is_end)
+        call.event.hook.timers = profile_collector_open_timers(
+            lifecycle_profiles(backend->parts.lifecycle), (int)fields->pid);
     if (result == 0)
         result = apply_call(&call, error);
     hook_event_release(&call.event.hook);

@@ -46,6 +46,7 @@ static void add_losses(struct status_view *view, const struct status_inputs *inp
         {"owner_disagreements", bpf.disagreements},
         {"owner_overflows", bpf.overflows},
         {"thread_overflows", bpf.thread_overflows},
+        {"dropped_profile_samples", bpf.lost_leaves},
     };
     view->n_losses = ARRAY_LEN(losses);
     view->losses = xmemdup(losses, ARRAY_LEN(losses), sizeof(*losses));
@@ -67,6 +68,7 @@ struct status_view *status_view_new(const struct status_inputs *inputs)
                                  .paused_until_us = inputs->paused_until_us};
     sources_report(sampler->sources, &view->sources);
     source_statuses_add(&view->sources, inputs->cgroups);
+    source_statuses_add(&view->sources, inputs->profiles);
     if (inputs->profiler_watch)
         source_statuses_add(&view->sources, inputs->profiler_watch);
     view->freed_cpus = sampler->aside;

@@ -9,6 +9,7 @@ struct status_inputs {
     const struct sampler *sampler;
     const struct source_status *cgroups;
     const struct source_status *profiler_watch; /* or NULL */
+    const struct source_status *profiles;
     const struct step_aside *aside;
     struct writer *writer;
     const char *host_name;

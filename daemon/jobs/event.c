@@ -42,6 +42,7 @@ static const struct field {
     {FIELD(nodes, INTEGER), 1, INT32_MAX},
     {FIELD(tags, TAGS)},
     {FIELD(pause, FLAG)},
+    {FIELD(sample_fast, FLAG)},
     {FIELD(from_scheduler, FLAG)},
     {FIELD(claimed, FLAG)},
     {FIELD(exit_code, INTEGER), 0, INT32_MAX},

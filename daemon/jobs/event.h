@@ -18,7 +18,7 @@ struct job_event {
     const json_t *tags;
     const json_t *body; /* for job_facts.c, which reads the fields that have no member here */
     enum run_outcome outcome, kill_cause;
-    bool pause, from_scheduler, claimed, killed, has_cpus;
+    bool pause, sample_fast, from_scheduler, claimed, killed, has_cpus;
     struct cpus cpus;
 };
 

@@ -23,6 +23,7 @@ struct job *job_new(struct run *run)
     job->tasks.earlier =
         (struct busy_count){(int)MAX(run->processes, 0), (int)MAX(run->threads, 0)};
     job->tasks.first_user = run->uid;
+    job_profile_open(&job->profile, run);
     *(run->uid > 0 ? &job->tasks.user_s : &job->tasks.root_s) = fmax(run->cpu_s, 0);
     return job;
 }
@@ -44,6 +45,7 @@ void job_free(struct job *job)
     free(job->gpus.reason);
     process_times_release(&job->cpu_time.processes);
     free(job->scan.threads);
+    job_profile_release(&job->profile);
     free(job->memory.heirs);
     pids_release(&job->memory.seen);
     free(job);
@@ -141,6 +143,7 @@ void job_describe(struct job *job, const struct job_event *event)
     }
     if (give_number(&run->uid, event->uid))
         job->basis.uid = BASIS_GIVEN;
+    job_profile_check_owner(&job->profile, run);
     if (give_text(&run->app, event->app))
         job->basis.app = BASIS_GIVEN;
     if (give_number(&run->ranks, event->ranks))
@@ -197,6 +200,7 @@ void job_infer_owner(struct job *job, int64_t uid, double cpu_s)
     if (job->basis.uid != BASIS_OBSERVED || job->run->uid == uid)
         return;
     job->run->uid = uid;
+    job_profile_check_owner(&job->profile, job->run);
     replace_string(&job->run->user, NULL);
 }
 

@@ -5,6 +5,7 @@
 #include "collectors/cgroup.h"
 #include "collectors/process_times.h"
 #include "daemon/jobs/event.h"
+#include "daemon/jobs/job_profile.h"
 #include "lib/accounting/ledger.h"
 #include "lib/accounting/thread_stats.h"
 
@@ -17,7 +18,7 @@ enum job_state {
     JOB_STARTING, /* its cgroup appeared after the last sample */
     JOB_RUNNING,
     JOB_STOPPING, /* it ended after the last sample, so the next one is its last */
-    JOB_SETTLING, /* it has had its last sample, and waits for the next read of meters or totals */
+    JOB_SETTLING, /* it has had its last sample, and waits for meters, totals or symbols */
 };
 
 /* How its tasks are told from others. Without a locator it has whole CPUs, or nothing. */
@@ -236,6 +237,7 @@ struct job {
     struct job_scan scan;
     struct job_memory memory;
     struct job_gpus gpus;
+    struct job_profile profile;
 };
 
 /* Takes the run. The job is JOB_ENDED, and knows nothing but what the run says. */

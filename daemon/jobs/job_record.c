@@ -204,6 +204,8 @@ static void explain(struct run *run, const struct job *job, const struct sampler
         run_add_reason(run, "energy: no meter can be read here (see coretally doctor)");
     else if (!gaps && !run->energy_method && charged)
         run_add_reason(run, "energy: the meters gave no reading in this time");
+    if (sampler->no_profiles)
+        run_add_reason(run, sampler->no_profiles);
     if (job->gpus.reason)
         run_add_reason(run, job->gpus.reason);
     if (charged && !(job->limits & LIMIT_OFFLINE) && !(run->measured_s >= 0.99 * run->runtime_s))
@@ -230,6 +232,7 @@ static void add_account(struct run *run, const struct job *job, const struct sam
         run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
     }
     run_summarize_profile(run, job->run->profile);
+    job_profile_name_build(&job->profile, run);
     explain(run, job, sampler);
     if (job->limits & LIMIT_UNSEEN)
         run->runtime_s = NAN;

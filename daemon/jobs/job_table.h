@@ -33,6 +33,14 @@ struct job *job_table_by_key(const struct job_table *table, int64_t key);
  */
 struct job *job_table_sole(const struct job_table *table);
 
+/* Whether the job is known by that CPU alone, and so has whatever runs there outside other admins'
+ * jobs. `sole` is from job_table_sole(). */
+static inline bool job_holds_cpu(const struct job *job, const struct job *sole, int cpu)
+{
+    return job_is_open(job) && job_is_system(job) && !job_is_located(job) &&
+           (job->bound ? cpus_has(&job->cpus, cpu) : job == sole);
+}
+
 /* Whether the BPF program follows the job. */
 static inline bool job_is_exact(const struct job *job, const struct sampler *sampler)
 {

@@ -1,7 +1,8 @@
 daemon_sources += files(
   'checkpoint.c', 'event.c', 'gpu_hold.c', 'job.c', 'job_cgroups.c', 'job_cpu_time.c',
   'job_facts.c',
-  'job_memory.c', 'job_outcome.c', 'job_record.c', 'job_table.c', 'memory_scan.c', 'pause.c',
+  'job_memory.c', 'job_outcome.c', 'job_profile.c',
+  'job_record.c', 'job_table.c', 'memory_scan.c', 'pause.c',
   'proc_scan.c', 'resume_state.c', 'run_listing.c', 'scan_schedule.c', 'step_aside.c',
   'user_limits.c',
 )

@@ -5,7 +5,6 @@
 #include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/proc_scan.h"
-#include "daemon/loop/worker.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
@@ -392,6 +391,11 @@ struct scanner *scanner_new(struct job_table *table, struct mailbox *mailbox, st
     struct scanner *scanner = xcalloc(1, sizeof(*scanner));
     *scanner = (struct scanner){table, worker_new(mailbox), helper, on_scanned, context};
     return scanner;
+}
+
+struct worker *scanner_worker(const struct scanner *scanner)
+{
+    return scanner->worker;
 }
 
 bool scanner_idle(const struct scanner *scanner)

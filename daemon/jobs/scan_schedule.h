@@ -4,7 +4,7 @@
 
 #include "daemon/helper.h"
 #include "daemon/jobs/job_table.h"
-#include "daemon/loop/mailbox.h"
+#include "daemon/loop/worker.h"
 
 struct scanner;
 
@@ -17,6 +17,9 @@ struct scanner *scanner_new(struct job_table *table, struct mailbox *mailbox, st
 /* Only when idle. */
 void scanner_free(struct scanner *scanner);
 bool scanner_idle(const struct scanner *scanner);
+
+/* Its thread, for other reads of processes. */
+struct worker *scanner_worker(const struct scanner *scanner);
 
 /* Starts the job's schedule over, as when it or a step begins. */
 void scan_soon(struct job *job, int64_t now_ns);

@@ -12,6 +12,10 @@
 #define WAKEUP_GAP_NS (10 * NS_PER_MS)
 /* Timers that are late are started again only so often, since that does not cure a slow CPU. */
 #define REALIGN_NS (120 * NS_PER_S)
+/* A tick that the daemon takes adds to its share of the recent ones, and one that the CPUs take
+ * lowers it by 1. The first few after a job's start do not bring it to the top. */
+#define OWN_TICK_WEIGHT 3
+#define OWN_TICKS_TOP 15
 
 struct timer {
     sd_event *event;
@@ -29,6 +33,8 @@ struct timer {
     int64_t allowed_ns;        /* the CPUs were asked to take the ticks after this one */
     int64_t aligned_ns;        /* the last tick that the daemon took itself */
     int64_t periods_per_tick, periods;
+    int own_ticks;
+    bool often_awake; /* own_ticks has been at the top since it was last 0 */
     int64_t one_shot_ns, sample_by_ns, flushed_ns, whole_ns;
     struct timer_counts counts;
     uint64_t stored_ticks, stored_ticket;
@@ -115,10 +121,20 @@ static void arm_one_shot(struct timer *timer)
     sd_event_source_set_enabled(timer->one_shot, wake_ns ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
+/* A daemon that wakes with the CPUs' timers would take a job's place in its samples. */
+static void pace_profiles(struct timer *timer)
+{
+    bool at_ticks = sampler_of(timer)->exact && !timer->often_awake &&
+                    (cpus_take_ticks(timer) || timers_state(timer) != TIMERS_STOPPED);
+    profile_collector_pace(lifecycle_profiles(timer->lifecycle), timer->period_ns, at_ticks);
+}
+
 static void arm(struct timer *timer)
 {
     arm_periodic(timer);
     arm_one_shot(timer);
+    if (timer->periodic)
+        pace_profiles(timer);
 }
 
 void timer_changed(struct timer *timer)
@@ -147,6 +163,11 @@ static void end_periods(struct timer *timer, int64_t periods)
     timer->periods += periods;
     bool tick = timer->periods >= timer->periods_per_tick;
     take_sample(timer, tick ? SAMPLE_TICK : SAMPLE_METERED);
+    timer->own_ticks = sampler_of(timer)->by_cpus
+                           ? MAX(timer->own_ticks - 1, 0)
+                           : MIN(timer->own_ticks + OWN_TICK_WEIGHT, OWN_TICKS_TOP);
+    timer->often_awake =
+        timer->own_ticks == OWN_TICKS_TOP || (timer->often_awake && timer->own_ticks);
     if (!tick)
         return;
     timer->counts.missed_ticks += timer->periods / timer->periods_per_tick - 1;
@@ -218,6 +239,7 @@ static int on_bpf_wakeup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
     struct timer *timer = context;
     bool wanted = exact_take_wakeups(sampler_of(timer)->exact);
     timer_catch_up(timer);
+    profile_collector_drain(lifecycle_profiles(timer->lifecycle));
     /* The CPUs' own ticks neither reach a task that was moved nor make room in the pools. */
     if (wanted)
         exact_hold_ticks(sampler_of(timer)->exact);

@@ -29,6 +29,7 @@ static void open_sources(struct sampler *sampler, const struct config *config)
     const struct source_outputs *outputs = &sampler->sources->outputs;
     sampler->exact = outputs->exact;
     sampler->timers = sampler->exact ? cpu_timers_new(sampler->host, sampler->exact) : NULL;
+    sampler->sweep_timers = sampler->exact ? sweep_timers_new(sampler->host, sampler->exact) : NULL;
     sampler->exact_status = *outputs->exact_status;
     sampler->perf = outputs->perf;
     sampler->busy_ns = outputs->busy_ns;
@@ -147,6 +148,7 @@ void sampler_close(struct sampler *sampler)
     ledger_free(sampler->ledger);
     energy_close(&sampler->energy);
     cpu_timers_free(sampler->timers);
+    sweep_timers_free(sampler->sweep_timers);
     sources_close(sampler->sources);
     topology_free(sampler->topology);
     event_plan_free(sampler->plan);
@@ -307,8 +309,10 @@ static void follow_hotplug(struct sampler *sampler)
         if (cpus_has(&online, cpu) == cpus_has(&before, cpu) && !cpus_has(&sampler->frozen, cpu))
             continue;
         perf_reopen(sampler->perf, cpu);
-        if (sampler->timers)
+        if (sampler->timers) {
             cpu_timers_stop_cpu(sampler->timers, cpu);
+            sweep_timers_close(sampler->sweep_timers, cpu);
+        }
         sampler->entries[cpu] = 0;
     }
     sampler->frozen = (struct cpus){0};

@@ -4,6 +4,7 @@
 
 #include "collectors/bpf/cpu_timers.h"
 #include "collectors/perf/perf.h"
+#include "collectors/profile/timers.h"
 #include "collectors/sources.h"
 #include "daemon/config.h"
 #include "daemon/sampling/energy.h"
@@ -21,15 +22,17 @@ struct sampler {
     struct topology *topology;
     struct cpus reserved_cpus; /* those that the configuration says no job gets */
     struct sources *sources;
-    struct exact *exact;       /* NULL where there is no BPF */
-    struct cpu_timers *timers; /* the same */
+    struct exact *exact;               /* NULL where there is no BPF */
+    struct cpu_timers *timers;         /* the same */
+    struct sweep_timers *sweep_timers; /* the same */
     struct source_status exact_status;
     struct perf *perf;
     struct energy energy;
     struct ledger *ledger;
     struct latest latest;
     const char **columns;
-    char *missing; /* why some figures cannot be measured here, for runs; or NULL */
+    char *missing;           /* why some figures cannot be measured here, for runs; or NULL */
+    const char *no_profiles; /* why runs get none, likewise */
 
     int64_t now_ns, tick_ns; /* of the last sample, and of the last tick */
     int64_t settled_tick_ns; /* the last tick at which energy was split, by the timer's own count */

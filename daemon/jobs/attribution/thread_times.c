@@ -99,8 +99,7 @@ static void add_record(struct job_table *table, const struct job *sole,
         return;
     for (size_t i = 0; i < table->count; i++) {
         struct job *job = table->jobs[i];
-        if (job_is_open(job) && job_is_system(job) && !job_is_located(job) &&
-            (job->bound ? cpus_has(&job->cpus, slice.row.cpu) : job == sole))
+        if (job_holds_cpu(job, sole, slice.row.cpu))
             threads_add(job, -1, &slice);
     }
 }

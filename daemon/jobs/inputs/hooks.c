@@ -80,4 +80,5 @@ int hook_event_check(struct hook_event *hook, const struct host *host, struct er
 void hook_event_release(struct hook_event *hook)
 {
     free(TAKE(hook->cgroup.path));
+    task_timers_free(TAKE(hook->timers));
 }

@@ -17,9 +17,10 @@ enum event_kind {
 struct hook_event {
     struct caller caller;
     struct job_event fields;
-    struct cgroup cgroup; /* the lifecycle may take its path */
-    uint64_t pid_start;   /* of the process fields.pid, whose owner is process_uid */
-    int64_t process_uid;  /* -1 where there is no such process */
+    struct cgroup cgroup;       /* the lifecycle may take its path */
+    uint64_t pid_start;         /* of the process fields.pid, whose owner is process_uid */
+    int64_t process_uid;        /* -1 where there is no such process */
+    struct task_timers *timers; /* of that process, or NULL; the lifecycle may take them */
 };
 
 struct cgroup_event {

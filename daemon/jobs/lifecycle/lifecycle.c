@@ -257,7 +257,8 @@ static int64_t settle_due_ns(const struct job_table *table)
 {
     const struct energy *energy = &table->sampler->energy;
     for (size_t i = 0; i < table->count; i++)
-        if (table->jobs[i]->state == JOB_SETTLING)
+        if (table->jobs[i]->state == JOB_SETTLING &&
+            !ledger_is_settled(table->sampler->ledger, table->jobs[i]->account))
             return MAX(energy->settled_ns + NS_PER_S, energy->read_ns + 100 * NS_PER_MS);
     return 0;
 }
@@ -288,6 +289,7 @@ void lifecycle_wake(struct lifecycle *lifecycle)
     if (lifecycle->paused_until_ns && now_ns >= lifecycle->paused_until_ns)
         lifecycle_pause(lifecycle, 0);
     step_aside(lifecycle);
+    profile_collector_drain(set->profiles);
     scanner_start_due(set->scanner, now_ns);
     publish(lifecycle);
 }
@@ -317,6 +319,7 @@ void lifecycle_checkpoint(struct lifecycle *lifecycle, bool whole)
 
 void lifecycle_checkpoint_last(struct lifecycle *lifecycle)
 {
+    profile_collector_flush(lifecycle->set.profiles);
     checkpoint(lifecycle, CHECKPOINT_LAST);
 }
 
@@ -324,6 +327,7 @@ void lifecycle_move_to(struct lifecycle *lifecycle, struct sampler *next)
 {
     struct job_table *table = &lifecycle->set.table;
     threads_drain(table);
+    profile_collector_detach(lifecycle->set.profiles);
     for (size_t i = 0; i < table->count; i++) {
         job_close_account(table->jobs[i], table->sampler);
         job_open_account(table->jobs[i], next);
@@ -332,6 +336,7 @@ void lifecycle_move_to(struct lifecycle *lifecycle, struct sampler *next)
     sampler_set_aside(next, &table->sampler->aside);
     sampler_close(table->sampler);
     table->sampler = next;
+    profile_collector_attach(lifecycle->set.profiles);
     owners_reset(table);
     for (size_t i = 0; i < table->count; i++)
         owners_tag(table, table->jobs[i]);
@@ -378,6 +383,11 @@ struct job_table *lifecycle_jobs(struct lifecycle *lifecycle)
     return &lifecycle->set.table;
 }
 
+struct profile_collector *lifecycle_profiles(struct lifecycle *lifecycle)
+{
+    return lifecycle->set.profiles;
+}
+
 const char *lifecycle_host_name(const struct lifecycle *lifecycle)
 {
     return lifecycle->set.host_name;
@@ -406,7 +416,8 @@ struct run_progress lifecycle_get_run(struct lifecycle *lifecycle, int64_t key)
     struct job_set *set = &lifecycle->set;
     struct job *job = job_table_by_key(&set->table, key);
     const struct run *ended = job ? NULL : ended_runs_get(set->ended, key);
-    struct run_progress progress = {NULL, job && job->state == JOB_SETTLING, lifecycle->ticket};
+    struct run_progress progress = {NULL, job && job->state == JOB_SETTLING, lifecycle->ticket,
+                                    job && job->profile.waiting};
     if (job)
         progress.run = job_snapshot(job, set->table.sampler, RUN_SHOWN_PARTS, false);
     else if (ended)
@@ -438,6 +449,14 @@ static void on_scanned(void *context, int64_t key, int64_t uid, const char *user
     lifecycle->changed(set->context);
 }
 
+static void on_profiled(void *context)
+{
+    struct lifecycle *lifecycle = context;
+    transition_retire_settled(&lifecycle->set);
+    publish(lifecycle);
+    lifecycle->changed(lifecycle->set.context);
+}
+
 struct lifecycle *lifecycle_new(const struct lifecycle_parts *parts)
 {
     struct lifecycle *lifecycle = xcalloc(1, sizeof(*lifecycle));
@@ -450,6 +469,9 @@ struct lifecycle *lifecycle_new(const struct lifecycle_parts *parts)
         .watch_cgroup = parts->watch_cgroup,
         .context = parts->context,
     };
+    set->profiles = profile_collector_new(
+        &(struct profile_collector_parts){&set->table, parts->event, parts->helper,
+                                          scanner_worker(set->scanner), on_profiled, lifecycle});
     gethostname(set->host_name, sizeof(set->host_name) - 1);
     lifecycle->job_pause = parts->job_pause;
     lifecycle->changed = parts->changed;
@@ -482,6 +504,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
     step_aside_release(&lifecycle->aside);
     owners_release(&set->table);
     charge_release(&set->table);
+    profile_collector_free(set->profiles);
     scanner_free(set->scanner);
     ended_runs_free(set->ended);
     user_limits_release(&set->users);

@@ -9,6 +9,7 @@
 #include "daemon/jobs/lifecycle/events.h"
 #include "daemon/jobs/run_listing.h"
 #include "daemon/jobs/step_aside.h"
+#include "daemon/profile/collector.h"
 
 struct lifecycle;
 
@@ -17,6 +18,7 @@ struct lifecycle_parts {
     struct writer *writer;
     struct mailbox *mailbox;
     struct helper *helper;
+    sd_event *event; /* may be NULL if profiles are never switched on */
     enum job_pause job_pause;
 
     /* Called when a run starts, ends or changes, and so when lifecycle_next_wake_ns() may have. */
@@ -97,6 +99,7 @@ const struct step_aside *lifecycle_step_aside(const struct lifecycle *lifecycle)
 
 /* For reading, and for charging what devices measure. */
 struct job_table *lifecycle_jobs(struct lifecycle *lifecycle);
+struct profile_collector *lifecycle_profiles(struct lifecycle *lifecycle);
 const char *lifecycle_host_name(const struct lifecycle *lifecycle);
 
 /* As run_listing_turn(). The last turn also adds the runs that ended in the last few minutes, and
@@ -105,7 +108,8 @@ bool lifecycle_list_runs(struct lifecycle *lifecycle, struct run_listing *listin
 
 struct run_progress {
     struct run *run; /* a copy with its steps, or NULL if it has left memory */
-    bool settling;   /* it has ended, and its energy is not known yet */
+    bool settling;   /* it has ended, and its energy or its profile is not whole yet */
     uint64_t ticket; /* the writer's, for this version */
+    bool naming;     /* some samples of its profile wait for their names */
 };
 struct run_progress lifecycle_get_run(struct lifecycle *lifecycle, int64_t key);

@@ -155,6 +155,9 @@ static int on_start(struct job_set *set, struct lifecycle_event *event)
         job = transition_start(set, event->search.scope, hook->fields.id, hook->fields.time_us);
     describe(job, &hook->fields);
     locate(set, job, hook);
+    if (hook->timers && job->pid == hook->fields.pid &&
+        job_process_exists(job, set->table.sampler->host->proc_fd))
+        profile_collector_speed_up(set->profiles, job, TAKE(hook->timers));
     if (job->run->uid < 0 && job->locator != LOCATOR_CGROUP)
         job->run->uid = hook->caller.uid;
     event->key = job->run->key;

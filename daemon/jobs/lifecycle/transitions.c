@@ -13,6 +13,7 @@
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/resume_state.h"
 #include "daemon/jobs/scan_schedule.h"
+#include "daemon/profile/fast.h"
 #include "lib/util/alloc.h"
 
 static void store_ended(struct job_set *set, struct job *job, int64_t end_ns)
@@ -236,9 +237,16 @@ static void retire(struct job_set *set, struct job *job)
     owners_reset(&set->table);
 }
 
+static bool is_whole(const struct job_set *set, const struct job *job)
+{
+    return !job->profile.waiting && ledger_is_settled(set->table.sampler->ledger, job->account);
+}
+
 void transition_end(struct job_set *set, struct job *job, enum run_state state, int64_t time_us)
 {
     struct sampler *sampler = set->table.sampler;
+    profile_collector_drain(set->profiles);
+    fast_stop(job, sampler->now_ns);
     threads_drain_once(&set->table);
     job_read_cgroups(job, &sampler->topology->online);
     job_memory_read_last(job);
@@ -261,7 +269,7 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
     job_close_steps(job, true, job->run->end_us);
     job->needs_sample = false;
     job->state = JOB_SETTLING;
-    if (!ledger_is_settled(sampler->ledger, job->account))
+    if (!is_whole(set, job))
         job_set_store(set, job);
     else
         retire(set, job);
@@ -303,8 +311,7 @@ void transition_retire_settled(struct job_set *set)
 {
     for (size_t i = set->table.count; i-- > 0;) {
         struct job *job = set->table.jobs[i];
-        if (job->state == JOB_SETTLING &&
-            ledger_is_settled(set->table.sampler->ledger, job->account))
+        if (job->state == JOB_SETTLING && is_whole(set, job))
             retire(set, job);
     }
 }
@@ -321,6 +328,7 @@ void transition_sample(struct job_set *set, enum sample_kind kind, int64_t due_n
             begin_running(table->jobs[i], table->sampler->now_ns);
     }
     sampler_finish(table->sampler, kind, due_ns, users);
+    profile_collector_drain(set->profiles);
     set->sampled = true;
     transition_retire_settled(set);
     for (size_t i = table->count; i-- > 0;)

@@ -5,6 +5,7 @@
 #include "daemon/jobs/job_table.h"
 #include "daemon/jobs/lifecycle/ended_runs.h"
 #include "daemon/jobs/user_limits.h"
+#include "daemon/profile/collector.h"
 
 /* This node's jobs, in every state. */
 struct job_set {
@@ -12,6 +13,7 @@ struct job_set {
     struct ended_runs *ended;
     struct writer *writer;
     struct scanner *scanner;
+    struct profile_collector *profiles;
     struct user_limits users;
     char host_name[256];
     int64_t last_key;

@@ -1,0 +1,1 @@
+collectors_sources += files('symbol_table.c', 'timers.c')

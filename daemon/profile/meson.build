@@ -1,0 +1,1 @@
+daemon_sources += files('collector.c', 'fast.c', 'modules.c', 'ranks.c')

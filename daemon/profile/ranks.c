@@ -1,0 +1,110 @@
+#include "daemon/profile/ranks.h"
+
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+
+#define WAIT_NS (5 * NS_PER_S)
+#define LEAST_PLACES 1024
+
+struct known_rank {
+    uint64_t process;
+    int64_t asked_ns;
+    int rank;
+};
+
+struct questions {
+    struct question {
+        uint64_t process;
+        int64_t sampled_ns;
+        int pid, rank;
+    } * items;
+    size_t count;
+};
+
+struct ranks {
+    struct work work;
+    struct worker *worker;
+    struct helper *helper;
+    const struct host *host;
+    void (*on_read)(void *context);
+    void *context;
+    struct questions waiting, under_way;
+    size_t places;
+    struct known_rank *known; /* by the remainder of the pid, in which a job's ranks differ */
+};
+
+static void read_ranks(struct work *work)
+{
+    struct ranks *ranks = (struct ranks *)work;
+    for (size_t i = 0; i < ranks->under_way.count; i++) {
+        struct question *question = &ranks->under_way.items[i];
+        struct process_private facts;
+        struct task_stat stat;
+        helper_read_process(ranks->helper, question->pid, PRIVATE_ENVIRONMENT, &facts);
+        int64_t since_ns = clock_ns(CLOCK_MONOTONIC) - question->sampled_ns;
+        /* A process that is younger than the sample has only been given the same pid. */
+        if (facts.has_rank && task_read_stat(ranks->host->proc_fd, question->pid, 0, &stat) == 0 &&
+            process_age_ns(stat.start_ticks) >= since_ns)
+            question->rank = (int)facts.rank;
+    }
+}
+
+static void take_ranks(struct work *work)
+{
+    struct ranks *ranks = (struct ranks *)work;
+    for (size_t i = 0; i < ranks->under_way.count; i++) {
+        const struct question *question = &ranks->under_way.items[i];
+        struct known_rank *known = &ranks->known[question->pid % ranks->places];
+        if (known->process == question->process)
+            known->rank = question->rank;
+    }
+    free(ranks->under_way.items);
+    ranks->under_way = (struct questions){0};
+    ranks->on_read(ranks->context);
+}
+
+void ranks_start_reads(struct ranks *ranks)
+{
+    if (!ranks->waiting.count || ranks->under_way.count)
+        return;
+    ranks->under_way = ranks->waiting;
+    ranks->waiting = (struct questions){0};
+    worker_submit(ranks->worker, &ranks->work);
+}
+
+int ranks_get(const struct ranks *ranks, int pid, uint64_t process, int64_t now_ns)
+{
+    const struct known_rank *known = &ranks->known[pid % ranks->places];
+    if (known->process != process ||
+        (known->rank == RANK_AWAITED && now_ns - known->asked_ns > WAIT_NS))
+        return RANK_NONE;
+    return known->rank;
+}
+
+int ranks_ask(struct ranks *ranks, const struct leaf_sample *sample, int64_t now_ns)
+{
+    struct known_rank *known = &ranks->known[sample->pid % ranks->places];
+    if (known->process != sample->process && ranks->waiting.count < ranks->places) {
+        *known = (struct known_rank){sample->process, now_ns, RANK_AWAITED};
+        *APPEND(ranks->waiting.items, ranks->waiting.count) = (struct question){
+            sample->process, (int64_t)sample->time_ns, (int)sample->pid, RANK_NONE};
+    }
+    return ranks_get(ranks, (int)sample->pid, sample->process, now_ns);
+}
+
+struct ranks *ranks_new(struct worker *worker, struct helper *helper, const struct host *host,
+                        void (*on_read)(void *context), void *context)
+{
+    struct ranks *ranks = xcalloc(1, sizeof(*ranks));
+    *ranks = (struct ranks){{read_ranks, take_ranks}, worker, helper, host, on_read, context};
+    ranks->places = LEAST_PLACES + 16 * (size_t)host->cpu_limit;
+    ranks->known = xcalloc(ranks->places, sizeof(*ranks->known));
+    return ranks;
+}
+
+void ranks_free(struct ranks *ranks)
+{
+    free(ranks->waiting.items);
+    free(ranks->known);
+    free(ranks);
+}
