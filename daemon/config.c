@@ -293,7 +293,7 @@ int config_load_categories(const struct config *config, struct categories **load
     struct categories *categories = config->profile == PROFILES_ON ? categories_new() : NULL;
     AUTO_BUF struct buf text = {0};
     if (categories && path &&
-        (file_load(AT_FDCWD, path, CONFIG_LIMIT, &text, error) < 0 ||
+        (file_load(AT_FDCWD, path, CONFIG_FILE_LIMIT, &text, error) < 0 ||
          categories_extend(categories, path, buf_text(&text), text.length, error) < 0))
         return FAIL(error, EINVAL, "profile-categories: %s", error->text);
     *loaded = TAKE(categories);

@@ -1,6 +1,5 @@
 #include "lib/runs/run.h"
 
-#include "lib/profile/profile.h"
 #include "lib/runs/field.h"
 #include "lib/runs/run_attachments.h"
 #include "lib/util/alloc.h"
@@ -36,7 +35,6 @@ struct run *run_copy(const struct run *run, unsigned parts)
 
     copy->sharers = 0;
     copy->parts &= parts;
-    copy->profile = parts & RUN_PROFILE ? profile_copy(run->profile) : NULL;
     COPY_ARRAY(copy, run, counters, n_counters, true);
     COPY_ARRAY(copy, run, node_totals, n_node_totals, true);
     COPY_ARRAY(copy, run, per_cpu, n_per_cpu, parts & RUN_CPUS);
@@ -72,8 +70,6 @@ struct run *run_share(const struct run *run)
 
 void run_drop_parts(struct run *run, unsigned parts)
 {
-    if (parts & RUN_PROFILE)
-        profile_free(TAKE(run->profile));
     if (parts & RUN_CPUS) {
         while (run->n_per_cpu)
             free(run->per_cpu[--run->n_per_cpu].values);
@@ -129,8 +125,6 @@ void run_take_parts(struct run *run, struct run *older)
 {
     unsigned lacking = older->parts & ~run->parts;
     run_drop_parts(run, lacking);
-    if (lacking & RUN_PROFILE)
-        run->profile = TAKE(older->profile);
     if (lacking & RUN_CPUS) {
         MOVE_ARRAY(run, older, per_cpu, n_per_cpu);
         for (size_t i = 0; i < run->n_per_cpu; i++)
