@@ -79,7 +79,7 @@ static void show_series(json_t *answer)
 }
 
 struct job_flags {
-    const char *run, *uid, *host, *step, *html;
+    const char *run, *uid, *host, *cluster, *step, *html;
     bool cpus, series, csv;
     struct nodes_flags nodes;
 };
@@ -144,11 +144,12 @@ static const char *find_conflict(const struct job_flags *given)
 int cmd_job(int argc, char **argv)
 {
     struct job_flags given = {0};
-    enum { PARAMETERS = 4 };
+    enum { PARAMETERS = 5 };
     const struct flag flags[] = {
         RUN_FLAG(given.run),
         UID_FLAG(given.uid),
         HOST_FLAG(given.host),
+        CLUSTER_FLAG(given.cluster),
         {"step", "DURATION", "of the series, such as 10s", .text = &given.step},
         {"series", NULL, "its figures over time", .set = &given.series},
         {"cpus", NULL, "its figures on each CPU", .set = &given.cpus},
@@ -168,7 +169,8 @@ int cmd_job(int argc, char **argv)
     const struct usage usage = {
         "job ID [FLAG...]",
         "Shows a job's latest run: what slowed it down, then its figures. With --nodes, shows\n"
-        "it as one job across those nodes; the status is 1 if any did not answer.",
+        "it as one job across those nodes; the status is 1 if any did not answer.\n"
+        "ID may be as in 4711, 100_4, 100+1 or 123[4]; an array's own id shows all its tasks.",
         flags, .least = 1, .most = 1};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))

@@ -17,6 +17,7 @@ struct reply {
     struct run *run;
     char *reason; /* why there is no run */
     bool answered;
+    bool stands_in; /* for an array whose own id is no job of this node */
 };
 
 static void take_reply(void *context, size_t node, int result, json_t *answer, const char *reason)
@@ -32,6 +33,8 @@ static void take_reply(void *context, size_t node, int result, json_t *answer, c
     struct error error;
     if (result == 0 && run_from_json(answer, &reply->run, &error) < 0)
         reason = error.text;
+    reply->stands_in = reply->run && json_object_get(answer, "array") &&
+                       !streq(reply->run->id, reply->run->array_job_id);
     reply->answered = reply->run || result == -ENOENT;
     reply->reason = xstrdup(result == -ENOENT ? "no such job there" : reason);
 }
@@ -62,8 +65,12 @@ static bool is_repeat(json_t *seen, const struct run *run)
 static void select_runs(const struct hostlist *nodes, struct reply *replies, struct run_list *runs)
 {
     const struct run *latest = NULL;
+    bool any_own = false;
     for (size_t i = 0; i < nodes->count; i++)
-        if (replies[i].run && (!latest || replies[i].run->start_us > latest->start_us))
+        any_own |= replies[i].run && !replies[i].stands_in;
+    for (size_t i = 0; i < nodes->count; i++)
+        if (replies[i].run && !(any_own && replies[i].stands_in) &&
+            (!latest || replies[i].run->start_us > latest->start_us))
             latest = replies[i].run;
     AUTO_JSON json_t *seen = json_object();
     for (size_t i = 0; latest && i < nodes->count; i++) {
@@ -75,7 +82,9 @@ static void select_runs(const struct hostlist *nodes, struct reply *replies, str
             run_list_add(runs, TAKE(replies[i].run));
         } else if (run) {
             replace_string(&replies[i].reason,
-                           "only an earlier run, or another user's, has that id");
+                           replies[i].stands_in
+                               ? "only other tasks of that array ran there"
+                               : "only an earlier run, or another user's, has that id");
         }
     }
 }

@@ -43,5 +43,7 @@ void query_add_flags(struct buf *path, const struct flag *flags, size_t count);
     {"host", "NAME", "one node of a job in a site-wide database", .text = &(variable)}
 #define REVERSE_FLAG(variable) {"reverse", NULL, "in the opposite order", .set = &(variable)}
 #define COUNT_FLAG(variable) {"count", NULL, "print only how many there are", .set = &(variable)}
+#define CLUSTER_FLAG(variable) \
+    {"cluster", "NAME", "that cluster's job, where several have the id", .text = &(variable)}
 #define CSV_FLAG(variable) {"csv", NULL, "print CSV", .set = &(variable)}
 /* clang-format on */

@@ -176,13 +176,17 @@ static void show_by_core(json_t *answer)
 
 int cmd_threads(int argc, char **argv)
 {
-    const char *run = NULL, *uid = NULL, *host = NULL;
+    const char *run = NULL, *uid = NULL, *host = NULL, *cluster = NULL;
     bool by_core = false, csv = false;
-    enum { PARAMETERS = 3 };
+    enum { PARAMETERS = 4 };
     const struct flag flags[] = {
-        RUN_FLAG(run),   UID_FLAG(uid),
-        HOST_FLAG(host), {"by-core", NULL, "a tree of cores, unused ones too", .set = &by_core},
-        CSV_FLAG(csv),   {0},
+        RUN_FLAG(run),
+        UID_FLAG(uid),
+        HOST_FLAG(host),
+        CLUSTER_FLAG(cluster),
+        {"by-core", NULL, "a tree of cores, unused ones too", .set = &by_core},
+        CSV_FLAG(csv),
+        {0},
     };
     const struct usage usage = {
         "threads ID [FLAG...]",

@@ -219,7 +219,9 @@ void backend_runs(struct backend *backend, const struct backend_filter *filter,
                   struct run_list *list, struct backend_extras *extras)
 {
     struct listing_call call = {
-        backend, {{filter->id, filter->uid, filter->parts, filter->totals_only}}, extras};
+        backend,
+        {{filter->id, filter->uid, filter->parts, filter->totals_only, filter->spelling}},
+        extras};
     mailbox_call(backend->parts.mailbox, list_on_loop, &call);
     if (!call.done) {
         pthread_mutex_lock(&backend->listing_lock);

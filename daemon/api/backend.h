@@ -6,6 +6,7 @@
 #include "daemon/api/status_view.h"
 #include "daemon/caller.h"
 #include "lib/events/metrics.h"
+#include "lib/runs/job_id.h"
 #include "lib/util/json.h"
 #include "lib/util/topology.h"
 
@@ -68,6 +69,7 @@ struct backend_filter {
     int64_t uid;    /* -1 for any */
     unsigned parts;
     bool totals_only; /* quicker, but the runs lack parts and placement, and are read-only */
+    const struct spelling *spelling; /* NULL for any */
 };
 
 /* Where to put what else is wanted from the same moment; NULL for what is not. */

@@ -1,4 +1,6 @@
 #include "daemon/api/handlers.h"
+#include "daemon/api/job_array.h"
+#include "daemon/api/job_spellings.h"
 #include "daemon/api/run_query.h"
 #include "lib/runs/figures.h"
 #include "lib/runs/merge.h"
@@ -111,9 +113,20 @@ static int answer_job(struct view *view, json_t **body, struct error *error)
     int r = run_query_find(view, RUN_SHOWN_PARTS, &run, error);
     if (r >= 0 && run->merged_nodes > 0)
         r = runs_get_nodes(view->db, run->key, 0, &nodes, error);
+    AUTO_JSON json_t *array = NULL, *clusters = NULL;
+    const struct request *request = view->request;
+    bool one_row =
+        wants_csv(request) || parameter_text(request, "run") || parameter_text(request, "host");
+    if (r >= 0 && !one_row && (r = job_array_to_json(view, run, &array, error)) >= 0 &&
+        !parameter_text(request, "cluster"))
+        r = job_other_clusters(view, run, &clusters, error);
     if (r < 0)
         return r;
     *body = view_run_to_json(view, run);
+    if (array)
+        json_put(*body, "array", TAKE(array));
+    if (json_array_size(clusters))
+        json_put(*body, "other_clusters", TAKE(clusters));
     if (nodes.count)
         json_put(*body, "per_node", run_nodes_to_json(&nodes, view_metrics(view)));
     return 0;

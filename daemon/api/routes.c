@@ -6,7 +6,7 @@
 #include "lib/runs/json.h"
 #include "lib/text/report.h"
 
-#define WHICH_RUN "run uid host"
+#define WHICH_RUN "run uid host cluster"
 #define WHOSE_RUNS "uid since until"
 #define PAGE "limit after"
 #define LIST "fields " WHOSE_RUNS " " LISTING_PARAMETERS " " PAGE
@@ -16,7 +16,7 @@ static const struct route run_routes[] = {
     {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
     {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE,
      "app no_app user account partition host state outcome " LIST},
-    {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN, .print = report_run},
+    {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN " from_task", .print = report_run},
     {"GET", "/v1/jobs/*/cpus", handle_cpus, ACCESS_ANYONE, WHICH_RUN},
     {"GET", "/v1/jobs/*/series", handle_series, ACCESS_ANYONE, WHICH_RUN " step"},
     {"GET", "/v1/jobs/*/threads", handle_threads, ACCESS_ANYONE, WHICH_RUN},

@@ -1,5 +1,6 @@
 #include "daemon/api/run_query.h"
 
+#include "daemon/api/job_spellings.h"
 #include "lib/runs/field.h"
 #include "lib/util/alloc.h"
 #include "store/runs/outlines.h"
@@ -62,7 +63,7 @@ static int guess_number(struct view *view, struct run *run, struct error *error)
 {
     int64_t key;
     AUTO_RUN struct run *latest = NULL;
-    int r = runs_find_id(view->db, run->id, run->scope, -1, -1, &key, error);
+    int r = runs_find_id(view->db, run->id, run->scope, -1, -1, NULL, &key, error);
     if (r >= 0)
         r = runs_get(view->db, key, 0, &latest, error);
     if (r < 0 && r != -ENOENT)
@@ -248,6 +249,7 @@ int run_query_unsummarized(struct view *view, const struct run_filter *filter,
 
 struct search {
     struct view *view;
+    const char *id, *cluster;   /* the latter is NULL for any */
     struct run_list *in_memory; /* the runs of that id in memory */
     int64_t number;             /* -1 for the latest */
     int64_t owner;              /* -1 for anyone */
@@ -256,7 +258,8 @@ struct search {
 
 static bool is_owned(const struct search *search, const struct run *run)
 {
-    return search->owner == -1 || run->uid == search->owner;
+    return (search->owner == -1 || run->uid == search->owner) &&
+           (!search->cluster || streq(run->cluster, search->cluster));
 }
 
 static int take_by_key(const struct search *search, int64_t key, struct run **run,
@@ -271,7 +274,7 @@ static int take_by_key(const struct search *search, int64_t key, struct run **ru
         *run = run_copy(in_memory, search->parts);
         return run_query_complete(search->view, *run, search->parts, error);
     }
-    return runs_get(search->view->db, key, search->parts, run, error);
+    return search->view->db ? runs_get(search->view->db, key, search->parts, run, error) : -ENOENT;
 }
 
 static int find_in_scope(const struct search *search, int64_t scope, struct run **run,
@@ -292,8 +295,8 @@ static int find_in_scope(const struct search *search, int64_t scope, struct run 
             return r;
     }
     int r = key != -1  ? 0
-            : view->db ? runs_find_id(view->db, view->request->name, scope, search->number,
-                                      search->owner, &key, error)
+            : view->db ? runs_find_id(view->db, search->id, scope, search->number, search->owner,
+                                      search->cluster, &key, error)
                        : -ENOENT;
     return r < 0 ? r : take_by_key(search, key, run, error);
 }
@@ -309,9 +312,30 @@ static int find_any_users(const struct search *search, struct run **run, struct 
     struct view *view = search->view;
     int64_t scope = latest ? latest->scope : SCOPE_SYSTEM;
     int r = latest     ? 0
-            : view->db ? runs_find_users_id(view->db, view->request->name, &scope, error)
+            : view->db ? runs_find_users_id(view->db, search->id, &scope, error)
                        : -ENOENT;
     return r < 0 ? r : find_in_scope(search, scope, run, error);
+}
+
+/* Leaves in the search the runs in memory of the job that it finds. */
+static int find_by_spelling(const struct search *search, const struct spelling *spelling,
+                            struct run **run, struct error *error)
+{
+    AUTO_MATCHES struct matches matches = {0};
+    int r = spelling_resolve(search->view, spelling,
+                             (struct job_choice){search->owner, search->cluster}, &matches, error);
+    const struct match *match = matches_latest(&matches);
+    if (r < 0 || !match)
+        return r < 0 ? r : -ENOENT;
+    run_list_release(search->in_memory);
+    *search->in_memory = (struct run_list){0};
+    view_runs(search->view, &(struct backend_filter){match->id, -1, search->parts},
+              search->in_memory);
+    struct search exact = {search->view,   match->id,  match->cluster, search->in_memory,
+                           search->number, match->uid, search->parts};
+    if (search->number != -1)
+        return find_in_scope(&exact, SCOPE_SYSTEM, run, error);
+    return take_by_key(&exact, match->key, run, error);
 }
 
 /* Puts that host's run in place of the merged one. */
@@ -338,7 +362,8 @@ int run_query_find(struct view *view, unsigned parts, struct run **result, struc
 {
     const struct request *request = view->request;
     AUTO_RUN_LIST struct run_list in_memory = {0};
-    struct search search = {view, &in_memory, -1, -1, parts};
+    struct search search = {view, request->name, parameter_text(request, "cluster"), &in_memory, -1,
+                            -1,   parts};
     struct run_filter filter;
     if (parameter_integer(request, "run", 1, INT64_MAX, &search.number, error) < 0 ||
         parameter_filter(request, &filter, error) < 0)
@@ -353,11 +378,18 @@ int run_query_find(struct view *view, unsigned parts, struct run **result, struc
     int r = -ENOENT;
     for (size_t i = 0; r == -ENOENT && i < ARRAY_LEN(scopes); i++)
         r = find_in_scope(&search, scopes[i], &run, error);
+    struct spelling spellings[SPELLING_LIMIT];
+    size_t n_spellings = job_id_spellings(request->name, spellings);
+    for (size_t i = 0; r == -ENOENT && i < n_spellings; i++)
+        r = find_by_spelling(&search, &spellings[i], &run, error);
     if (r == -ENOENT && search.owner == -1)
         r = find_any_users(&search, &run, error);
     if (r == -ENOENT && search.number != -1)
         return FAIL(error, ENOENT, "there is no run %lld of the job \"%.200s\"",
                     (long long)search.number, request->name);
+    if (r == -ENOENT && search.cluster)
+        return FAIL(error, ENOENT, "there is no job \"%.200s\" of the cluster \"%.200s\"",
+                    request->name, search.cluster);
     if (r == -ENOENT)
         return FAIL(
             error, ENOENT,

@@ -154,6 +154,14 @@ int handle_series(struct request *request, struct error *error)
                                           .uid = visible_uid(&request->caller),
                                           .totals_only = true},
                  &in_memory, NULL);
+    struct spelling spellings[SPELLING_LIMIT];
+    size_t n_spellings = job_id_spellings(request->name, spellings);
+    for (size_t i = 0; !in_memory.count && i < n_spellings; i++)
+        backend_runs(request->context,
+                     &(struct backend_filter){.uid = visible_uid(&request->caller),
+                                              .totals_only = true,
+                                              .spelling = &spellings[i]},
+                     &in_memory, NULL);
     await_last_tick(request->context, &in_memory);
     if (in_memory.count)
         backend_flush_samples(request->context);

@@ -27,6 +27,7 @@ struct open_run {
 bool run_is_selected(const struct run_selection *selection, const struct run *run)
 {
     return (!selection->id || streq(run->id, selection->id)) &&
+           (!selection->spelling || spelling_matches(selection->spelling, run)) &&
            (selection->uid < 0 || run->uid == selection->uid);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/jobs/attribution/thread_times.h"
+#include "lib/runs/job_id.h"
 
 struct run_selection {
     const char *id; /* NULL for any */
@@ -10,6 +11,7 @@ struct run_selection {
     unsigned parts;
     /* Leaves open runs' placement out of date, and gives ended ones by run_share(). No parts. */
     bool totals_only;
+    const struct spelling *spelling; /* NULL for any */
 };
 
 bool run_is_selected(const struct run_selection *selection, const struct run *run);

@@ -21,6 +21,12 @@ _SOCKET_*.spool*, and the daemon replays it with its true time.
 *--id* _ID_, *--uid* _N_, *--user* _NAME_, *--name* _TEXT_, *--app* _NAME_
 	The job, its owner, its name and its application.
 
+*--account* _NAME_, *--partition* _NAME_, *--qos* _NAME_, *--cluster* _NAME_
+	The job as its scheduler knows it.
+
+*--memory-limit* _SIZE_, *--time-limit* _TIME_
+	What it was given, such as 4G on this node, and 90m or 1:30:00.
+
 *--ranks* _N_, *--threads* _N_, *--nodes* _N_, *--tag* _KEY_=_VALUE_
 	Its size, and tags that keep problem sizes apart.
 
@@ -33,6 +39,10 @@ _SOCKET_*.spool*, and the daemon replays it with its true time.
 
 *--exit-code* _N_
 	At the end: how it exited.
+
+*--outcome* _NAME_
+	At the end: *timeout*, *cancelled*, *requeued*, *out_of_memory* or *killed*,
+	where the scheduler ended it.
 
 *--report-dir* _DIR_
 	At the end: leave a text report there that only the owner can read. No user

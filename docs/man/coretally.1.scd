@@ -25,7 +25,9 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 
 *job* _ID_ [*--cpus* | *--series* | *--html* _FILE_ | *--nodes* _LIST_]
 	Show a job's verdict, findings and figures, on this node or across its
-	nodes, and the *#SBATCH* lines that would correct its request.
+	nodes, and the *#SBATCH* lines that would correct its request. _ID_ may be
+	as in 100\_4, 100+1 or 123[4], and an array's own id shows all its tasks.
+	*--cluster* chooses where several clusters have the id.
 
 *threads* _ID_ [*--by-core*]
 	Show where a job's threads ran.

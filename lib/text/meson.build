@@ -3,3 +3,4 @@ lib_sources += files(
   'report_facts.c', 'report_verdict.c', 'text_table.c',
 )
 lib_sources += files('health.c', 'labels.c', 'words.c')
+lib_sources += files('report_array.c')

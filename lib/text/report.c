@@ -321,6 +321,8 @@ static void print_nodes(FILE *out, const json_t *per_node)
 void report_run(FILE *out, json_t *run)
 {
     const json_t *verdict = json_object_get(run, "verdict");
+    report_other_clusters(out, run);
+    report_array(out, run);
     print_title(out, run);
     print_verdict(out, verdict);
     print_limits(out, run);

@@ -7,6 +7,10 @@
 /* The verdict, findings, figures, steps and nodes, and last the corrected #SBATCH lines. */
 void report_run(FILE *out, json_t *run);
 
+/* Parts of that: the run's array, and the other clusters with its id, if the answer has them. */
+void report_array(FILE *out, const json_t *run);
+void report_other_clusters(FILE *out, const json_t *run);
+
 /* The sums of an application's runs, and how the runs differ. */
 void report_app(FILE *out, json_t *app);
 

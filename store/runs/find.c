@@ -100,14 +100,14 @@ static int require_row(int r, struct error *error)
 }
 
 int runs_find_id(sqlite3 *db, const char *id, int64_t scope, int64_t number, int64_t uid,
-                 int64_t *key, struct error *error)
+                 const char *cluster, int64_t *key, struct error *error)
 {
     sqlite3_stmt *statement = sql_query(
         db,
         "SELECT key FROM runs INDEXED BY runs_by_number WHERE part_of IS NULL AND job_id = ?1 "
         "AND scope IS ?2 AND number BETWEEN ?3 AND ?4 AND (?5 IS NULL OR uid = ?5) "
-        "ORDER BY number DESC LIMIT 1",
-        "tkiik", id, scope, number, number == -1 ? INT64_MAX : number, uid);
+        "AND (?6 IS NULL OR cluster = ?6) ORDER BY number DESC LIMIT 1",
+        "tkiikt", id, scope, number, number == -1 ? INT64_MAX : number, uid, cluster);
     return require_row(sql_finish(db, statement, key, error), error);
 }
 

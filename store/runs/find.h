@@ -47,9 +47,9 @@ int runs_find(sqlite3 *db, const struct run_filter *filter, size_t limit, struct
               struct error *error);
 
 /* The key of that run of an id, or with `number` -1 of the latest; with a `uid` other than -1,
- * among that user's alone. -ENOENT if there is none. */
+ * among that user's alone, and likewise with a `cluster`. -ENOENT if there is none. */
 int runs_find_id(sqlite3 *db, const char *id, int64_t scope, int64_t number, int64_t uid,
-                 int64_t *key, struct error *error);
+                 const char *cluster, int64_t *key, struct error *error);
 
 /* The latest run that some ordinary user made under that id. */
 int runs_find_users_id(sqlite3 *db, const char *id, int64_t *scope, struct error *error);

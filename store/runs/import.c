@@ -50,15 +50,16 @@ static int64_t start_slack_us(const struct run *run)
 static int find_same(struct import *import, const struct run *run, struct stored_run *same)
 {
 #define OF_NODE                                                                                    \
-    "FROM runs INDEXED BY runs_by_node WHERE job_id = ?1 AND scope IS ?2 AND host IS ?3 "
+    "FROM runs INDEXED BY runs_by_node WHERE job_id = ?1 AND scope IS ?2 AND host IS ?3 "          \
+    "AND coalesce(cluster = ?8, 1) "
     int64_t key, end_us = run->daemon_id && run->end_us ? run->end_us : -1;
     sqlite3_stmt *statement = sql_query(
         import->db,
         "SELECT key " OF_NODE "AND start_us BETWEEN ?5 AND ?6 AND coalesce(daemon_id = ?4, 1) "
         "UNION ALL SELECT key FROM (SELECT key, end_us " OF_NODE
         "AND start_us <= ?7 AND daemon_id = ?4 ORDER BY start_us DESC LIMIT 1) WHERE end_us = ?7",
-        "tkttiik", run->id, run->scope, run->host, run->daemon_id, run->start_us,
-        run->start_us + start_slack_us(run), end_us);
+        "tkttiikt", run->id, run->scope, run->host, run->daemon_id, run->start_us,
+        run->start_us + start_slack_us(run), end_us, run->cluster);
     int r = sql_finish(import->db, statement, &key, import->error);
     if (r == 0 && run->key > 0)
         r = sql_finish(import->db,
@@ -198,7 +199,13 @@ static int join_first(struct import *import, struct run *run, const struct store
 /* The run overlaps a second stored job too, and so shows that the two are one. */
 static int join_further(struct import *import, const struct stored_run *job, int64_t whole)
 {
-    int r = share_a_node(import, whole, job);
+    /* A node that does not know its cluster overlaps both clusters' jobs. */
+    sqlite3_stmt *statement =
+        sql_query(import->db, "SELECT 1 FROM runs WHERE part_of = ? AND cluster <> ?", "it", whole,
+                  job->run->cluster);
+    int r = sql_finish(import->db, statement, NULL, import->error);
+    if (r == 0)
+        r = share_a_node(import, whole, job);
     if (r != 0)
         return MIN(r, 0);
     AUTO_FREE char *name = xasprintf("%lld", (long long)job->run->key);

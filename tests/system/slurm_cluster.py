@@ -17,9 +17,9 @@ SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket={folder}/munge.sock,cred_expire=10
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/%n.spool
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
 ProctrackType=proctrack/cgroup
@@ -35,6 +35,10 @@ Prolog={root}/config/hooks/slurm-prolog
 Epilog={root}/config/hooks/slurm-epilog
 NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2 CoresPerSocket=2 {node}
 PartitionName=p Nodes=node Default=YES
+"""
+SECOND_NODE = """
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=6820 CPUs=2 CoresPerSocket=2 {node}
+PartitionName=q Nodes=two
 """
 
 
@@ -65,15 +69,17 @@ def remove_cgroup(top):
 
 class Cluster:
     """Use in `with`. `flags` go to the daemon, which finds the cgroups by itself. `node`
-    has more settings of the node. With `memory`, Slurm shares out and limits 4,000 MB."""
+    has more settings of the node. With `memory`, Slurm shares out and limits 4,000 MB. With
+    `second_node`, the partition q has another node on the same CPUs."""
 
-    def __init__(self, folder, *flags, node="", memory=False):
+    def __init__(self, folder, *flags, node="", memory=False, second_node=False):
         parents = own_cgroups()
         if not {"cpuset", "freezer"} <= parents.keys():
             pytest.skip("needs cgroup v1; the lab runs Slurm on cgroup v2")
         self.folder = folder
         self.node = node + " RealMemory=4000" * memory
         self.memory = memory
+        self.configuration = CONFIGURATION + SECOND_NODE * second_node
         self.cgroups = {name: path / folder.name for name, path in parents.items()}
         self.env = {"PATH": "/usr/sbin:/usr/bin", "SLURM_CONF": str(folder / "slurm.conf"),
                     "HOME": str(folder / "work")}
@@ -85,7 +91,7 @@ class Cluster:
         self.holder = None
 
     def configure(self):
-        (self.folder / "slurm.conf").write_text(CONFIGURATION.format(
+        (self.folder / "slurm.conf").write_text(self.configuration.format(
             host=socket.gethostname().split(".")[0], folder=self.folder, root=ROOT,
             node=self.node,
             resources="CR_Core_Memory\nDefMemPerCPU=300" if self.memory else "CR_Core"))
@@ -115,7 +121,7 @@ class Cluster:
         write_script(self.daemon.program, f"exec nsenter -t {self.holder.pid} --mount --cgroup "
                      f'{shlex.quote(str(DAEMON))} "$@"')
         self.daemon.start()
-        wait_for((self.folder / "slurmd.pid").exists, 60)
+        wait_for((self.folder / "node.pid").exists, 60)
         wait_for(lambda: self.node_state() == "idle", 60)
 
     def __enter__(self):

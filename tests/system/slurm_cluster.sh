@@ -23,5 +23,5 @@ unshare --pid --fork --mount-proc --kill-child bash -ec '
   munged --force --key-file=munge.key --socket="$PWD/munge.sock" --log-file="$PWD/munge.log" \
     --pid-file="$PWD/munge.pid" --seed-file="$PWD/munge.seed"
   slurmctld -c
-  slurmd -N node
+  sed -n "s/^NodeName=\([^ ]*\).*/\1/p" slurm.conf | xargs -n1 slurmd -N
   read -r || true'

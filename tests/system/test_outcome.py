@@ -2,6 +2,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 from pytest import approx
@@ -76,6 +77,18 @@ def test_a_job_that_is_ended_from_outside_is_killed(scheduler, script, number, e
         process.wait()
     run = scheduler.finish("1")
     assert (run["outcome"], run["exit_code"]) == ("killed", exit_code)
+
+
+@pytest.mark.parametrize("left_s, outcome", [(0, "timeout"), (3600, "killed"), (-3600, "killed")])
+def test_a_signal_at_the_time_limit_is_a_timeout(scheduler, left_s, outcome):
+    """Slurm gives these variables from 23.02 on."""
+    end = int(time.time()) + left_s
+    with scheduler.start("1", f"exec env SLURM_JOB_ID=1 SLURM_JOB_START_TIME={end - 7200} "
+                         f"SLURM_JOB_END_TIME={end} cat", stdin=subprocess.PIPE) as process:
+        assert wait_for(lambda: scheduler.daemon.job("1")["time_limit_s"]) == 7200
+        process.terminate()
+        process.wait()
+    assert scheduler.finish("1")["outcome"] == outcome
 
 
 def test_a_failure_is_remembered_across_a_restart(scheduler):

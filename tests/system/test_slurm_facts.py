@@ -19,7 +19,7 @@ FORGED = ("--export=ALL,SLURM_JOB_ACCOUNT=theirs,SLURM_JOB_PARTITION=free,SLURM_
 def cluster():
     with tempfile.TemporaryDirectory(prefix="ct-") as name:
         Path(name).chmod(0o755)
-        with Cluster(Path(name), memory=True) as started:
+        with Cluster(Path(name), memory=True, second_node=True) as started:
             yield started
 
 
@@ -65,7 +65,22 @@ def test_an_array_whose_tasks_end_at_once(slurm):
     array = slurm.submit("exit $((SLURM_ARRAY_TASK_ID % 2))", "--array=0,4,7", "-Achem", "-Jsweep")
     slurm.drain_queue()
     for job in range(int(array), int(array) + 3):
-        assert agreed(slurm, str(job))["array_job_id"] == array
+        run = agreed(slurm, str(job))
+        assert slurm.daemon.job(f"{array}_{run['array_task_id']}")["id"] == str(job)
+    assert slurm.daemon.job(array)["array"]["outcomes"] == {"completed": 2, "failed": 1}
+
+
+@pytest.mark.parametrize("hooks", [True, False])
+def test_the_components_of_a_heterogeneous_job(slurm, request, hooks):
+    if not hooks:
+        request.getfixturevalue("without_hooks")
+    (slurm.folder / "work/het.sh").write_text("#!/bin/sh\nsrun --het-group=1 true\n")
+    first = slurm.run("sbatch", "--parsable", "-Jone", "--mem=60", ":", "-pq", "-Jtwo", "--mem=70",
+                      "het.sh")
+    slurm.drain_queue(30)
+    for offset in 0, 1:
+        job = slurm.daemon.job(f"{first}+{offset}")["id"]
+        assert agreed(slurm, job)["het_job_offset"] == offset
 
 
 def test_variables_do_not_override_slurm(slurm):

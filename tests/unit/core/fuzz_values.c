@@ -1,6 +1,7 @@
 /* The parsers of single values, of cgroup paths and of /proc. */
 #include "collectors/tasks.h"
 #include "lib/accounting/cgroup_pattern.h"
+#include "lib/runs/job_id.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
@@ -22,6 +23,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_parse(text.data, &value, NULL);
     task_parse_stat(text.data, &stat);
     process_parse_environment(text.data, size, &facts);
+    AUTO_JSON json_t *fields = json_object();
+    struct spelling spellings[SPELLING_LIMIT];
+    job_environment_describe(facts.job_variables, facts.job_variables_size, "7", fields);
+    job_id_describe(text.data, fields);
+    job_id_spellings(text.data, spellings);
     process_parse_mapping(text.data, &facts);
     for (const char *const *pattern = builtin_patterns; size < 512 && *pattern; pattern++)
         pattern_match(*pattern, text.data, &match);

@@ -104,11 +104,11 @@ static void numbers_are_for_each_id_and_scope(void **state)
     assert_near(ask(db, "SELECT group_concat(number, '') + 0 FROM runs NOT INDEXED"), 112, 0);
 
     int64_t key;
-    assert_done(runs_find_id(db, "a", SCOPE_SYSTEM, -1, -1, &key, &failure));
+    assert_done(runs_find_id(db, "a", SCOPE_SYSTEM, -1, -1, NULL, &key, &failure));
     assert_int_equal(key, 3);
-    assert_done(runs_find_id(db, "a", SCOPE_SYSTEM, -1, 5, &key, &failure));
+    assert_done(runs_find_id(db, "a", SCOPE_SYSTEM, -1, 5, NULL, &key, &failure));
     assert_int_equal(key, 1);
-    assert_int_equal(runs_find_id(db, "a", SCOPE_SYSTEM, 2, 5, &key, NULL), -ENOENT);
+    assert_int_equal(runs_find_id(db, "a", SCOPE_SYSTEM, 2, 5, NULL, &key, NULL), -ENOENT);
 
     AUTO_RUN_LIST struct run_list latest = {0};
     assert_done(runs_load_latest(db, 1, &latest, &failure));

@@ -1,0 +1,51 @@
+"""A run's outcome, ids and limits on cgroup v2, against Slurm's own record of the job."""
+import pytest
+
+from test_node import AS_ALICE, AWAIT_JOB, runs_of
+
+HOG = "dd if=/dev/zero of=/dev/null bs=200M count=1"
+
+
+def agreed(guest, run):
+    """Checks the run against the last line for its job in Slurm's JobCompLoc."""
+    line = guest.run(f"grep '^JobId={run['id']} ' /run/jobs.done").splitlines()[-1]
+    record = dict(word.split("=", 1) for word in line.split() if "=" in word)
+    for key in "name", "account", "partition", "cluster", "array_job_id":
+        assert (run[key] or "") == record.get(key.title().replace("_", ""), "")
+    assert run["outcome"] == record["JobState"].lower()
+    assert f"mem={run['memory_limit_bytes'] >> 20}M" in record["Tres"]
+    # Slurm tells the node of time limits from 23.02 on.
+    told = guest.release >= 13 and record["TimeLimit"] != "UNLIMITED"
+    assert run["time_limit_s"] == (60 * int(record["TimeLimit"]) if told else None)
+    return run
+
+
+def test_an_array_task_that_fails_at_once(guest):
+    run, = runs_of(guest, "submit 'exit 3' --array=4 -Jsweep -Achem --mem=90 -t7")
+    assert agreed(guest, run)["id"] == guest.get(f"/v1/jobs/{run['id']}_4")["id"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script, outcome, kills", [
+    (f"{HOG}; true", "out_of_memory", 1),
+    (f"srun {HOG}; true", "completed", 1),
+    ("scancel $SLURM_JOB_ID; sleep 99", "cancelled", 0),
+])
+def test_the_outcome(guest, script, outcome, kills):
+    run, = runs_of(guest, f"submit '{script}' --mem=90")
+    assert (agreed(guest, run)["outcome"], run["oom_kills"]) == (outcome, kills)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hooks", [True, False])
+def test_the_time_limit(guest, hooks):
+    if not hooks and guest.release < 13:
+        pytest.skip("before Slurm 23.02 only the Epilog can learn of a timeout")
+    job = guest.run(f"""
+        {'' if hooks else 'mount --bind /bin/true /usr/bin/coretally-hook'}
+        job=$({AS_ALICE} sbatch --parsable --mem=90 -t1 --wrap 'sleep 999')
+        {AWAIT_JOB}
+        while [[ $(squeue -h) ]]; do sleep 1; done
+        {'' if hooks else 'umount /usr/bin/coretally-hook'}
+        echo $job""").strip()
+    assert agreed(guest, guest.get(f"/v1/jobs/{job}"))["outcome"] == "timeout"
