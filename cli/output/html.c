@@ -4,6 +4,9 @@
 
 #include "cli/client/client.h"
 #include "cli/output/print.h"
+#include "lib/text/answer.h"
+#include "lib/text/labels.h"
+#include "lib/text/words.h"
 #include "lib/util/alloc.h"
 #include "lib/util/embedded.h"
 
@@ -24,27 +27,42 @@ static void copy_parameter(struct buf *path, const char *name, const json_t *val
     url_add_parameter(path, name, text);
 }
 
-static json_t *gather_answers(const char *socket, json_t *run)
+/* Reports get shared, so they keep only what explains a missing figure. */
+static json_t *ask_only(const char *socket, const char *path, const char *member)
 {
-    static const char *const parts[] = {"/series", "/cpus", "/threads"};
-    json_t *answers =
-        json_pack("{so sO so so}", "time", json_time(time(NULL) * US_PER_S), "run", run, "status",
-                  ask(socket, "/v1/status"), "events", ask(socket, "/v1/events"));
-    /* Reports get shared, so this keeps only the part of the status that explains missing
-     * figures. */
-    const json_t *status = json_object_get(answers, "status");
-    json_object_set_new(answers, "status",
-                        json_pack("{sO? sO?}", "host", json_object_get(status, "host"), "sources",
-                                  json_object_get(status, "sources")));
-    const char *id = json_get_text(run, "id");
-    for (size_t i = 0; i < ARRAY_LEN(parts) && !json_object_get(run, "per_node"); i++) {
-        AUTO_BUF struct buf path = {0};
-        url_add_path(&path, "/v1/jobs/", id ? id : "", parts[i]);
-        copy_parameter(&path, "run", json_object_get(run, "run"));
-        copy_parameter(&path, "uid", json_object_get(run, "scope"));
-        url_add_parameter(&path, "host", json_get_text(run, "host"));
-        json_object_set_new(answers, parts[i] + 1, ask(socket, path.data));
+    AUTO_JSON json_t *answer = ask(socket, path);
+    return json_pack("{sO?}", member, json_object_get(answer, member));
+}
+
+static json_t *ask_part(const char *socket, const json_t *run, const char *part)
+{
+    AUTO_BUF struct buf path = {0};
+    url_add_path(&path, "/v1/jobs/", text_or(run, "id", ""), part);
+    copy_parameter(&path, "run", json_object_get(run, "run"));
+    copy_parameter(&path, "uid", json_object_get(run, "scope"));
+    url_add_parameter(&path, "host", text_or(run, "daemon_id", json_get_text(run, "host")));
+    json_t *answer = ask(socket, path.data);
+    /* A job that --nodes put together is more than what this daemon has of it. */
+    if (json_object_get(run, "per_node") && !json_is_null(json_object_get(answer, "host"))) {
+        json_decref(answer);
+        return json_pack("{ss}", "error", "it stays on each node");
     }
+    return answer;
+}
+
+static json_t *gather_answers(const char *socket, const json_t *run)
+{
+    json_t *answers = json_pack(
+        "{so so so so so so so so}", "time", json_time(time(NULL) * US_PER_S), "run",
+        json_deep_copy(run), "labels", labels_to_json(), "status",
+        ask_only(socket, "/v1/status", "sources"), "topology",
+        ask_only(socket, "/v1/topology", "has_imported_runs"), "events", ask(socket, "/v1/events"),
+        "bandwidth", ask(socket, "/v1/bandwidth"), "series", ask_part(socket, run, "/series"));
+    if (!json_object_get(run, "per_node")) {
+        json_object_set_new(answers, "cpus", ask_part(socket, run, "/cpus"));
+        json_object_set_new(answers, "threads", ask_part(socket, run, "/threads"));
+    }
+    words_add(answers);
     return answers;
 }
 

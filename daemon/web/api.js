@@ -1,24 +1,46 @@
-// Requests to the daemon, addresses within the page, and why a figure is missing.
-"use strict";
+// Requests to the daemon. Their addresses are relative, so the page works under a proxy's prefix.
+
+// Longer than the daemon lets any query take.
+const REQUEST_LIMIT_MS = 75000;
 
 // In a job's report, the answers that were saved with it.
 const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
 
+// What the answers for the view in the making said that they lack.
+const warnings = new Set();
+
+const escaped = encodeURIComponent;
+
 function withQuery(path, parameters = {}) {
   const given = Object.entries(parameters).filter(([, value]) => measured(value) && value !== "");
-  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+  return given.length ? `${path}?${new URLSearchParams(given)}`.replaceAll("%3A", ":") : path;
+}
+
+// `path` is text, or [list, name, part] for a route of one job or application.
+function routeAddress(path, parameters) {
+  if (!Array.isArray(path)) return withQuery(`v1/${path}`, parameters);
+  const [list, name, part] = path;
+  const literal = /^\.\.?$/.test(name) ? name : null;
+  return withQuery(`v1/${list}/${literal ? "-" : escaped(name)}${part ? `/${part}` : ""}`, { ...parameters, literal });
+}
+
+async function request(path, parameters) {
+  const token = sessionStorage.getItem("token");
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const response = await fetch(routeAddress(path, parameters), { headers, signal: AbortSignal.timeout(REQUEST_LIMIT_MS) })
+    .catch(() => {
+      throw new Error("The daemon is not answering.");
+    });
+  if (response.ok) return response;
+  const body = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(body.error ?? `The daemon is not answering: HTTP status ${response.status}.`), { status: response.status });
 }
 
 async function get(path, parameters) {
-  const token = sessionStorage.getItem("token");
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  // A relative address keeps the page working under a proxy's prefix.
-  const response = await fetch(withQuery(`v1/${path}`, parameters), { headers }).catch(() => {
-    throw new Error("The daemon does not answer.");
+  const body = await (await request(path, { ...parameters, words: 1 })).json().catch(() => {
+    throw new Error("The answer is not the daemon's. If a proxy asks you to log in again, reload the page.");
   });
-  const body = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
-  if (!response.ok || body.error)
-    throw Object.assign(new Error(body.error), { status: response.status });
+  if (body.warning) warnings.add(body.warning);
   return body;
 }
 
@@ -26,45 +48,20 @@ async function get(path, parameters) {
 const tryGet = (path, parameters) =>
   get(path, parameters).catch(({ message, status }) => ({ error: message, status }));
 
-const escaped = encodeURIComponent;
+// For a list or report, whose form stays in view when the daemon refuses what was typed into it.
+const getTyped = (path, parameters) =>
+  get(path, parameters).catch((error) => ([400, 422].includes(error.status) ? { error: error.message } : Promise.reject(error)));
 
-// An address is #/VIEW/NAME?PARAMETERS, and holds all that the view shows.
-function here() {
-  const [, view, name, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/s);
-  return { view, name: decodeURIComponent(name), query: Object.fromEntries(new URLSearchParams(query)) };
-}
-
-const address = (view, name, query) => withQuery(`#/${view}${name ? `/${escaped(name)}` : ""}`, query);
-
-function goTo(changes) {
-  const { view, name, query } = here();
-  location.hash = address(view, name, { ...query, ...changes });
-}
-
-const link = (text, ...where) => (report ? text : el("a", { href: address(...where) }, text));
-const appLink = (app) => (measured(app) ? link(app, "apps", app) : null);
-
-// A form whose fields, [name, label, example], go into the address.
-function queryForm(fields, query, action, ...extras) {
-  function onsubmit(event) {
-    event.preventDefault();
-    goTo({ ...Object.fromEntries(new FormData(event.target)), after: null });
+// Saves a route's CSV. A plain link would not carry the token.
+function csvButton(path, parameters, name) {
+  async function onclick({ target }) {
+    try {
+      const href = URL.createObjectURL(await (await request(path, { ...parameters, format: "csv" })).blob());
+      el("a", { href, download: name }).click();
+      URL.revokeObjectURL(href);
+    } catch (error) {
+      target.after(el("span.warn", error.message));
+    }
   }
-  return el("form.row", { onsubmit }, fields.map(([name, label, placeholder]) =>
-    el("label", label, el("input", {
-      name, placeholder, value: query[name] ?? "", size: placeholder ? placeholder.length + 2 : 12,
-    }))), extras, el("button", action));
-}
-
-// `machine` is {status, events}. What it lacks now explains nothing about another host's run.
-function reasons({ status, events }, run = null) {
-  const local = !run || run.host === status?.host;
-  const otherwise = local ? "no reading for this time" : "not in that node's record";
-  const meters = status?.sources?.filter((source) => /powercap|rapl/.test(source.name)) ?? [];
-  const unmetered = local && !meters.some((meter) => meter.available) && meters.at(-1)?.reason;
-  const event = (name) => {
-    const entry = events?.events?.find((each) => each.name === name);
-    return (local && (entry ? entry.reason : `${name} is not among the events counted`)) || otherwise;
-  };
-  return { local, event, otherwise, energy: unmetered || otherwise };
+  return el("button.quiet", { type: "button", onclick }, "Download CSV");
 }

@@ -1,5 +1,4 @@
 // The stored bandwidth matrix.
-"use strict";
 
 function matrixCard(title, nodes, rows, format) {
   const most = greatest(rows.flat());
@@ -12,12 +11,14 @@ function matrixCard(title, nodes, rows, format) {
     rows.map((row, from) => el("tr", label(nodes[from]), row.map(cell))))));
 }
 
-async function bandwidthView() {
+async function bandwidthView({ topology }) {
   const title = "Memory bandwidth";
-  if (!(await get("topology")).has_bandwidth) {
-    const reason = "an admin can measure it on the idle node, with coretally bandwidth measure";
-    return { title, content: [el("h1", title), el("section", notMeasured(title, reason))] };
-  }
+  if (!topology.has_bandwidth)
+    return {
+      title,
+      content: [heading(title), el("section", emptyState("Not measured yet", "It shows how fast data moves between this node's memories.",
+        ["An admin can measure it on the idle node, with ", code("coretally bandwidth measure"), "."]))],
+    };
   const matrix = await get("bandwidth");
   return {
     title,

@@ -1,184 +1,107 @@
-// One run: findings, figures, time series, per-core totals and thread placement.
-"use strict";
+// One run, from its verdict down to its counters.
 
-function findingsCard(run) {
-  const evidence = (figures) =>
-    joined(Object.entries(figures).map(([name, value]) => measured(value) && `${name} ${show.number(value)}`));
-  return card("Findings",
-    run.findings.length === 0 && note("None, in what was measured."),
-    run.findings.map((finding) => el("div.finding",
-      el("h3", finding.code), el("p", finding.message), el("p", el("b", "What to do: "), finding.advice),
-      note(evidence(finding.evidence ?? {})))));
-}
+const energyDetail = (totals) =>
+  joined([measured(totals.power_total_w) && `${show.watts(totals.power_total_w)} on average`, totals.energy_method]);
 
 // Of a run or an application.
 const totalTiles = (totals, why) => [
-  { label: "CPU time", value: totals.cpu_s, format: show.duration, reason: why.otherwise, lack: lacks(totals, "cpu_s"),
-    detail: measured(totals.metrics.cpu_utilization) && `${show.percent(totals.metrics.cpu_utilization)} of the CPUs given` },
-  { label: "Instructions per cycle", value: totals.metrics.ipc, format: show.fixed, reason: why.event("instructions"),
+  measured(totals.core_hours) && { label: "Core-hours", value: totals.core_hours, format: show.hours,
+    lack: totals.id ? totals.words.nodes : lacks(totals, "cpu_s"), detail: totals.id && `on ${show.several(totals.cpu_count, "CPU")}` },
+  { label: "Core-hours used", value: quotient(totals.cpu_s, 3600), format: show.hours, reason: why.otherwise, lack: lacks(totals, "cpu_s"),
+    detail: joined([measured(totals.metrics.cpu_utilization) && `${show.percent(totals.metrics.cpu_utilization)} of those given`,
+      measured(totals.cpu_s) && totals.cpu_s < 3600 && `${show.duration(totals.cpu_s)} of CPU time`]) },
+  { label: "Energy", value: totals.energy_total_j, format: show.energy, reason: why.energy, lack: lacks(totals, "energy_total_j"),
+    detail: energyDetail(totals) },
+  { label: labelOf("ipc"), value: totals.metrics.ipc, format: show.fixed, reason: why.event("instructions"),
     detail: measured(totals.metrics.frequency_ghz) && `at ${show.gigahertz(totals.metrics.frequency_ghz)}` },
-  { label: "Energy", value: totals.energy_total_j, format: show.joules, reason: why.energy, lack: lacks(totals, "energy_total_j"),
-    detail: joined([domainsOf(totals), totals.energy_method]) },
-  { label: "Mean power", value: totals.power_total_w, format: show.watts, reason: why.energy },
 ];
 
-function countersCard(totals, why) {
+function countersCards(totals, why) {
   const names = Object.keys(totals.counters);
   const counted = names.filter((name) => measured(totals.counters[name]));
-  const missing = groupBy(names.filter((name) => !counted.includes(name)), why.event);
-  const metrics = Object.entries(totals.metrics).filter(([, value]) => measured(value));
+  const figures = [
+    ...Object.entries(totals.metrics).filter(([, value]) => measured(value))
+      .map(([name, value]) => ({ name, label: labelOf(name), text: showMetric(name, value) })),
+    ...Object.entries(totals.energy_j).filter(([, value]) => measured(value)).map(([domain, joules]) => ({
+      name: `energy_j.${domain}`, label: `${DOMAINS[domain]} energy`, text: show.energy(joules), lack: lacks(totals, `${domain}_j`),
+    })),
+  ];
   return el("div.columns",
-    card("Counters", names.length === 0 && notMeasured("Counters", why.otherwise),
+    figures.length > 0 && card("Figures", table([
+      { title: "Figure", value: ({ name, label }) => el("span", { title: name }, label), wide: true },
+      { title: "Value", value: ({ text }) => text, format: show.plain, lack: ({ lack }) => lack },
+    ], figures)),
+    names.length > 0 && card("Counters",
       counted.length > 0 && table([
-        { title: "Event", value: (name) => name },
+        { title: "Event", value: (name) => el("span", { title: name }, labelOf(name)), wide: true },
         { title: "Count", value: (name) => totals.counters[name], format: show.number },
-        { title: "Per cycle", value: (name) => totals.per_cycle[name], format: show.number },
-        { title: "Coverage", value: (name) => totals.coverage[name], format: show.percent },
+        { title: "Per cycle", value: (name) => totals.per_cycle[name], minor: true,
+          format: (value) => (value > 0 && value < 1e-4 ? "<0.0001" : show.number(value)) },
+        { title: "Counted for", value: (name) => totals.coverage[name], format: show.percent },
       ], counted),
-      [...missing].map(([reason, some]) => notMeasured(some.join(", "), reason))),
-    metrics.length > 0 && card("Metrics", table([
-      { title: "Metric", value: ([name]) => name }, { title: "Value", value: ([, value]) => value, format: show.number },
-    ], metrics)));
+      missingLines(names.filter((name) => !counted.includes(name)).map((name) => ({ label: labelOf(name), reason: why.event(name) })))));
 }
 
-function seriesCard(run, series, why) {
-  if (!series.points?.length) return card("Over time", notMeasured("Time series", series.error ?? series.reason));
-  const start = Date.parse(run.start);
-  const elapsed = (point) => (Date.parse(point.time) - start) / 1000;
-  const time = timeAxis(greatest(series.points.map(elapsed)));
-  function line(label, value) {
-    const points = [];
-    for (const point of series.points) {
-      const x = elapsed(point);
-      if (x - points.at(-1)?.x > 2.5 * Math.max(series.step_s, point.span_s)) points.push({ x, y: null });
-      points.push({ x, y: value(point) ?? null });
-    }
-    return { label, points };
-  }
-  const plots = [
-    ["CPUs busy", show.number, why.otherwise, [line("busy", (point) => quotient(point.cpu_s, point.span_s))]],
-    ["Instructions per cycle", show.fixed, why.event("instructions"), [line("IPC", (point) => point.metrics.ipc)]],
-    ["Power", show.watts, why.energy,
-      Object.entries(DOMAINS).map(([domain, label]) => line(label, (point) => point.power_w[domain]))],
-    ...Object.keys(run.counters).filter((name) => measured(run.counters[name]))
-      .map((name) => [`${name} per second`, show.number, why.otherwise, [line(name, (point) => point.rates[name])]]),
-  ].map(([title, format, reason, lines]) =>
-    ({ title, format, reason, lines: lines.filter(({ points }) => points.some(({ y }) => measured(y))) }));
-  return card("Over time",
-    el("div.plots", plots.filter(({ lines }) => lines.length)
-      .map(({ title, lines, format }) => plot(title, lines, time, { format }))),
-    plots.filter(({ lines }) => !lines.length).map(({ title, reason }) => notMeasured(title, reason)),
-    series.reason !== run.reason && series.reason && note(series.reason));
+function factsCard(run) {
+  const jobsWith = (name, value) => value && link(value, "jobs", null, { [name]: value });
+  const figure = (value, format) => measured(value) && format(value);
+  return card("As it was run", factList([
+    ["Job id", run.id], ["Account", jobsWith("account", run.account)], ["Partition", jobsWith("partition", run.partition)],
+    ["QOS", run.qos], ["Cluster", run.cluster],
+    ["Array", run.array_job_id && [link(run.array_job_id, "jobs", run.array_job_id), `, task ${run.array_task_id}`]],
+    ["Heterogeneous job", run.het_job_id && `${run.het_job_id}+${run.het_job_offset}`],
+    ["Start", show.time(run.start)], ["End", run.end && show.time(run.end)], ["Exit code", figure(run.exit_code, show.plain)],
+    ["Time limit", figure(run.time_limit_s, show.duration)], [run.per_node ? "Memory limit, in all" : "Memory limit", figure(run.memory_limit_bytes, show.bytes)],
+    ["Killed for want of memory", run.oom_kills > 0 && `${run.oom_kills} of its processes`],
+    ["Node", jobsWith("host", run.host)], [run.per_node ? "CPUs on each node" : "CPUs", run.cpus], ["CPU model", run.cpu_model], ["Size", configuration(run)],
+    ["Program", run.executable], ["Kernel", run.kernel], ["Tags", show.tags(run.tags)], ["Attribution", run.attribution],
+  ]), run.reason && !run.reason.startsWith("not measured: ") && note(show.sentence(run.reason)));
 }
 
-function coresCard(run, { cpus, error, reason }, why, query) {
-  if (!cpus?.length) return card("By core", notMeasured("Per-core totals", error ?? reason));
-  const measures = cpuMeasures(why, [
-    ["energy", { title: "Energy", value: (cpu) => allDomains(cpu.energy_j), format: show.joules, reason: why.energy }],
-    ...Object.keys(run.counters).map((name) =>
-      [`event:${name}`, { title: name, value: (cpu) => cpu.counters[name], format: show.number, reason: why.event(name) }]),
-  ]);
-  const columns = [
-    { title: "CPU", value: cpuLabel }, { title: "CPU time", value: (cpu) => cpu.cpu_s, format: show.duration },
-    ...figureColumns(why).map((column) => ({ ...column, reason: null })),
-    ...Object.keys(run.counters).map((name) => ({ title: name, value: (cpu) => cpu.counters[name], format: show.number })),
-  ];
-  return card("By core",
-    measureMap(cpus, measures, query, (cpu) => measured(cpu.cpu_s) && `${show.duration(cpu.cpu_s)} of CPU time`),
-    table(columns, cpus, 8));
-}
-
-const threadName = (thread) => (thread.tid ? `${thread.name} (${thread.tid})` : "all other threads");
-
-// The largest shares, as coloured labels.
-function shares(parts, label) {
-  const sorted = parts.filter((part) => measured(part.percent)).sort((a, b) => b.cpu_s - a.cpu_s);
-  return el("span",
-    sorted.slice(0, 6).map((part) =>
-      heat(el("span.share", `${label(part)}: ${show.percent(part.percent / 100)}`), part.percent / 100)),
-    sorted.length > 6 && el("span.faint", `and ${sorted.length - 6} more`));
-}
-
-function threadsCard(answer, query) {
-  if (!answer.threads?.length) return card("Threads", notMeasured("Thread placement", answer.error ?? answer.reason));
-  const figure = (label, value, format) => measured(value) && `${label} ${format(value)}`;
-  const cpuTime = { title: "CPU time", value: (row) => row.cpu_s, format: show.duration };
-  const byThread = () => table([
-    { title: "Process", value: (thread) => thread.pid || null }, { title: "Thread", value: threadName }, cpuTime,
-    { title: "Waited", value: (thread) => thread.wait_s, format: show.duration },
-    { title: "Where it ran", value: (thread) => shares(thread.cpus, cpuLabel), wide: true },
-  ], [...answer.threads].sort((a, b) => b.cpu_s - a.cpu_s), 16);
-  const byCore = () => table([
-    { title: "CPU", value: cpuLabel }, cpuTime,
-    { title: "Threads, with the share of each one's time", wide: true,
-      value: (cpu) => (cpu.threads.length ? shares(cpu.threads, threadName) : el("span.faint", "unused")) },
-  ], answer.cores.flatMap((core) => core.cpus.map((cpu) => ({ ...core, ...cpu })))
-    .filter((cpu) => cpu.given !== false || cpu.threads.length), 16);
-  return card("Threads",
-    el("div.row",
-      menu("By", [["thread", "thread"], ["core", "core"]], query.by, (by) => goTo({ by })),
-      el("span.faint", joined([
-        figure("active threads", answer.active_threads, show.number), figure("imbalance", answer.imbalance, show.fixed),
-        figure("affinity stability", answer.affinity_stability, show.percent),
-        ...answer.memory.map(({ numa, bytes }) => figure(`memory on NUMA ${numa}:`, bytes, show.bytes)),
-      ]))),
-    query.by === "core" ? byCore() : byThread());
-}
-
-const stepsCard = (run) =>
-  run.steps?.length > 0 && card("Steps", table([
-    { title: "Step", value: (step) => step.name }, { title: "Application", value: (step) => step.app },
-    { title: "Start", value: (step) => step.start && show.time(step.start) },
-    { title: "Runtime", value: (step) => step.end && (Date.parse(step.end) - Date.parse(step.start)) / 1000, format: show.duration },
-    { title: "CPU time", value: (step) => step.cpu_s, format: show.duration },
-  ], run.steps, 10));
-
-const nodesCard = (run, why) =>
-  card("Nodes",
-    note(measured(run.node_imbalance) && `The busiest node worked ${show.fixed(run.node_imbalance)} times the mean. `,
-      !report && "Choose a node for its cores and threads."),
-    table([
-      { title: "Node", value: (node) => link(node.host, "jobs", run.id, { ...whichRun(run), host: node.host }) },
-      { title: "State", value: outcome },
-      { title: "Runtime", value: (node) => node.runtime_s, format: show.duration },
-      { title: "CPU time", value: (node) => node.cpu_s, format: show.duration, total: "cpu_s" }, ...figureColumns(why),
-    ], run.per_node, 16));
-
-// `answers` holds those of the job's routes, and the daemon's status and events.
-function jobReport(answers, query) {
-  const { run } = answers;
-  const why = reasons(answers, run);
-  const facts = [
-    appLink(run.app), run.name, owner(run), outcome(run), `started ${show.time(run.start)}`,
-    run.per_node ? coveredNodes(run) || show.several(run.per_node.length, "node") : joined([run.host, coveredNodes(run)]),
-    run.cpus && `CPUs ${run.cpus}`, configuration(run), show.tags(run.tags),
+function jobHeading(run, query) {
+  const nodes = run.words.nodes ?? (run.per_node && show.several(run.per_node.length, "node"));
+  return heading([`Job ${jobName(run)}`, run.name && el("span.faint", ` ${run.name}`), outcome(run)],
+    appLink(run.app), owner(run), joined([run.host, nodes]), `started ${show.minute(run.start)}`,
     run.within && ["within job ", link(run.within, "jobs", run.within, { uid: run.within_scope })],
-  ];
+    query.host && link("the whole job", "jobs", run.id, whichRun(run)));
+}
+
+const jobTiles = (run, why) =>
+  tiles({ label: "Runtime", value: run.runtime_s, format: show.duration, reason: why.otherwise,
+    detail: run.usual_runs > 1 && `usually ${show.duration(run.usual_runtime_s)}` },
+  ...totalTiles(run, why),
+  { label: "Peak memory", value: run.peak_memory_bytes, format: show.bytes, lack: lacks(run, "peak_memory_bytes"),
+    detail: run.per_node?.length > 1 && "summed over its nodes",
+    reason: why.local ? "its cgroup or processes were not known" : why.otherwise },
+  run.read_bytes + run.write_bytes > 0 && { label: "Storage I/O", value: run.read_bytes + run.write_bytes, format: show.bytes,
+    lack: run.words.nodes ?? (!(measured(run.read_bytes) && measured(run.write_bytes)) && "one direction"),
+    detail: run.io_wait_s >= 0.05 && `${show.duration(run.io_wait_s)} blocked on it` });
+
+// `answers` holds those of the job's routes, and the daemon's status, events and topology.
+function jobReport(answers, query) {
+  const { run, series } = answers;
+  const why = reasons(answers, run);
   return {
-    title: `Job ${run.id}`, refresh_s: run.state === "running" && 5,
+    title: `Job ${jobName(run)}`, refresh_s: run.state === "running" && 5,
     content: [
-      heading(`Job ${run.id}${run.run > 1 ? `, run ${run.run}` : ""}`, ...facts),
-      run.limits && el("p.warn", `Some totals are short: ${run.limits}`),
-      findingsCard(run),
-      tiles({ label: "Runtime", value: run.runtime_s, format: show.duration, reason: why.otherwise },
-        ...totalTiles(run, why),
-        { label: "Peak memory", value: run.peak_memory_bytes, format: show.bytes, lack: lacks(run, "peak_memory_bytes"),
-          reason: why.local ? "its cgroup or processes were not known" : why.otherwise },
-        run.gpus > 0 && { label: "GPU use", value: run.gpu_utilization, format: show.percent, detail: show.several(run.gpus, "GPU") }),
-      run.per_node ? nodesCard(run, why)
-        : [seriesCard(run, answers.series, why), coresCard(run, answers.cpus, why, query), threadsCard(answers.threads, query)],
-      stepsCard(run), countersCard(run, why),
-      run.pruned && note("Its threads, per-CPU totals and steps were pruned."),
-      run.attribution && note(joined([`Attribution: ${run.attribution}`, run.reason])),
+      jobHeading(run, query),
+      run.limits && notice("warn", `Some totals are short: ${run.limits}`),
+      run.pruned && notice("info", "Its threads, per-CPU totals and steps were pruned."),
+      verdictCard(run), jobTiles(run, why),
+      timeLineCard(run, series, why), rooflineCard(run, series, answers.bandwidth, why),
+      run.per_node && nodesCard(run), stepsCard(run), factsCard(run),
+      !run.per_node && [coresCard(run, answers.cpus, why, query), threadsCard(answers.threads, query)],
+      countersCards(run, why), eventRatesCard(run, series),
     ],
   };
 }
 
 async function jobView(machine, id, query) {
-  const path = `jobs/${escaped(id)}`;
-  const which = { run: query.run, uid: query.uid, host: query.host };
-  const run = await get(path, which);
-  const [series, cpus, threads] = run.per_node ? []
-    : await Promise.all(["series", "cpus", "threads"].map((part) => tryGet(`${path}/${part}`, which)));
-  return jobReport({ ...machine, run, series, cpus, threads }, query);
+  const run = await get(["jobs", id], pick(query, "run", "uid", "host", "cluster"));
+  const part = (name) => tryGet(["jobs", run.id, name], { ...whichRun(run), host: query.host });
+  const [series, cpus, threads, bandwidth] = await Promise.all([
+    part("series"), !run.per_node && part("cpus"), !run.per_node && part("threads"),
+    machine.topology.has_bandwidth && rooflinePoint(run) && tryGet("bandwidth"),
+  ]);
+  return jobReport({ ...machine, run, series, cpus, threads, bandwidth }, query);
 }

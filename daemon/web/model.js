@@ -1,28 +1,39 @@
 // An application's fitted models, and what they say a change would do.
-"use strict";
 
-const MODEL_UNITS = { runtime: show.duration, power: show.watts, energy: show.joules };
+const MODEL_UNITS = { runtime: show.duration, power: show.watts, energy: show.energy };
 
-const modelTable = (models) =>
+// A model of runtime mostly rests on cycles, which are only the runtime under another name. What
+// matters then is what the cycles rest on.
+function counterRanking(model, fit) {
+  const behind = fit.cycles && model !== fit.cycles && model.kind === "runtime" && fit.cycles.ranking?.length ? fit.cycles : null;
+  const weights = new Map();
+  const add = (counter, percent) => weights.set(counter, (weights.get(counter) ?? 0) + percent);
+  for (const { counter, share_percent: percent } of model.ranking ?? [])
+    if (counter === behind?.target) for (const cause of behind.ranking) add(cause.counter, percent * cause.share_percent / 100);
+    else add(counter, percent);
+  return [...weights].filter(([, percent]) => percent >= 1).sort((a, b) => b[1] - a[1]);
+}
+
+const modelTable = (fit) =>
   table([
-    { title: "Predicts", value: (model) => model.target },
-    { title: "Form", value: (model) => model.form },
-    { title: "Runs", value: (model) => model.rows, format: show.whole },
+    { title: "Predicts", value: (model) => labelOf(model.target) },
+    { title: "Runs", value: (model) => model.rows, format: show.whole, minor: true },
     { title: "Error", value: (model) => quotient(model.error_percent, 100), format: show.percent },
-    { title: "Error of guessing the mean", value: (model) => quotient(model.mean_error_percent, 100), format: show.percent },
+    { title: "Error of guessing the mean", value: (model) => quotient(model.mean_error_percent, 100), format: show.percent, minor: true },
     { title: "Counters that matter", wide: true,
-      value: (model) => model.ranking?.length
-        ? el("span", model.ranking.map(({ counter, share_percent: percent }) =>
-          heat(el("span.share", `${counter} ${Math.round(percent)}%`), percent / 100)))
-        : null },
-    { title: "Notes", value: (model) => model.notes?.join(" ") || null, wide: true },
-  ], models);
+      value: (model) => (counterRanking(model, fit).length
+        ? el("span", counterRanking(model, fit).map(([counter, percent]) =>
+          heat(el("span.share", { title: counter }, `${labelOf(counter)} ${Math.round(percent)}%`), percent / 100)))
+        : null) },
+    { title: "Notes", value: (model) => model.notes?.join(" ") || null, wide: true, minor: true },
+  ], fit.models);
 
 function whatIfAnswer(answer) {
   const effects = [
-    ...answer.targets.map((target) => ({ ...target, name: target.target, format: MODEL_UNITS[target.kind] })),
-    answer.energy_j && { ...answer.energy_j, name: "energy", format: show.joules },
-    ...answer.inputs.filter((input) => !answer.targets.some(({ target }) => target === input.name)).map((input) => ({ ...input, name: `${input.name} (${input.cause})` })),
+    ...answer.targets.map((target) => ({ ...target, name: labelOf(target.target), format: MODEL_UNITS[target.kind] })),
+    answer.energy_j && { ...answer.energy_j, name: "Energy of the run", format: show.energy },
+    ...answer.inputs.filter((input) => !answer.targets.some(({ target }) => target === input.name))
+      .map((input) => ({ ...input, name: `${labelOf(input.name)} (${input.cause})` })),
   ].filter(Boolean);
   const figure = (title, key) => ({
     title, format: show.plain,
@@ -30,37 +41,50 @@ function whatIfAnswer(answer) {
   });
   const { advice } = answer;
   return [
-    table([{ title: "", value: (row) => row.name }, figure("Now", "before"), figure("Then", "after"),
+    table([{ title: "", value: (row) => row.name }, figure("A typical run", "before"), figure("With the change", "after"),
       { title: "Change", value: (row) => row.change_percent, format: show.change },
-      { title: "Margin", value: (row) => row.margin_percent, format: (points) => `±${points.toFixed(1)}` }], effects),
+      { title: "Margin", value: (row) => row.margin_percent, format: (points) => `±${points.toFixed(1)} points`, minor: true }], effects),
     advice && el("p.good", `Run at ${show.gigahertz(advice.frequency_ghz)}: `,
       `energy ${show.change(-advice.energy_saving_percent)}, runtime ${show.change(advice.slowdown_percent)}.`),
-    answer.warnings.map((warning) => el("p.warn", warning)),
-    note("Models show what went together in the training runs, which need not be cause and effect."),
+    [...new Set([...effects.map(({ reason }) => reason), ...answer.warnings])].map((text) => text && el("p.warn", show.sentence(text))),
+    note("The typical run is the most central of those that the model was fitted to. ",
+      "Models show what went together in those runs, which need not be cause and effect."),
   ];
 }
 
-async function modelCard({ status }, snapshot, query) {
-  if (!status.caller.reader)
-    return card("Model", note("A model is fitted to every user's runs, so only admins and readers see it."));
-  if (!snapshot.has_model)
-    return card("Model", note("None is stored. An admin can fit one with ", el("code", "coretally model fit --app NAME"), "."));
-  const path = `apps/${escaped(snapshot.app)}/model`;
-  const fit = await tryGet(path);
-  if (fit.error) return card("Model", note(fit.error));
+const shellWord = (text) => (/^[\w.,:@%+=/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+async function whatIfCard(app, fit, query) {
   const has = (role) => fit.inputs.find((input) => input.role === role && input.most > 1.02 * input.least);
+  const spellings = (name) => [...labels].filter(([, { label }]) => label === labelOf(name)).map(([spelling]) => spelling);
+  const counter = has("counter") && (spellings(has("counter").name)[0] ?? has("counter").name);
   const fields = [
-    has("counter") && ["change", "Change counters, %", `${has("counter").name}=-20`],
+    counter && ["change", "Change counters, %", `${counter}=-20`],
     has("frequency") && ["frequency", "Frequency, GHz", "1.8"],
     has("cores") && ["cores", "Cores", "16"],
     has("frequency") && ["slowdown", "Least energy, % slower at most", "5"],
   ].filter(Boolean);
-  const question = Object.fromEntries(fields.map(([name]) => [name, query[name]]));
-  const answer = Object.values(question).some(Boolean) && (await tryGet(path, question));
+  if (!fields.length)
+    return card("What if", note("The runs of this model were all alike, so it cannot say what a change would do. ",
+      "Record runs at other sizes or frequencies, then fit it again with ", code(`coretally model fit --app ${shellWord(app)}`), "."));
+  const question = pick(query, ...fields.map(([name]) => name));
+  const answer = Object.values(question).some(Boolean) && (await tryGet(["apps", app, "model"], question));
+  return card("What if",
+    queryForm(el("div.row", fields.map(([name, label, example]) => textField(label, name, query, example)), el("button", "Predict"))),
+    answer && (answer.error ? notice("warn", show.sentence(answer.error)) : whatIfAnswer(answer.what_if)));
+}
+
+async function modelCards({ status }, { app, has_model: stored }, query) {
+  const command = `coretally model fit --app ${shellWord(app)}`;
+  if (!status.caller.reader)
+    return card("Model", note("To model your own runs, use ", code(`${command} --output model.json`), " and then ",
+      code("coretally model what-if model.json"), ". The stored model is of every user's runs, so only admins and readers see it."));
+  if (!stored)
+    return card("Model", note("None is stored. With 6 or more runs, an admin can fit one with ", code(command), "."));
+  const fit = await tryGet(["apps", app, "model"]);
+  if (fit.error) return card("Model", notice("warn", show.sentence(fit.error)));
   return [
-    card("Model", fit.fitted && note(`Fitted ${show.time(fit.fitted)}. Errors are on runs left out of the fit.`),
-      modelTable([...fit.models, fit.cycles].filter(Boolean))),
-    card("What if", queryForm(fields, query, "Predict"),
-      answer && (answer.error ? el("p.warn", answer.error) : whatIfAnswer(answer.what_if))),
+    card("Model", modelTable(fit), fit.fitted && note(`Fitted ${show.minute(fit.fitted)}. Errors are on runs left out of the fit.`)),
+    await whatIfCard(app, fit, query),
   ];
 }

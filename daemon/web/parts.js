@@ -1,5 +1,4 @@
 // What the views are built from. Text only ever enters the page as text nodes and attributes.
-"use strict";
 
 // el("p.faint", {title: "..."}, "text", child, [children]); null and false are left out.
 function el(kind, ...children) {
@@ -12,108 +11,91 @@ function el(kind, ...children) {
   return element;
 }
 
+// Sets the custom properties that page.css reads.
+function styled(element, properties) {
+  for (const [name, value] of Object.entries(properties)) element.style.setProperty(`--${name}`, value);
+  return element;
+}
+
 const card = (title, ...children) => el("section", el("h2", title), children);
 const note = (...text) => el("p.faint", text);
+const code = (text) => el("code", text);
 const joined = (parts) => parts.filter(Boolean).join(" · ");
-const heading = (title, ...facts) =>
-  el("div", el("h1", title), note(facts.filter(Boolean).map((fact, at) => [at > 0 && " · ", fact])));
+const dotted = (parts) => parts.filter(Boolean).map((part, at) => [at > 0 && " · ", part]);
+const heading = (title, ...facts) => el("div.heading", el("h1", title), facts.some(Boolean) && note(dotted(facts)));
+
+// `tone` is "bad", "warn" or "info".
+const notice = (tone, ...text) => el(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, text);
+
+// In place of a view or a list that has nothing to show. It always names a next step.
+const emptyState = (title, ...steps) => el("div.empty", el("h2", title), steps.filter(Boolean).map((step) => note(step)));
 
 const notMeasured = (what, reason) =>
-  el("p.missing", `${what}: `, el("b", "not measured"), reason && ` (${reason})`);
+  el("p.missing", `${what}: `, el("b", "not measured"), reason && [" (", reason, ")"]);
 
-// Each is {label, value, format, lack, detail, reason}.
-const tiles = (...items) =>
-  el("div.tiles", items.filter(Boolean).map(({ label, value, format, lack, detail, reason }) =>
-    el("section", el("div.faint", label),
-      measured(value) ? el("div.figure", format(value)) : el("div.missing", "not measured"),
-      measured(value) && lack && el("div.warn", `Only in part: ${lack}`),
-      el("small", measured(value) ? detail : reason))));
+// One line for each reason, of items that are {label, reason}. A reason is text, or a function that
+// gives elements.
+const missingLines = (items) =>
+  [...groupBy(items.filter(({ reason }) => reason), ({ reason }) => reason)].map(([reason, some]) =>
+    notMeasured(some.map(({ label }) => label).join(", "), reason.call ? reason() : reason));
 
-// The long tables that were opened, so that they stay open when the view is refreshed.
-const openTables = new Set();
-
-// A column is {title, value(row), format, total, wide, reason}; one with a format holds figures, and
-// `total` is their key for lacks(). A column that is empty throughout is left out, and named below
-// the table if it has a reason.
-function table(columns, rows, limit = Infinity) {
-  const filled = columns.filter((column) => rows.some((row) => measured(column.value(row))));
-  const style = (column) => (column.format ? ".number" : column.wide ? ".wide" : "");
-  function cell(column, row) {
-    const value = column.value(row);
-    if (!measured(value))
-      return el(`td.missing${style(column)}`, column.format ? { title: "not measured" } : {}, "–");
-    const whole = typeof value === "string" && value.length > 30 ? { title: value } : {};
-    const lack = column.total && lacks(row, column.total);
-    return el(`td${style(column)}`, whole, column.format ? column.format(value) : value,
-      lack && el("small.warn", ` (${lack})`));
-  }
-  const lines = (some) => some.map((row) => el("tr", filled.map((column) => cell(column, row))));
-  const key = columns.map((column) => column.title).join();
-  if (openTables.has(key)) limit = Infinity;
-  const body = el("tbody", lines(rows.slice(0, limit)));
-  const more = rows.length > limit && el("button", `Show all ${show.whole(rows.length)}`);
-  if (more)
-    more.onclick = () => {
-      for (const line of lines(rows.slice(limit))) body.append(line);
-      openTables.add(key);
-      more.remove();
-    };
-  const absent = groupBy(
-    columns.filter((column) => column.reason && rows.length && !filled.includes(column)),
-    (column) => column.reason);
-  return [
-    el("div.scroll", el("table",
-      el("thead", el("tr", filled.map((column) => el(`th${style(column)}`, column.title)))), body)),
-    more,
-    [...absent].map(([reason, some]) => notMeasured(some.map((c) => c.title).join(", "), reason)),
-  ];
+// Each is {label, value, format, lack, detail, reason}. Those without a value are named below.
+function tiles(...given) {
+  const items = given.filter(Boolean);
+  const known = items.filter(({ value }) => measured(value));
+  return el("div",
+    el(known.length < 4 ? "div.tiles.few" : "div.tiles", known.map(({ label, value, format, lack, detail }) =>
+      el("section", el("div.label", label), el("div.figure", format(value)),
+        lack && el("small.warn", `Only in part: ${lack}`), detail && el("small", detail)))),
+    missingLines(items.filter((item) => !known.includes(item))));
 }
+
+// A share from 0 to 1, as a length.
+const meter = (share, colour = "accent") =>
+  styled(el("span.meter", el("i")), { share: Math.max(0, Math.min(share, 1)), ink: `var(--${colour})` });
+
+const swatch = (colour) => styled(el("i.swatch"), { ink: `var(--${colour})` });
+
+// Pairs of a name and a value; those without a value are left out.
+const factList = (pairs) =>
+  el("dl.facts", pairs.filter((pair) => pair?.[1]).map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+
+const field = (label, control) => el("label", el("span", label), control);
 
 // `options` are [value, text] pairs.
 const menu = (label, options, chosen, choose) =>
-  el("label", label, el("select", { id: label, onchange: (event) => choose(event.target.value) },
+  field(label, el("select", { id: label, onchange: (event) => choose(event.target.value) },
     options.map(([value, text]) => el("option", { value, selected: value === chosen }, text))));
 
 // Colours an element by a level from 0 to 1.
 function heat(element, level) {
   element.classList.add("heat");
-  element.classList.toggle("high", level > 0.62);
-  element.style.setProperty("--level", Math.min(level || 0, 1));
-  return element;
+  return styled(element, { level: Math.min(level || 0, 1) });
 }
 
-const cpuLabel = (place) =>
-  measured(place.core) ? `Core L#${place.core} - P#${place.cpu}` : `P#${place.cpu}`;
+// The tables and folds that were opened, so that they stay open when the view is refreshed.
+const opened = new Set();
 
-// CPUs by package and NUMA node, with a column for each core. `measure` is {value(cpu), format,
-// most}, and `describe(cpu)` the line that shows while one is pointed at.
-function cpuMap(cpus, measure, describe, dimmed = () => false) {
-  const most = measure.most ?? greatest(cpus.map(measure.value));
-  const roomy = cpus.length <= 24;
-  const detail = el("p.detail", "Each column is a core. Point at a CPU for its figures.");
-  function cell(cpu) {
-    const value = measure.value(cpu);
-    const text = measured(value) ? measure.format(value) : "not measured";
-    const box = el(dimmed(cpu) ? "div.cpu.dim" : "div.cpu",
-      roomy ? [`CPU ${cpu.cpu}`, el("b", measured(value) ? text : "–")] : cpu.cpu);
-    box.onpointerenter = () => (detail.textContent = joined([cpuLabel(cpu), text, describe(cpu)]));
-    box.setAttribute("aria-label", `CPU ${cpu.cpu}: ${text}`);
-    if (measured(value)) return heat(box, value / most);
-    box.classList.add("missing");
-    return box;
-  }
-  const sorted = [...cpus].sort((a, b) =>
-    a.package - b.package || a.numa - b.numa || a.core - b.core || a.cpu - b.cpu);
-  const groups = groupBy(sorted, (cpu) =>
-    joined([measured(cpu.package) && `Package ${cpu.package}`, measured(cpu.numa) && `NUMA ${cpu.numa}`]));
-  return {
-    legend: el("span.legend", "0", el("i"), measure.format(most)),
-    map: [
-      el(roomy ? "div.map.roomy" : "div.map", [...groups].map(([title, members]) =>
-        el("div", el("h3", title), el("div.cores",
-          [...groupBy(members, (cpu) => cpu.core ?? `P${cpu.cpu}`).values()]
-            .map((core) => el("div.core", core.map(cell))))))),
-      detail,
-    ],
+function fold(title, open, ...children) {
+  const ontoggle = ({ target }) => (target.open ? opened.add(title) : opened.delete(title));
+  return el("details", { open: open || opened.has(title), ontoggle }, el("summary", title), children);
+}
+
+const tip = el("div.tip", { hidden: true, role: "tooltip" });
+
+// Shows `describe()` beside the pointer while that is over the element.
+function withTip(element, describe) {
+  element.onpointerenter = element.onpointermove = ({ clientX, clientY }) => {
+    tip.replaceChildren(...describe().filter(Boolean).map((line, at) => el(at ? "div" : "b", line)));
+    tip.hidden = false;
+    const { clientWidth } = document.documentElement;
+    const below = clientY + 18 + tip.offsetHeight < innerHeight;
+    styled(tip, {
+      x: `${Math.max(4, Math.min(clientX + 12, clientWidth - tip.offsetWidth - 4))}px`,
+      y: `${below ? clientY + 18 : clientY - tip.offsetHeight - 10}px`,
+    });
   };
+  // A finger leaves as soon as it has tapped.
+  element.onpointerleave = (event) => (tip.hidden = event.pointerType !== "touch");
+  return element;
 }

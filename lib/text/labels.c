@@ -31,7 +31,7 @@ static const struct label {
     {"dp_gflops", "Double-precision rate", "GFLOP/s"},
     {"sp_gflops", "Single-precision rate", "GFLOP/s"},
     {"energy_per_instruction_nj", "Energy per instruction", "nJ"},
-    {"energy_delay_js", "Energy-delay product", "J s"},
+    {"energy_delay_js", "Energy times runtime, in J s"},
     {"memory_bandwidth_mb_s", "Memory traffic", "MB/s"},
     {"memory_read_mb_s", "Memory reads", "MB/s"},
     {"memory_write_mb_s", "Memory writes", "MB/s"},

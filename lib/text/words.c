@@ -12,15 +12,17 @@ static void put_text(json_t *object, const char *name, struct buf *text)
 
 static json_t *words_for(const json_t *totals)
 {
-    static const char *const keys[] = {"cpu_s", "energy_total_j", "peak_memory_bytes",
-                                       "wasted_core_hours", "wasted_energy_j"};
     AUTO_BUF struct buf text = {0};
-    json_t *partial = json_object(), *words = json_pack("{so}", "partial", partial);
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
-        if (json_is_number(json_object_get(totals, keys[i])))
-            add_lacks(&text, totals, keys[i]);
-        put_text(partial, keys[i], &text);
+    json_t *partial = json_object(), *words = json_pack("{so}", "partial", partial), *share;
+    const char *key;
+    json_object_foreach (json_object_get(totals, "covered"), key, share) {
+        if (json_is_number(share) && !streq(key, "nodes"))
+            add_lacks(&text, totals, key);
+        put_text(partial, key, &text);
     }
+    if (json_is_number(json_object_get(totals, "peak_memory_bytes")))
+        add_lacks(&text, totals, "peak_memory_bytes");
+    put_text(partial, "peak_memory_bytes", &text);
     add_covered_nodes(&text, totals, "");
     put_text(words, "nodes", &text);
     if (json_get_text(totals, "state"))

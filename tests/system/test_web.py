@@ -1,99 +1,68 @@
 """The web page and a job's HTML report, in headless Chromium."""
 import contextlib
+import http.server
+import json
 import os
 import random
 import re
 import shutil
+import signal
+import sqlite3
 import subprocess
+import threading
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import needs_root, outside_data, quote, wait_for
+from browser import DESK, PHONE, Page, chromium
+from harness import Daemon, needs_root, outside_data, quote, wait_for
 from machine import HAS_PMU
 from records import import_records, numa_matrix, record
+from site_records import site_runs, wide_job
 
 webdriver = pytest.importorskip("selenium.webdriver")
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium-driver")
 
 MARKUP = "</script><img src=x onerror=alert(1)>&amp;#?%\"'"
-
-
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, url):
-        self.driver.get("about:blank")
-        self.driver.get(url)
-        return self.settle()
-
-    def settle(self):
-        """Waits for the view of the present address, checks it, and gives its text."""
-        wait_for(lambda: self.js("document.querySelector('main')?.dataset.shown === location.hash"),
-                 60)
-        assert not [line for line in self.driver.get_log("browser") if line["level"] == "SEVERE"]
-        assert self.count("img") == 0
-        text = self.js("document.body.innerText")
-        assert not re.search(r"undefined|NaN|null|\[object|Nothing to show", text), text
-        return text
-
-    def js(self, expression, *args):
-        return self.driver.execute_script(f"return {expression}", *args)
-
-    def count(self, selector):
-        return self.js("document.querySelectorAll(arguments[0]).length", selector)
-
-    def follow(self, text):
-        self.js("[...document.links].find(a => a.textContent === arguments[0]).click()", text)
-        return self.settle()
-
-    def choose(self, menu, value):
-        self.js("Object.assign(document.getElementById(arguments[0]), {value: arguments[1]})"
-                ".dispatchEvent(new Event('change'))", menu, value)
-        return self.settle()
-
-    def submit(self, field, value):
-        self.js("Object.assign(document.getElementsByName(arguments[0])[0], {value: arguments[1]})"
-                ".form.requestSubmit()", field, value)
-
-    def picture(self, name):
-        """Keeps a picture of the whole view in the folder that CORETALLY_PICTURES names."""
-        if folder := os.environ.get("CORETALLY_PICTURES"):
-            self.driver.set_window_size(1280, self.js("document.body.offsetHeight") + 150)
-            for scheme in "dark", "light":
-                self.js("delete document.querySelector('main').dataset.shown")
-                self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-                    "features": [{"name": "prefers-color-scheme", "value": scheme}]})
-                self.settle()
-                self.driver.save_screenshot(f"{folder}/{name}-{scheme}.png")
+SITE_END = 1798761600  # 2027-01-01T00:00:00Z
 
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update", "no-proxy-server",
-                 "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "window-size=1280,900",
-                 *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
-    with webdriver.Chrome(service=service, options=options) as driver:
+    with chromium(webdriver) as driver:
         yield driver
 
 
 @pytest.fixture
-def page(browser):
-    browser.get_log("browser")
-    return Page(browser)
+def page(browser, start_daemon):
+    """Leaves the page before the daemons stop."""
+    page = Page(browser)
+    page.reset()
+    yield page
+    browser.get("about:blank")
 
 
 @pytest.fixture
-def visit(page, start_daemon):
-    """Leaves the page before the daemons stop, since it would go on asking them."""
-    yield lambda daemon, view="": page.open(f"{daemon.url}/#/{view}")
-    page.driver.get("about:blank")
+def visit(page):
+    return lambda daemon, view="", **options: page.open(f"{daemon.url}/#/{view}", **options)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """No test changes it."""
+    daemon = Daemon(tmp_path_factory.mktemp("w"), "--interval", "60s", script={}).start()
+    import_records(daemon, site_runs(130, SITE_END) + wide_job("481777", SITE_END - 9000))
+    yield daemon
+    daemon.stop()
+
+
+def job_ids(page):
+    return [row["Job"].split()[0] for row in page.rows()]
+
+
+def listed(daemon, query):
+    return [run["id"] for run in daemon.get(f"/v1/jobs?fields=id&{query}")["jobs"]]
 
 
 def scaling_study(app):
@@ -127,20 +96,18 @@ def test_real_data_with_markup_in_every_name(daemon, page, visit, folder):
     assert f"Job {MARKUP}" in job and f"k={MARKUP}" in job and page.count("canvas") > 0
     assert os.geteuid() != 0 or "<img src=x> (" in job and "Core L#" in job
     if not HAS_PMU:
-        assert f"not measured ({daemon.get('/v1/events')['events'][0]['reason']})" in job
+        assert f"not measured ({daemon.get('/v1/events')['events'][0]['reason']}; see" in job
+    assert job.index("CPUs busy") < job.index("Context switches per second")
     page.picture("real-job")
     assert "None is stored" in page.follow(MARKUP)
     page.picture("real-app")
     assert MARKUP in page.follow("Applications")
-    assert "not measured (an admin can" in page.follow("Bandwidth")
-    assert "context-switches" in page.follow("Status")
-    page.picture("status")
 
     daemon.client("job", MARKUP, "--html", folder / "report.html")
     daemon.stop()
     report = page.open((folder / "report.html").as_uri())
-    assert report.split("Findings")[1] == job.split("Findings")[1] and page.count("a") == 0
-    assert page.js("performance.getEntriesByType('resource').length") == 0
+    assert report.split("started")[1] == job.split("started")[1].replace("; see the remedy", "")
+    assert page.count("a") == 0 == page.js("performance.getEntriesByType('resource').length")
 
 
 def rapl(folder):
@@ -163,75 +130,256 @@ def knights_landing():
         return "pack:1 numa:4 core:17 pu:4"
 
 
+# The lowest contrast of text on its cell, over the whole ramp, as WCAG defines it.
+CONTRAST = """Math.min(...Array.from({length: 21}, (_, step) => {
+  const style = getComputedStyle(heat(document.querySelector(".cpu"), step / 20));
+  const [a, b] = [style.color, style.backgroundColor].map((colour) => {
+    const pen = Object.assign(el("canvas").getContext("2d"), {fillStyle: colour});
+    pen.fillRect(0, 0, 1, 1);
+    const [red, green, blue] = [...pen.getImageData(0, 0, 1, 1).data].map((part) => part / 255)
+      .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  });
+  return Math.max(a / b, b / a);
+}))"""
+
+
 def test_272_cpus(start_daemon, page, visit, folder):
     jobs = {"4711": ("lmp", "0-33,68-101,136-169,204-237"), "4712": ("gmx", "36-51,104-119"),
             "4713": ("python3", "52-63")}
     busy = {"0-33,68-101": 0.99, "136-169,204-237": 0.8, "36-51,104-119": 0.6, "52": 1}
-    daemon = start_daemon("--sysfs", rapl(folder), "--interval", "250ms", script={
-        "topology": knights_landing(), "busy": busy,
-        "meters": {"30:0x2": 187e6, "30:0x3": 13.6e6}, "rates": {"cpu-migrations": 0}})
+    script = {"topology": knights_landing(), "busy": busy, "offline": "270-271",
+              "meters": {"30:0x2": 187e6, "30:0x3": 13.6e6}, "rates": {"cpu-migrations": 0}}
+    daemon = start_daemon("--sysfs", rapl(folder), "--interval", "250ms", script=script)
     for job, (app, cpus) in jobs.items():
         daemon.start_job(job, app=app, cpus=cpus, uid=4242, user="u4242")
     wait_for(lambda: daemon.job("4713")["findings"], 60)
 
-    wait_for(lambda: "187 W" in visit(daemon, "node"), 60)
-    assert page.count(".cpu") == 272 and page.count(".core") == 68
+    visit(daemon, "node")
+    page.wait_text("187 W")
+    assert (page.count(".cpu"), page.count(".core"), page.count(".cpu.offline")) == (272, 68, 2)
     assert page.js("document.querySelector('.map').offsetHeight") < 400
-    assert page.js("document.documentElement.scrollWidth <= innerWidth")
     page.picture("node")
+    pointer = page.mouse("mouseMoved", "[aria-label^='CPU 36:']")
+    tip = wait_for(lambda: page.js("!tip.hidden && [tip.innerText, tip.offsetLeft, tip.offsetTop]"))
+    assert "Job 4712 · gmx" in tip[0] and abs(tip[1] - pointer["x"]) + tip[2] - pointer["y"] < 50
+    assert page.js("new Set([...document.querySelectorAll('.cpu')]"
+                   ".map(cpu => getComputedStyle(cpu).borderBottomColor)).size") == 4
+    for scheme in "dark", "light":
+        page.set_scheme(scheme)
+        assert page.js(CONTRAST) >= 4.5
+
     page.choose("Job", "4713")
     assert page.count(".cpu:not(.dim)") in (1, 12)
     page.choose("Show", "event:cycles")
     page.open(page.driver.current_url)
     assert page.js("document.getElementById('Show').value") == "event:cycles"
-
-    daemon.rescript({"busy": 0})
-    wait_for(lambda: page.count(".cpu.high") == 0, 60)
+    daemon.rescript({**script, "busy": 0})
+    page.wait_text("Busy\n0%")
     job = page.follow("4713")
-    assert job.index("idle-cpus") < job.index("Over time") and page.count(".cpu") == 12
+    assert job.index(daemon.job("4713")["findings"][0]["code"]) < job.index("Over time")
+    assert page.count(".cpu") == 12
     page.picture("job")
 
 
+def test_jobs_are_searched_sorted_and_paged(site, page, visit):
+    assert "1 to 50 of 131 jobs" in visit(site) and job_ids(page) == listed(site, "")
+    page.js("scrollTo(0, 900)")
+    assert "51 to 100 of 131" in page.follow("Older") and page.js("scrollY") == 0
+    page.driver.back()
+    assert "1 to 50 of 131" in page.settle() and page.js("scrollY") == 900
+    page.follow("Older")
+    assert "101 to 131" in page.follow("Older") and "51 to 100" in page.follow("Newer")
+
+    page.follow("Core-hours")
+    assert job_ids(page) == listed(site, "sort=core_hours")
+    page.follow("Core-hours")
+    assert job_ids(page) == listed(site, "sort=core_hours&reverse")
+    page.fill("app", "lmp ")
+    page.redraw_unasked()
+    page.submit("search", "MELT ")
+    assert "melt-512k" in page.settle() and job_ids(page) == ["481777"]
+    assert page.js("here().query.app") == "lmp"
+    assert "No job matches" in page.choose("State", "timeout")
+    page.follow("Clear the search and filters")
+    page.submit("host", "n002")
+    page.settle()
+    assert "481777" in job_ids(page) and job_ids(page) == listed(site, "host=n002")
+
+
+def test_a_link_shows_the_same_rows_in_any_zone_and_later(site, page, visit):
+    page.set_zone("Europe/Berlin")
+    visit(site, "jobs")
+    page.fill("until", "2026-12-31")
+    page.submit("since", "2026-12-30 9:00")
+    page.settle()
+    wanted = listed(site, "since=2026-12-30T08:00:00Z&until=2026-12-30T23:00:00Z")
+    assert job_ids(page) == wanted and len(wanted) == 15
+    page.set_zone("America/Chicago")
+    page.open(page.driver.current_url)
+    assert job_ids(page) == wanted
+    assert page.js("document.getElementsByName('since')[0].value") == "2026-12-30 02:00"
+
+    before = time.time()
+    page.go("jobs?since=2h")
+    assert before - 7201 <= page.js("Date.parse(here().query.since)") / 1000 <= time.time() - 7200
+    page.go("apps")
+    page.follow("Link to these rows")
+    assert before <= page.js("Date.parse(here().query.until)") / 1000 <= time.time()
+
+
+def test_the_page_and_the_client_show_the_same_cells(site, page, visit):
+    visit(site)
+    for view, columns in [("jobs", ["Runtime", "Core-hours", "CPU use", "Energy", "State"]),
+                          ("apps", ["Runs", "Core-hours", "Used", "CPU use", "Energy"])]:
+        page.go(view)
+        lines = site.client(view, env={"TZ": "UTC"}).stdout.splitlines()[1:]
+        for row, line in zip(page.rows(), lines, strict=True):
+            cells = re.split(" {2,}", line)
+            assert next(iter(row.values())).split("\n")[0] == cells[0]
+            assert {row[name].strip().replace(",", "") for name in columns} <= set(cells)
+    assert "(no application)" in page.settle() and "kWh" in page.rows()[0]["Energy"]
+    page.follow("(no application)")
+    assert job_ids(page) == listed(site, "no_app")
+    page.go("apps?sort=runs&until=2026-12-28T00:00:00Z")
+    page.submit("search", "p")
+    page.settle()
+    apps = site.get("/v1/apps?sort=runs&until=2026-12-28T00:00:00Z&search=p")["apps"]
+    assert [(row["Application"], row["Runs"]) for row in page.rows()] == \
+        [(app["app"], str(app["runs"])) for app in apps]
+
+
+def test_a_job_leads_with_its_verdict(site, page, visit):
+    text, run = visit(site, "jobs/481777"), site.job("481777")
+    verdict = run["verdict"]
+    assert verdict["sbatch"] and run["findings"]
+    order = [verdict["summary"], *(use["text"] for use in verdict["use"]),
+             run["findings"][0]["advice"], *verdict["sbatch"], "Core-hours", "1.59 kWh",
+             "Roofline", "Account\nchem", "Context switches"]
+    assert sorted(order, key=text.index) == order
+    assert "232 GFLOP/s, at 2 operations for each byte" in text
+    assert not re.search("_share|_ghz|ipc|fp-operations", text)
+    page.picture("site-job")
+
+
+def test_every_view_fits_a_phone(site, page, visit):
+    page.resize(PHONE)
+    visit(site)
+    for view in "jobs", "jobs/481777", "apps", "apps/lmp", "node", "status":
+        page.go(view)
+        assert page.js("[...document.querySelectorAll('.scroll')]"
+                       ".every(box => box.scrollWidth <= box.clientWidth)"), view
+
+
 def test_scaling_model_and_matrix(daemon, page, visit, folder):
-    import_records(daemon, scaling_study("lmp") + [
-        record("wide", "wrf", 90, host=f"n{node}", cpus="0-3", cpu_s=100 + 50 * node)
-        for node in range(3)])
+    runs = scaling_study("lmp")
+    for run in runs:
+        run["counters"]["PAPI_TOT_CYC"] = run["counters"].pop("cycles")
+    import_records(daemon, runs)
     daemon.client("model", "fit", "--app", "lmp", "--output", folder / "model.json")
     daemon.call("PUT", "/v1/bandwidth", numa_matrix(8, 4))
 
     app = visit(daemon, "apps/lmp")
-    assert "32 threads fastest" in app and page.count("canvas") == 3
-    page.submit("cores", "16")
-    assert "Then" in page.settle()
+    assert "32 threads fastest" in app and "papi" not in app.lower() and page.count("canvas") == 3
+    page.submit("change", "cache-misses=-20")
+    answer = page.settle()
+    assert "A typical run" in answer and "Energy of the run" in answer
     page.picture("app")
     assert "Speed-up" not in page.choose("The problem", "weak")
     assert "Waste by user" in page.follow("Applications")
-    page.picture("apps")
-    page.follow("Jobs")
-    page.picture("jobs")
-    page.submit("app", "wrf")
-    assert "lmp" not in page.settle()
-    assert "3 nodes" in page.follow("wide")
-    page.picture("nodes")
-    assert "not in that node's record" in page.follow("n2")
     assert "30,300" in page.follow("Bandwidth") and page.count(".matrix td") == 3 * 64
     page.picture("bandwidth")
 
+    def model(target, kind, **shares):
+        return {"target": target, "kind": kind,
+                "terms": [{"coefficient": 1, "input": "PAPI_TOT_CYC"}],
+                "ranking": [{"counter": name, "share_percent": share}
+                            for name, share in shares.items()]}
+    daemon.call("PUT", "/v1/apps/lmp/model", {
+        "version": 1, "models": [model("runtime_s", "runtime", PAPI_TOT_CYC=100)],
+        "inputs": [{"name": "PAPI_TOT_CYC", "role": "cycles", "least": 1, "most": 9, "typical": 5}],
+        "cycles": {**model("PAPI_TOT_CYC", "other", PAPI_TOT_INS=70, PAPI_L3_TCM=30),
+                   "terms": [{"coefficient": 1}]}})
+    app = page.go("apps/lmp")
+    assert re.search(r"Runtime\s+Instructions 70%\s*Last-level cache misses 30%", app), app
+    assert "Predict\n" not in app and "Record runs at other sizes" in app
 
-def test_filters_take_local_time_and_a_refresh_spares_a_click(daemon, page, visit):
-    import_records(daemon, [record("41", "lmp", 1, start="2026-07-01T23:00:00Z")])
-    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Europe/Berlin"})
-    assert "No job matches" in visit(daemon, "jobs?since=2026-07-02 01:01")
-    page.js("Object.assign(document.getElementsByName('since')[0], {value: '2026-07-02'}).focus()")
-    assert "2026-07-02 01:00" in page.choose("State", "finished")
-    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
 
-    box = page.js("document.querySelector('td a').getBoundingClientRect().toJSON()")
-    click = {"x": box["x"] + 5, "y": box["y"] + 5, "button": "left", "clickCount": 1}
-    page.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mousePressed", **click})
-    page.js("render({unasked: true})")
-    page.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseReleased", **click})
-    wait_for(lambda: "Job 41" in page.settle())
+def test_a_site_gives_each_runs_own_reason(daemon, page, visit):
+    import_records(daemon, [
+        record("bare", "a", 9, cpu_s=9), record("told", "a", 9, reason="its meter was dead"),
+        *(record("twins", "b", 90, host="localhost", daemon_id=name, cpu_s=used)
+          for name, used in [("aaaa", 11), ("bbbb", 22)]),
+        record("in", "inner", 3600, within="bare", cpu_count=4, energy_j={"package": 3.6e6}),
+        record("cut", "gone", 7200, state="lost", cpu_count=4)])
+    assert "Energy" in visit(daemon, "jobs/told").split("not measured (its meter was dead)")[0]
+    for view in "jobs/bare", "apps/a", "jobs", "apps":
+        assert not re.search("remedy|this (node|machine)|sysfs", page.go(view))
+    page.go("jobs/twins")
+    assert "22 s of CPU time" in page.follow("localhost (bbbb)")
+    assert "Runs\n1 nested\nCore-hours\n4\nEnergy\n1 kWh" in page.go("apps/inner")
+    assert "Runs\n1 lost\nCore-hours\n8" in page.go("apps/gone")
+
+
+def test_an_empty_daemon_names_the_next_step(start_daemon, page, visit):
+    daemon = start_daemon(script={})
+    assert "no working energy meter; see the remedy" in visit(daemon)
+    assert "modprobe" in page.follow("the remedy")
+    for view, step in [("jobs", "coretally run"), ("apps", "coretally run"),
+                       ("bandwidth", "coretally bandwidth measure")]:
+        assert step in page.go(view)
+        page.picture(f"empty-{view}")
+
+
+def test_faults_are_shown_as_doctor_says_them(start_daemon, page, visit):
+    daemon = start_daemon(script={})
+    daemon.stop()
+    daemon.database.write_bytes(b"damage" * 5000)
+    daemon.start().client("pause")
+
+    def faults():
+        checks = json.loads(daemon.client("doctor", "--json", check=False).stdout)["checks"]
+        return [check for check in checks
+                if check["state"] == "problem" or check["name"] == "pause"]
+    visit(daemon, "status")
+    assert len(faults()) == 2
+    for view in "jobs", "status", "apps":
+        text = page.go(view)
+        assert all(check["detail"][1:] in text and check["remedy"] in text for check in faults())
+    page.picture("faults")
+
+
+def test_an_unreadable_database_is_no_empty_node(start_daemon, page, visit):
+    daemon = start_daemon(script={})
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.database)) as db:
+        db.executescript("DROP INDEX runs_listed; DROP INDEX runs_by_start")
+    text = visit(daemon.start(), "jobs")
+    assert "Stored runs cannot be read now" in text and "No job yet" not in text
+    assert "stored runs cannot be read now" in daemon.client("doctor", check=False).stdout
+    page.picture("unreadable")
+
+
+def test_a_view_that_is_not_fresh_says_so(start_daemon, page, visit):
+    daemon = start_daemon(script={})
+    daemon.start_job("41", cpus="0")
+    assert re.search(r"sample of \d\d:\d\d:\d\d", visit(daemon, "node"))
+    page.js("getSelection().selectAllChildren(document.querySelector('h1'))")
+    page.wait_text("Held at")
+    daemon.process.send_signal(signal.SIGSTOP)
+    page.js("getSelection().removeAllRanges()")
+    assert "The figures shown are from" in page.wait_text("not answering")
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: page.count(".stale") == 0, 60)
+
+    page.go("jobs")
+    page.mouse("mousePressed", "td a")
+    page.redraw_unasked()
+    page.mouse("mouseReleased", "td a")
+    page.wait_text("Job 41")
+    daemon.stop()
+    page.redraw_unasked()
+    assert "Job 41" in page.wait_text("The daemon is not answering.")
 
 
 @contextlib.contextmanager
@@ -252,13 +400,35 @@ def test_an_ordinary_user_sees_their_own_jobs(daemon, page):
     daemon.start_job("theirs", uid=4243, app="lmp")
     with tunnel(daemon, 4242) as url:
         jobs = page.open(url)
-        assert "mine" in jobs and "theirs" not in jobs
+        assert "mine" in jobs and "theirs" not in jobs and "1 job" in jobs
         assert "only admins and readers" in page.follow("Node") and page.count(".cpu") == 0
         page.picture("user")
         page.follow("mine")
-        assert "theirs" not in page.follow("lmp")
+        app = page.follow("lmp")
+        assert "theirs" not in app and "coretally model fit --app lmp --output" in app
         assert "Waste" not in page.follow("Applications")
         page.driver.get("about:blank")
+
+
+def test_the_page_works_under_a_prefix(site, page):
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            answer = site.request("GET", self.path.removeprefix("/apps/tally"), tcp=True)
+            self.send_response(answer.status if self.path.startswith("/apps/tally/") else 404)
+            self.send_header("Content-Type", answer.headers["Content-Type"])
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(answer.text.encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            page.open(f"http://127.0.0.1:{proxy.server_port}/apps/tally/")
+            assert "Roofline" in page.follow("481777")
+            assert page.js("[...document.links].every(a => a.pathname === '/apps/tally/')")
+        finally:
+            page.driver.get("about:blank")
+            proxy.shutdown()
 
 
 def test_the_token_is_asked_for(start_daemon, page, visit, folder):
@@ -271,16 +441,22 @@ def test_the_token_is_asked_for(start_daemon, page, visit, folder):
     wait_for(lambda: page.count(".cpu"), 60)
 
 
-def test_a_wrong_address_is_explained(daemon, page):
-    for view, words in [("jobs/absent", "no job"), ("constructor", "no such page"),
-                        (f"jobs?since={quote(MARKUP)}", "since")]:
-        page.driver.get(f"{daemon.url}/#/{view}")
-        wait_for(lambda: words in page.js("document.body.innerText"), 60)
-        assert page.count("img") == 0
-    page.driver.get("about:blank")
+def test_odd_ids_and_wrong_addresses(daemon, page, visit):
+    odd = [".", "..", "50%", "a+b&c", "x" * 250]
+    import_records(daemon, [record(name, name, 1, name=name) for name in odd])
+    page.resize(PHONE)
+    visit(daemon, "jobs")
+    for name in odd:
+        assert f"Job {name} " in page.go(f"jobs/{name}")
+        assert "Runs\n1" in page.follow(name)
+    page.resize(DESK)
+    for view, words in [("jobs/absent", "Search for “absent”"), ("constructor", "no such page"),
+                        (f"jobs?since={quote(MARKUP)}", "is not a time"),
+                        ("apps?sort=size", "Sort must be one of")]:
+        assert words in page.go(view, refused=True)
 
 
-def test_a_part_is_marked_as_one(daemon, visit):
+def test_a_part_is_marked_as_one(daemon, page, visit):
     parts = {"package": 1e6, "dram": 2e5}
     import_records(daemon, [
         *(record(str(i), "mixed", 10, energy_j={**parts, "node": None if i else 1.5e6}, threads=1,
@@ -288,9 +464,9 @@ def test_a_part_is_marked_as_one(daemon, visit):
         *(record("wide", "gap", 16, host=f"n{i}", nodes=4, cpu_s=6, measured_s=6, outcome="timeout",
                  energy_j={"package": 100}, limits="steps were dropped") for i in range(3))])
     text = visit(daemon, "apps/mixed")
-    assert "12.3 MJ" in text and "123 kW" in text and "Outcome unknown" in text
-    text = visit(daemon, "jobs/wide")
+    assert "3.42 kWh" in text and "123 kW" in text and "Outcome unknown" in text
+    text = page.go("jobs/wide")
     assert "Only in part: 37.5% of the time, 3 of 4 nodes, over a limit" in text
     assert "timeout" in text and "Some totals are short: steps were dropped" in text
-    assert "300 J (3 of 4 nodes, over a limit)" in visit(daemon, "jobs")
-    assert "18 s (37.5% of the time, nodes missing in 1 run" in visit(daemon, "apps")
+    assert "83.3 mWh\n(3 of 4 nodes, over a limit)" in page.go("jobs")
+    assert "(37.5% of the time, nodes missing in 1 run" in page.go("apps")
