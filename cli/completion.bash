@@ -59,7 +59,7 @@ _coretally() {
     elif ((operands == 0)); then
         case $command in
         '' | help) _coretally_offer "$word" < <(sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p' <<<"$help") ;;
-        job | threads) _coretally_offer "$word" < <(_coretally_names id "${ask[@]}" jobs) ;;
+        job | threads | profile | compare) _coretally_offer "$word" < <(_coretally_names id "${ask[@]}" jobs) ;;
         app | scaling) _coretally_offer "$word" < <(_coretally_names app "${ask[@]}" apps) ;;
         run) mapfile -t COMPREPLY < <(compgen -c -- "$word") ;;
         *) _coretally_offer "$word" < <(sed -n \

@@ -15,6 +15,8 @@ static const struct command {
     {"jobs", cmd_jobs, "List runs, newest first"},
     {"job", cmd_job, "Show a job's findings and figures, on one node or many"},
     {"threads", cmd_threads, "Show where a job's threads ran"},
+    {"profile", cmd_profile, "Show which functions and libraries the CPU time went to"},
+    {"compare", cmd_compare, "Show what changed between two jobs, tags or periods"},
     {"apps", cmd_apps, "List applications with their totals", "Applications"},
     {"app", cmd_app, "Show an application's totals and their spread"},
     {"scaling", cmd_scaling, "Show speed-up and efficiency by size"},

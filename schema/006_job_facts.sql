@@ -36,11 +36,37 @@ ALTER TABLE runs ADD COLUMN build_id TEXT;
 
 -- What follows from its profile, which is the part 'profile' in run_attachments.
 ALTER TABLE runs ADD COLUMN profile_samples INTEGER;
+ALTER TABLE runs ADD COLUMN application_s REAL;
 ALTER TABLE runs ADD COLUMN mpi_s REAL;
 ALTER TABLE runs ADD COLUMN threading_s REAL;
+ALTER TABLE runs ADD COLUMN math_s REAL;
+ALTER TABLE runs ADD COLUMN interpreter_s REAL;
+ALTER TABLE runs ADD COLUMN system_s REAL;
+ALTER TABLE runs ADD COLUMN kernel_s REAL;
+ALTER TABLE runs ADD COLUMN hot_function TEXT;
+ALTER TABLE runs ADD COLUMN hot_function_share REAL;
 ALTER TABLE runs ADD COLUMN least_mpi_ranks TEXT;
 ALTER TABLE runs ADD COLUMN least_mpi_share REAL;
 ALTER TABLE runs ADD COLUMN mpi_stall_s REAL;
+
+-- The finished runs that have a profile, and sums of them over spans of time: see
+-- store/runs/profile_sums.h. The owner -1 is everyone, and the app '' is all applications.
+CREATE TABLE profiled_runs (
+    owner INTEGER NOT NULL,
+    app TEXT NOT NULL,
+    start_us INTEGER NOT NULL,
+    run INTEGER NOT NULL,
+    PRIMARY KEY (owner, app, start_us, run)
+) WITHOUT ROWID;
+CREATE TABLE profile_sums (
+    owner INTEGER NOT NULL,
+    app TEXT NOT NULL,
+    level INTEGER NOT NULL,
+    start_us INTEGER NOT NULL,
+    runs INTEGER NOT NULL,
+    profile BLOB NOT NULL,
+    UNIQUE (owner, app, level, start_us)
+);
 
 -- What each ended run adds to /v1/report. Runs within another job have no row, and claimed runs only
 -- their owner's. store/runs/consumption_rows.h says how these two are read.

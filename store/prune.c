@@ -89,7 +89,11 @@ static int drop_row(struct step *step, int64_t key)
 /* The export cursor stays, since the run is no newer for having less. */
 static int drop_detail(struct step *step, int64_t key)
 {
-    int r = parts_delete(step->db, key, step->error);
+    AUTO_RUN struct run *run = NULL;
+    int r;
+    if ((r = runs_get(step->db, key, 0, &run, step->error)) >= 0 &&
+        (r = profile_sums_remove(step->db, run, step->error)) >= 0)
+        r = parts_delete(step->db, key, step->error);
     return r < 0 ? r
                  : db_integers(step->db, "UPDATE runs SET pruned_us = ?2 WHERE key = ?1",
                                (int64_t[]){key, step->prune->now_us}, 2, step->error);

@@ -3,7 +3,7 @@ unit_tests = {}
 fuzz_targets = {}
 
 subdir('support')
-foreach area : ['analysis', 'cli', 'core', 'events', 'gpu', 'http', 'lifecycle', 'model', 'runs', 'samples']
+foreach area : ['analysis', 'cli', 'core', 'events', 'gpu', 'http', 'lifecycle', 'model', 'profile', 'runs', 'samples']
   subdir('unit' / area)
 endforeach
 subdir('bench')

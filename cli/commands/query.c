@@ -58,19 +58,23 @@ int query_count(const struct args *args, struct buf *path)
     return query_run(args, &(struct query){path->data, show_count_alone});
 }
 
-void query_add_time(struct buf *path, const char *name, const char *text)
+char *query_local_time(const char *text)
 {
     /* The text still parses with a "Z" appended only if it is a date without a zone. */
     AUTO_FREE char *as_utc = xasprintf("%sZ", text ? text : "");
     int64_t time_us;
-    if (time_parse(as_utc, 0, &time_us, NULL) < 0) {
-        url_add_parameter(path, name, text);
-        return;
-    }
+    if (time_parse(as_utc, 0, &time_us, NULL) < 0)
+        return xstrdup(text);
     struct tm parts;
     gmtime_r(&(time_t){time_us / US_PER_S}, &parts);
     parts.tm_isdst = -1;
-    url_add_parameter(path, name, time_format(mktime(&parts) * US_PER_S + time_us % US_PER_S).text);
+    return xstrdup(time_format(mktime(&parts) * US_PER_S + time_us % US_PER_S).text);
+}
+
+void query_add_time(struct buf *path, const char *name, const char *text)
+{
+    AUTO_FREE char *time = query_local_time(text);
+    url_add_parameter(path, name, time);
 }
 
 void query_add_flags(struct buf *path, const struct flag *flags, size_t count)

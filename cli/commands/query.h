@@ -27,6 +27,9 @@ int query_judge(const json_t *answer);
 /* Adds a time as the user typed it, if any. Without a zone it is local, like the times shown. */
 void query_add_time(struct buf *path, const char *name, const char *text);
 
+/* That time alone, which the caller frees; NULL for NULL. */
+char *query_local_time(const char *text);
+
 /* Adds a parameter for each of the first `count` flags that was given, under the flag's name. */
 void query_add_flags(struct buf *path, const struct flag *flags, size_t count);
 

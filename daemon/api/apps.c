@@ -8,23 +8,6 @@
 #define TABLE_PAGE 1000
 #define LARGEST_TABLE_PAGE 5000
 
-/* For an answer that came out empty: -ENOENT unless the caller can see some run of it. */
-static int check_app(struct view *view, struct error *error)
-{
-    struct page page = {ANY_RUN, .limit = 1};
-    page.filter.app = view->request->name;
-    page.filter.uid = visible_uid(&view->request->caller);
-    AUTO_RUN_LIST struct run_list runs = {0};
-    AUTO_JSON json_t *next = NULL;
-    int r = run_query_page(view, &page, 0, &runs, &next, error);
-    if (r >= 0 && !runs.count)
-        return FAIL(error, ENOENT,
-                    "there is no application \"%.200s\"; coretally apps or /v1/apps lists those "
-                    "you may see",
-                    view->request->name);
-    return r;
-}
-
 static int answer_app(struct view *view, json_t **body, struct error *error)
 {
     AUTO_SNAPSHOT_INPUTS struct snapshot_inputs inputs = {0};
@@ -33,7 +16,7 @@ static int answer_app(struct view *view, json_t **body, struct error *error)
     int r;
     if ((r = snapshot_inputs_load(view, &inputs, error)) < 0 ||
         (r = snapshot_inputs_add(&inputs, app, &snapshot, error)) < 0 ||
-        (!snapshot.last_us && (r = check_app(view, error)) < 0) ||
+        (!snapshot.last_us && (r = check_app(view, view->request->name, error)) < 0) ||
         (r = snapshot_inputs_to_json(&inputs, app, &snapshot, body, error)) < 0)
         return r;
     json_put(*body, "has_model", json_boolean(has_model(view->request, view->db)));
@@ -122,7 +105,7 @@ static int answer_run_table(struct view *view, json_t **body, struct error *erro
     struct run_list *runs = &selection.runs;
     AUTO_JSON json_t *next = NULL;
     int r = select_runs(view, page, &selection, &next, error);
-    if (r < 0 || (!runs->count && (r = check_app(view, error)) < 0))
+    if (r < 0 || (!runs->count && (r = check_app(view, view->request->name, error)) < 0))
         return r;
     *body =
         json_pack("{so sb so sO sI sI sI}", "app", json_text(page.filter.app), "normalized",
@@ -169,7 +152,7 @@ static int answer_scaling(struct view *view, json_t **body, struct error *error)
             0)
         return r;
     const json_t *studies = json_object_get(scaling, "studies");
-    if (!json_array_size(studies) && (r = check_app(view, error)) < 0)
+    if (!json_array_size(studies) && (r = check_app(view, view->request->name, error)) < 0)
         return r;
     if (wants_csv(view->request))
         json_put(scaling, "points", flatten_studies(studies));

@@ -13,6 +13,7 @@ route_handler handle_start, handle_end, handle_jobs, handle_job, handle_cpus, ha
     handle_series;
 route_handler handle_apps, handle_app, handle_run_table, handle_scaling, handle_waste;
 route_handler handle_report, handle_slow_nodes;
+route_handler handle_job_profile, handle_app_profile, handle_compare;
 route_handler handle_get_model, handle_put_model;
 route_handler handle_export, handle_import, handle_prune, handle_sender;
 

@@ -220,6 +220,22 @@ int run_query_ranked(struct view *view, const struct run_filter *filter,
     return MIN(r, 0);
 }
 
+int check_app(struct view *view, const char *app, struct error *error)
+{
+    struct page page = {ANY_RUN, .limit = 1};
+    page.filter.app = app;
+    page.filter.uid = visible_uid(&view->request->caller);
+    AUTO_RUN_LIST struct run_list runs = {0};
+    AUTO_JSON json_t *next = NULL;
+    int r = run_query_page(view, &page, 0, &runs, &next, error);
+    if (r >= 0 && !runs.count)
+        return FAIL(error, ENOENT,
+                    "there is no application \"%.200s\"; coretally apps or /v1/apps lists those "
+                    "you may see",
+                    app);
+    return r;
+}
+
 int run_query_unsummarized(struct view *view, const struct run_filter *filter,
                            struct run_list *runs, struct error *error)
 {
@@ -358,14 +374,20 @@ static int choose_host(const struct search *search, const char *host, struct run
     return r < 0 ? r : take_by_key(search, nodes.items[0].key, run, error);
 }
 
-int run_query_find(struct view *view, unsigned parts, struct run **result, struct error *error)
+int run_query_find(struct view *view, unsigned parts, struct run **run, struct error *error)
+{
+    return run_query_find_by(view, "run", parts, run, error);
+}
+
+int run_query_find_by(struct view *view, const char *number, unsigned parts, struct run **result,
+                      struct error *error)
 {
     const struct request *request = view->request;
     AUTO_RUN_LIST struct run_list in_memory = {0};
     struct search search = {view, request->name, parameter_text(request, "cluster"), &in_memory, -1,
                             -1,   parts};
     struct run_filter filter;
-    if (parameter_integer(request, "run", 1, INT64_MAX, &search.number, error) < 0 ||
+    if (parameter_integer(request, number, 1, INT64_MAX, &search.number, error) < 0 ||
         parameter_filter(request, &filter, error) < 0)
         return -EINVAL;
     search.owner = filter.uid;

@@ -18,6 +18,13 @@ int run_query_ranked(struct view *view, const struct run_filter *filter,
  * caller may see it. An array's id without a job of its own means its latest task. */
 int run_query_find(struct view *view, unsigned parts, struct run **run, struct error *error);
 
+/* The same, where the run's number is in a parameter of another name. */
+int run_query_find_by(struct view *view, const char *number, unsigned parts, struct run **run,
+                      struct error *error);
+
+/* For an answer that came out empty: -ENOENT unless the caller can see some run of that app. */
+int check_app(struct view *view, const char *app, struct error *error);
+
 /* Gives a run from memory what only the store knows: its number, daemon_id, usual_* and those
  * parts. */
 int run_query_complete(struct view *view, struct run *run, unsigned parts, struct error *error);

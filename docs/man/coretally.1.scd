@@ -32,6 +32,13 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *threads* _ID_ [*--by-core*]
 	Show where a job's threads ran.
 
+*profile* _ID_ | *--app* _NAME_ | *--all* [*--speedscope*]
+	Show where CPU time went: by category, function, library, rank and time.
+
+*compare* [*--app* _NAME_] _A_ _B_
+	Show what changed between two jobs; or, for an application, between two
+	tags (_KEY_=_VALUE_) or two periods (_SINCE_.._UNTIL_).
+
 *apps*, *app* _NAME_
 	Show the totals of all applications, the most core-hours first, or of one.
 	*apps* takes *--search*, *--sort*, *--reverse*, *--count* and *--limit*.

@@ -24,6 +24,7 @@ static const struct {
 } rules[] = {
     {"out-of-memory", rule_out_of_memory, 0},
     {"stalled", rule_stalled, 1},
+    {"stalled", rule_stalled_in_mpi, 1},
     {"time-limit", rule_time_limit, 0},
     {"idle-nodes", rule_idle_nodes, 1},
     {"throttled", rule_throttled, 0.5},
@@ -32,6 +33,8 @@ static const struct {
     {"stacked-threads", rule_stacked_threads, 0.5},
     {"noisy-neighbour", rule_noisy_neighbour, 1},
     {"slow-node", rule_slow_node, 0},
+    {"mpi-wait", rule_mpi_wait, 0.5},
+    {"thread-wait", rule_thread_wait, 0.5},
     {"serial-phase", rule_serial_phase, 1},
     {"idle-cpus", rule_idle_cpus, 1},
     {"imbalance", rule_imbalance, 1},

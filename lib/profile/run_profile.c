@@ -135,6 +135,31 @@ static double work_imbalance(const struct profile *profile)
     return 1 + real * (highest_s / work.mean - 1);
 }
 
+void run_name_hot_function(struct run *run, const struct profile *profile)
+{
+    const struct profile_row *hottest = NULL;
+    double most_s = 0;
+    for (size_t i = 0; profile && i < profile->tables[PROFILE_FUNCTIONS].count; i++) {
+        const struct profile_row *row = &profile->tables[PROFILE_FUNCTIONS].rows[i];
+        double work_s = profile_total(row->cpu_s) - profile_waiting(row->cpu_s);
+        if (work_s > most_s) {
+            most_s = work_s;
+            hottest = row;
+        }
+    }
+    replace_string(&run->hot_function, hottest ? hottest->name : NULL);
+    run->hot_function_share = run->hot_function ? most_s / profile_total(profile->cpu_s) : NAN;
+}
+
+static void set_categories(struct run *run, const double cpu_s[CATEGORY_COUNT], double scale)
+{
+    double *const members[CATEGORY_COUNT] = {
+        &run->application_s, &run->mpi_s,    &run->threading_s, &run->math_s,
+        &run->interpreter_s, &run->system_s, &run->kernel_s};
+    for (int category = 0; category < CATEGORY_COUNT; category++)
+        *members[category] = scale * cpu_s[category];
+}
+
 void run_summarize_profile(struct run *run, const struct profile *profile)
 {
     if (!profile)
@@ -142,8 +167,8 @@ void run_summarize_profile(struct run *run, const struct profile *profile)
     double sampled_s = profile_total(profile->cpu_s);
     double scale = sampled_s >= LEAST_COVERAGE * run->cpu_s ? ratio(run->cpu_s, sampled_s) : NAN;
     run->profile_samples = llround(profile->samples);
-    run->mpi_s = scale * profile->cpu_s[CATEGORY_MPI];
-    run->threading_s = scale * profile->cpu_s[CATEGORY_THREADING];
+    set_categories(run, profile->cpu_s, scale);
+    run_name_hot_function(run, profile);
     run->mpi_stall_s = stall_time(profile);
     run->work_imbalance = work_imbalance(profile);
     find_least_ranks(run, profile);
@@ -155,7 +180,9 @@ void run_forget_profile(struct run *run)
     free(TAKE(run->least_mpi_ranks));
     run->profile_samples = -1;
     run->work_imbalance = 0;
-    run->mpi_s = run->threading_s = run->least_mpi_share = run->mpi_stall_s = NAN;
+    free(TAKE(run->hot_function));
+    set_categories(run, (const double[CATEGORY_COUNT]){0}, NAN);
+    run->hot_function_share = run->least_mpi_share = run->mpi_stall_s = NAN;
 }
 
 double run_independent_samples(const struct run *run)

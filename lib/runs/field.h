@@ -44,7 +44,7 @@ enum merge_rule {
     MERGE_RANKS,      /* as the launcher said, or else the sum of the nodes' processes */
     MERGE_NODES,      /* as the scheduler said, and at least those merged */
     MERGE_NODE_COUNT, /* how many were merged */
-    MERGE_IMBALANCE,  /* the highest CPU time of a node, over the mean */
+    MERGE_IMBALANCE,  /* the most work of a node, over the mean */
     MERGE_IDLE_NODES, /* how many did no work */
     MERGE_NODE_PEAK,  /* the highest peak memory of a node */
     MERGE_STALL,      /* the time that the stalls of all nodes have in common */

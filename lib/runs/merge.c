@@ -64,9 +64,16 @@ static double joint_time(const struct run *a, double a_amount, double a_covered_
     return fmax(a->runtime_s, b->runtime_s) * ratio(a_amount + b_amount, whole);
 }
 
-static double busiest_node_s(const struct run *run)
+/* Its CPU time, without that spent spinning if that is known of the other run too. */
+static double work_s(const struct run *run, const struct run *other)
 {
-    double mean_s = run->cpu_s / (double)run_covered_nodes(run);
+    double spinning_s = run->mpi_s + run->threading_s;
+    return isnan(spinning_s + other->mpi_s) ? run->cpu_s : fmax(run->cpu_s - spinning_s, 0);
+}
+
+static double busiest_node_s(const struct run *run, const struct run *other)
+{
+    double mean_s = work_s(run, other) / (double)run_covered_nodes(run);
     return isnan(run->node_imbalance) ? mean_s : mean_s * run->node_imbalance;
 }
 
@@ -206,8 +213,8 @@ static double merge_number(const struct run_field *field, const struct run *a, c
     case MERGE_NODE_COUNT:
         return (double)nodes;
     case MERGE_IMBALANCE:
-        return ratio(fmax(busiest_node_s(a), busiest_node_s(b)),
-                     (a->cpu_s + b->cpu_s) / (double)nodes);
+        return ratio(fmax(busiest_node_s(a, b), busiest_node_s(b, a)),
+                     (work_s(a, b) + work_s(b, a)) / (double)nodes);
     case MERGE_IDLE_NODES:
         return count_idle_nodes(a) + count_idle_nodes(b);
     case MERGE_NODE_PEAK:
@@ -234,8 +241,8 @@ static void merge_field(struct run *run, const struct run_field *field, const st
 {
     if (field->merge == MERGE_FIRST || field->merge == MERGE_BUSIEST) {
         /* A node that only launched the others would name the job after its shell. */
-        bool b_first =
-            field->merge == MERGE_BUSIEST ? busiest_node_s(b) > busiest_node_s(a) : b_ran_script;
+        bool b_first = field->merge == MERGE_BUSIEST ? busiest_node_s(b, a) > busiest_node_s(a, b)
+                                                     : b_ran_script;
         const struct run *first = b_first ? b : a, *second = b_first ? a : b;
         field_copy(run, field_is_known(first, field) ? first : second, field);
     } else if (field->merge == MERGE_AWAITED) {
@@ -427,6 +434,7 @@ struct run *run_merge(const struct run *first, const struct run *second)
     AUTO_JSON json_t *places = json_object();
     run->parts = RUN_MERGED_PARTS;
     merge_attachments(run, first, second);
+    run_name_hot_function(run, run->profile);
     add_steps(run, first, places);
     add_steps(run, second, places);
 

@@ -6,6 +6,7 @@
 #include "lib/text/coverage.h"
 #include "lib/text/lines.h"
 #include "lib/text/report_parts.h"
+#include "lib/text/report_profile.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
@@ -325,6 +326,7 @@ void report_run(FILE *out, json_t *run)
     report_array(out, run);
     print_title(out, run);
     print_verdict(out, verdict);
+    report_breakdown(out, run);
     print_limits(out, run);
     print_findings(out, json_object_get(run, "findings"));
     print_facts(out, run);

@@ -104,6 +104,8 @@ int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stal
                    struct error *error)
 {
     int r = withdraw_rows(db, old->run, error);
+    if (r >= 0 && in_summaries(old->run, &old->meta))
+        r = profile_sums_remove(db, old->run, error);
     if (r >= 0 && stale && in_summaries(old->run, &old->meta)) {
         stale_remove(stale, old->run);
         r = waste_rows_delete(db, old->run, error);
@@ -117,6 +119,7 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
               const struct stored_run *old, struct stale *stale, struct error *error)
 {
     struct run run = *given;
+    struct profile_lists *profiled = stale ? &stale->profiled : NULL;
     if (in_summaries(old->run, &old->meta) && in_summaries(&run, &meta) &&
         summarized_alike(old->run, &run))
         stale = NULL;
@@ -135,6 +138,8 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
         return r;
     meta.compared = r;
     if ((r = configurations_count(db, &run, meta.compared, 1, error)) < 0)
+        return r;
+    if (in_summaries(&run, &meta) && (r = profile_sums_add(db, &run, profiled, error)) < 0)
         return r;
     return row_put(db, &run, &meta, !old->run, error);
 }

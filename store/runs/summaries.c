@@ -249,6 +249,7 @@ void stale_release(struct stale *stale)
         free(stale->places[i].app);
     free(stale->places);
     buf_release(&stale->encoded);
+    profile_lists_release(&stale->profiled);
     *stale = (struct stale){0};
 }
 
@@ -306,6 +307,8 @@ int summaries_update(sqlite3 *db, struct stale *stale, struct error *error)
             places[i - 1].size = places[i].size = 0;
     int r = update_level(&(struct tree){db, .error = error, .stale = stale}, TOP_LEVEL, places,
                          stale->count);
+    if (r >= 0)
+        r = profile_sums_update(db, &stale->profiled, error);
     stale_release(stale);
     return r;
 }

@@ -7,6 +7,7 @@
 
 #include "lib/runs/snapshot.h"
 #include "store/runs/find.h"
+#include "store/runs/profile_sums.h"
 
 /* Adds the ended runs of the filter's app, which is not NULL, uid and times to the snapshot.
  * Those of everyone, with `uid` -1, are without the claimed ones. */
@@ -23,6 +24,7 @@ struct stale {
     struct stale_place *places;
     size_t count;
     struct buf encoded;
+    struct profile_lists profiled;
 };
 void stale_add(struct stale *stale, const struct run *run);
 void stale_remove(struct stale *stale, const struct run *run);

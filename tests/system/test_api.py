@@ -35,11 +35,21 @@ def imported(job, app, host="n1", **fields):
         "per_cpu": [{"cpu": 0, "cpu_s": 2, "counters": counters}],
         "steps": [{"name": "0", "app": app, "cpu_s": 2, "counters": counters}],
         "thread_times": [{"pid": 1, "tid": 1, "name": "main", "cpu": 0, "cpu_s": 2}],
+        "profile": {"samples": 200, "cpu_s": {"mpi": 2},
+                    "functions": [{"name": app, "module": app, "cpu_s": {"mpi": 2}}],
+                    "libraries": [{"module": app, "cpu_s": {"mpi": 2}}],
+                    "ranks": [{"rank": 0, "samples": 200, "cpu_s": {"mpi": 2}}]},
         **fields}) + "\n"
 
 
 def fill(path, job, app):
+    if path == "/v1/compare":
+        return f"{path}?a={quote(job)}&b={quote(job)}"
     return path.format(id=quote(job), name=quote(app), file="index.html")
+
+
+def with_query(url, query):
+    return url + (query.replace("?", "&") if "?" in url else query)
 
 
 def formats(operation):
@@ -92,7 +102,8 @@ def test_no_route_is_left_out(daemon):
     assert daemon.get("/v1/openapi.json") == SPEC
 
     for (method, path), operation in OPERATIONS.items():
-        error = daemon.request(method, fill(path, "1", "a") + "?unknown").json["error"]
+        url = with_query(fill(path, "1", "a"), "?unknown")
+        error = daemon.request(method, url).json["error"]
         described = {each["name"] for each in map(look_up, operation.get("parameters", []))
                      if each["in"] == "query"}
         assert set(error.partition("these:")[2].split()) == described - {"format"}, path
@@ -116,11 +127,12 @@ def test_answers_match_the_description(start_daemon, folder, machine):
         jobs = ["done", "open", "wide"] if method == "GET" and "{id}" in path else ["open"]
         for job in jobs:
             for query in formats(operation):
-                answer = daemon.request(method, fill(path, job, "solver") + query,
+                answer = daemon.request(method, with_query(fill(path, job, "solver"), query),
                                         BODIES.get(path) if method == "PUT" else None)
                 assert answer.status == 200, answer.text
                 faults.update(mismatches(operation, answer))
-        faults.update(mismatches(operation, daemon.request(method, fill(path, "1", "a") + "?no")))
+        refused = daemon.request(method, with_query(fill(path, "1", "a"), "?no"))
+        faults.update(mismatches(operation, refused))
     assert not faults, "\n".join(["schema/openapi.json is out of date:", *sorted(faults)])
 
 
@@ -129,7 +141,8 @@ def expected_status(method, path, access, who, tcp):
         return 403
     if access == "reader" and who in ("owner", "other"):
         return 403
-    return 404 if access == "own" and "{" in path and who == "other" else 200
+    named = "{" in path or path == "/v1/compare"
+    return 404 if access == "own" and named and who == "other" else 200
 
 
 @needs_root
@@ -158,7 +171,7 @@ def test_who_sees_what(start_daemon, folder):
                 continue
             for query in formats(operation):
                 for who, caller in callers.items():
-                    answer = daemon.request(method, url + query, tcp=tcp, **caller,
+                    answer = daemon.request(method, with_query(url, query), tcp=tcp, **caller,
                                             body=BODIES.get(path) if method == "PUT" else None)
                     case = (method, url + query, who, tcp, answer.text)
                     assert answer.status == expected_status(method, path, operation["x-access"],

@@ -7,8 +7,8 @@ static bool imbalance_of_nodes(const struct facts *facts, struct finding *findin
 {
     const struct run *run = facts->run;
     /* Nodes that were given different numbers of CPUs differ in CPU time, but leave none idle. */
-    if (!(run->node_imbalance >= 1.25 && facts->utilization < 0.85) || found(facts, "idle-nodes") ||
-        hardly_ran(facts))
+    if (!(run->node_imbalance >= 1.25 && facts->utilization * (1 - spinning_share(run)) < 0.85) ||
+        found(facts, "idle-nodes") || hardly_ran(facts))
         return false;
     buf_puts(&finding->summary, "its nodes had uneven shares of the work");
     buf_printf(&finding->message,
@@ -24,11 +24,13 @@ static bool imbalance_of_nodes(const struct facts *facts, struct finding *findin
 bool threads_are_imbalanced(const struct facts *facts)
 {
     const struct run *run = facts->run;
-    double busy = known(run->busy_threads), busiest = facts->wanted / busy * run->imbalance;
+    /* A thread that spins has run out of work too. */
+    double working = facts->wanted * (1 - spinning_share(run));
+    double busy = known(run->busy_threads), busiest = working / busy * run->imbalance;
     /* Programs that ran one after another also differ in CPU time. Imbalance is one thread working
      * throughout, beside others that have run out of work, and not just out of CPUs. */
     return busy >= 2 && run->imbalance >= 1.25 && busiest >= 0.8 && facts->wanted >= 1.05 &&
-           facts->wanted < 0.85 * fmin(busy, facts->given) && !is_stacked(facts);
+           working < 0.85 * fmin(busy, facts->given) && !is_stacked(facts);
 }
 
 bool rule_imbalance(const struct facts *facts, struct finding *finding)

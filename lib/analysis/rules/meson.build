@@ -6,5 +6,6 @@ lib_sources += files(
   'limits.c',
   'locality.c',
   'node_health.c',
+  'spinning.c',
   'waiting.c',
 )

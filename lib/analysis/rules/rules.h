@@ -55,6 +55,7 @@ bool is_stacked(const struct facts *facts);
 finding_rule rule_out_of_memory, rule_time_limit, rule_unused_memory;
 
 /* waiting.c */
+#define LONG_STALL_S 1800 /* is a stall however long the run */
 finding_rule rule_stalled, rule_io_bound;
 /* Whether neither its CPUs, its GPUs nor its storage had work to speak of. */
 bool hardly_ran(const struct facts *facts);
@@ -62,6 +63,11 @@ bool hardly_ran(const struct facts *facts);
 bool hung(const struct facts *facts);
 /* Whether an earlier finding explains why it left CPUs and GPUs idle. */
 bool was_held_up(const struct facts *facts);
+
+/* spinning.c */
+finding_rule rule_stalled_in_mpi, rule_mpi_wait, rule_thread_wait;
+/* Of its CPU time, that in MPI and threading runtimes; 0 without enough samples. */
+double spinning_share(const struct run *run);
 
 /* idleness.c */
 finding_rule rule_idle_nodes, rule_idle_gpus, rule_serial_phase, rule_idle_cpus;

@@ -2,7 +2,6 @@
 #include "lib/analysis/phases.h"
 #include "lib/analysis/rules/rules.h"
 
-#define LONG_STALL_S 1800
 #define HEAVY_IO_BYTES_PER_S 10e6 /* on each node */
 
 static double node_time(const struct facts *facts)
@@ -39,7 +38,9 @@ static bool stall_reaches_end(const struct run *run)
 
 bool hung(const struct facts *facts)
 {
-    return found(facts, "stalled") && stall_reaches_end(facts->run);
+    const json_t *stall = findings_find(facts->found, "stalled");
+    return stall &&
+           (stall_reaches_end(facts->run) || nested_figure(stall, "evidence", "mpi_stall_s") > 0);
 }
 
 bool was_held_up(const struct facts *facts)
