@@ -200,7 +200,14 @@ static void read_exe(int proc_fd, int pid, struct process_private *facts)
     char *deleted = strstr(target, " (deleted)");
     if (deleted)
         *deleted = '\0';
-    snprintf(facts->exe, sizeof(facts->exe), "%.63s", basename(target));
+    AUTO_BUF struct buf arguments = {0};
+    snprintf(path, sizeof(path), "%d/cmdline", pid);
+    if (program_runs_another(basename(target)) &&
+        file_load(proc_fd, path, ENVIRONMENT_LIMIT, &arguments, NULL) < 0)
+        buf_clear(&arguments);
+    program_identify(
+        &(struct command_line){basename(target), target, buf_text(&arguments), arguments.length},
+        &facts->program);
 }
 
 static void read_share(int proc_fd, int pid, struct process_private *facts)

@@ -3,6 +3,7 @@
 
 #include "collectors/cgroup.h"
 #include "collectors/memory.h"
+#include "lib/accounting/command_line.h"
 #include "lib/accounting/job_environment.h"
 
 struct task_stat {
@@ -54,7 +55,7 @@ bool process_descends_from(int proc_fd, int pid, int ancestor);
 /* What only a privileged process may read of another's, and no more of it than is needed. */
 enum { PRIVATE_EXE = 1, PRIVATE_ENVIRONMENT = 2, PRIVATE_MEMORY = 4, PRIVATE_SHARE = 8 };
 struct process_private {
-    char exe[64];
+    struct program_id program;
     char job_variables[JOB_VARIABLES_BYTES]; /* from job_environment_select() */
     size_t job_variables_size;
     int64_t ranks, local_ranks, nodes, cpus_on_node; /* 0 where the environment does not say */

@@ -33,6 +33,7 @@ INSERT OR IGNORE INTO runs_to_recount SELECT key, 1 FROM runs WHERE part_of IS N
 -- Its program.
 ALTER TABLE runs ADD COLUMN executable TEXT;
 ALTER TABLE runs ADD COLUMN build_id TEXT;
+ALTER TABLE runs ADD COLUMN kernel TEXT;
 
 -- What follows from its profile, which is the part 'profile' in run_attachments.
 ALTER TABLE runs ADD COLUMN profile_samples INTEGER;

@@ -170,7 +170,7 @@ int cmd_run(int argc, char **argv)
         {"output", "FILE", "report there, not on standard error; - is standard output",
          .text = &job.output, .letter = 'o'},
         {"id", "ID", "the job's id (default: a new one)", .text = &job.id},
-        {"app", "NAME", "its application (default: the executable with most CPU time)",
+        {"app", "NAME", "its application (default: the program or script with most CPU time)",
          .text = &app},
         {"name", "TEXT", "its name (default: that of CMD)", .text = &name},
         {"cpus", "LIST", "run it on these CPUs alone, such as 0-3,8", .text = &job.cpus},

@@ -34,6 +34,7 @@ enum exact_pool {
     POOL_SPILL, /* the entries that their CPU's bank had no room for */
     POOL_LINEAGES,
     POOL_THREADS,
+    POOL_COMMANDS,
     POOL_TAGS,
     POOL_SPACES, /* the address spaces whose memory is followed */
     POOL_COUNT,
@@ -186,6 +187,16 @@ struct exact_ending {
     char other_name[16];
 };
 
+#define EXACT_PATH_BYTES 320
+
+/* One for each executable and user, and for each process of an interpreter. */
+struct exact_command_line {
+    abi_u32 path_size, size, cut;
+    abi_u32 unused;
+    char path[EXACT_PATH_BYTES]; /* its components, last first, each with a NUL */
+    char arguments[688];         /* `size` bytes, of an interpreter; with `cut`, there are more */
+};
+
 struct exact_thread {
     long long cpu_ns;
     abi_u64 wait_ns;
@@ -194,6 +205,7 @@ struct exact_thread {
     abi_u64 job_key;
     abi_u64 first_ns, last_ns; /* when it ran, on the monotonic clock; last_ns may be 0 */
     struct exact_ending ending;
+    abi_u64 command; /* the key of its exact_command_line, or 0 */
     abi_u32 pid, uid;
     char name[16];
     char exe[64]; /* empty if the thread had already left its memory */

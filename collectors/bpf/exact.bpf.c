@@ -267,6 +267,7 @@ __noinline int note_ancestors(__u64 hierarchy, __u64 address)
 }
 
 #include "collectors/bpf/banks.bpf.h"
+#include "collectors/bpf/command.bpf.h"
 
 enum charge {
     CHARGE_NOTHING, /* only takes a baseline */
@@ -356,6 +357,8 @@ add_thread(const struct here *here, const struct exact_thread_key *key, struct t
     bpf_core_read_str(thread->name, sizeof(thread->name), &task->comm);
     bpf_probe_read_kernel_str(thread->exe, sizeof(thread->exe),
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
+    if (thread->exe[0])
+        thread->command = note_command(*(__u64 *)thread->exe, uid);
     return thread;
 }
 
@@ -507,8 +510,12 @@ int on_exec(__u64 *args)
     struct here here;
     if (!find_here_typed(&here))
         return 0;
+    struct exact_thread *thread = NULL;
     if (here.globals->record_threads)
-        charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
+        thread = charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
+    /* Its record may date from before the new program had its arguments. */
+    if (thread)
+        thread->command = note_command(*(__u64 *)thread->exe, thread->uid);
     note_environment(&here, (void *)args[0]);
     return 0;
 }

@@ -6,15 +6,16 @@
 #include "collectors/bpf/banks.h"
 #include "collectors/bpf/mapping.h"
 #include "lib/util/alloc.h"
+#include "lib/util/sort.h"
 
 enum { MAPPED = EXACT_FD_ENTRIES + 1 };
 
-struct kept_lineages {
-    struct kept_lineage {
-        uint64_t owner;
-        struct exact_lineage lineage;
-    } * items; /* by owner */
-    size_t count;
+/* The items that were taken out of a crowded map, newest first. Entries and threads that were
+ * recorded before then still need them. Each is a 64-bit key and its value, and they are sorted. */
+struct kept {
+    char *items[2];
+    size_t counts[2];
+    uint32_t aged_in; /* the sample in which they last moved on */
 };
 
 struct exact {
@@ -39,10 +40,7 @@ struct exact {
     struct thread_queue threads;
     struct exact_refusal *refusals;
     size_t n_refusals;
-    /* Those taken out of the kernel's map, newest first. Entries and threads that were recorded
-     * before then still need them. */
-    struct kept_lineages kept[2];
-    uint32_t aged_in; /* the sample in which they last moved on */
+    struct kept lineages, commands;
 };
 
 struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
@@ -54,6 +52,7 @@ struct exact_shape exact_shape_for(int cpus, size_t counters, size_t slots)
         .places = {[POOL_SPILL] = MIN(MAX(64 * cpus, 8192), 1 << 16),
                    [POOL_LINEAGES] = MIN(MAX(32 * cpus, 8192), 1 << 15),
                    [POOL_THREADS] = MIN(MAX(256 * cpus, 16384), 1 << 17),
+                   [POOL_COMMANDS] = MIN(MAX(16 * cpus, 1024), 1 << 13),
                    [POOL_TAGS] = 1 << 15,
                    [POOL_SPACES] = 1 << 14},
         .page_bytes = getpagesize(),
@@ -79,6 +78,7 @@ static struct exact_call map_call(const struct exact *exact, enum exact_operatio
         [EXACT_FD_SPILL] = {sizeof(struct exact_spill_key), exact_entry_size(&exact->shape)},
         [EXACT_FD_LINEAGES] = {sizeof(abi_u64), sizeof(struct exact_lineage)},
         [EXACT_FD_THREADS] = {sizeof(struct exact_thread_key), sizeof(struct exact_thread)},
+        [EXACT_FD_COMMANDS] = {sizeof(abi_u64), sizeof(struct exact_command_line)},
         [EXACT_FD_TAGS] = {sizeof(abi_u32), sizeof(struct exact_tag)},
         [EXACT_FD_USERS] = {sizeof(abi_u32), sizeof(struct exact_user)},
         [EXACT_FD_ENVIRONMENTS] = {sizeof(abi_u64), sizeof(struct exact_environment)},
@@ -205,8 +205,10 @@ void exact_close(struct exact *exact)
     free(exact->results);
     free(exact->refusals);
     thread_queue_release(&exact->threads);
-    free(exact->kept[0].items);
-    free(exact->kept[1].items);
+    for (size_t i = 0; i < ARRAY_LEN(exact->lineages.items); i++) {
+        free(exact->lineages.items[i]);
+        free(exact->commands.items[i]);
+    }
     free(exact);
 }
 
@@ -413,26 +415,32 @@ size_t exact_refusals(const struct exact *exact, const struct exact_refusal **re
     return exact->n_refusals;
 }
 
-static int compare_owners(const void *left, const void *right)
+static bool get_kept(struct exact *exact, enum exact_fd map, const struct kept *kept, uint64_t key,
+                     void *value)
 {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-bool exact_lineage(struct exact *exact, uint64_t owner, struct exact_lineage *lineage)
-{
-    if (get_item(exact, EXACT_LOOKUP, EXACT_FD_LINEAGES, &owner, lineage))
+    if (get_item(exact, EXACT_LOOKUP, map, &key, value))
         return true;
-    for (const struct kept_lineages *kept = exact->kept; kept < exact->kept + 2; kept++) {
-        const struct kept_lineage *found =
-            kept->count ? bsearch(&owner, kept->items, kept->count, sizeof(*found), compare_owners)
-                        : NULL;
+    size_t size = map_call(exact, EXACT_LOOKUP, map).value_size;
+    for (size_t i = 0; i < ARRAY_LEN(kept->items); i++) {
+        const char *found = kept->counts[i] ? bsearch(&key, kept->items[i], kept->counts[i],
+                                                      sizeof(key) + size, compare_uint64)
+                                            : NULL;
         if (found) {
-            *lineage = found->lineage;
+            memcpy(value, found + sizeof(key), size);
             return true;
         }
     }
     return false;
+}
+
+bool exact_lineage(struct exact *exact, uint64_t owner, struct exact_lineage *lineage)
+{
+    return get_kept(exact, EXACT_FD_LINEAGES, &exact->lineages, owner, lineage);
+}
+
+bool exact_command_line(struct exact *exact, uint64_t key, struct exact_command_line *line)
+{
+    return key && get_kept(exact, EXACT_FD_COMMANDS, &exact->commands, key, line);
 }
 
 /* Empties a pool's map, as get_all(). */
@@ -443,22 +451,21 @@ static void *take_all(struct exact *exact, enum exact_pool pool, enum exact_fd m
     return items;
 }
 
-/* The program writes a lineage again when its owner next runs, so only those in use come back. */
-static void age_lineages(struct exact *exact)
+/* The program writes an item again when it next needs it, so only those in use come back. */
+static void age_pool(struct exact *exact, enum exact_pool pool, enum exact_fd map,
+                     struct kept *kept)
 {
-    struct kept_lineages *kept = exact->kept;
-    bool crowded = exact->globals->pools[POOL_LINEAGES].crowded;
-    if (!crowded && exact->aged_in == exact->globals->sample)
+    bool crowded = exact->globals->pools[pool].crowded;
+    if (!crowded && kept->aged_in == exact->globals->sample)
         return;
-    exact->aged_in = exact->globals->sample;
-    free(kept[1].items);
-    kept[1] = kept[0];
-    kept[0] = (struct kept_lineages){0};
+    free(kept->items[1]);
+    *kept = (struct kept){{NULL, kept->items[0]}, {0, kept->counts[0]}, exact->globals->sample};
     if (!crowded)
         return;
-    kept->items = take_all(exact, POOL_LINEAGES, EXACT_FD_LINEAGES, &kept->count);
-    if (kept->count)
-        qsort(kept->items, kept->count, sizeof(*kept->items), compare_owners);
+    kept->items[0] = take_all(exact, pool, map, &kept->counts[0]);
+    if (kept->counts[0])
+        qsort(kept->items[0], kept->counts[0],
+              sizeof(uint64_t) + map_call(exact, EXACT_LOOKUP, map).value_size, compare_uint64);
 }
 
 uint64_t exact_get_tag(struct exact *exact, int pid)
@@ -497,7 +504,8 @@ bool exact_gather_threads(struct exact *exact, uint32_t *cursor)
                      items.length / sizeof(struct exact_thread_record));
     if (!more) {
         note_emptied(exact, POOL_THREADS);
-        age_lineages(exact);
+        age_pool(exact, POOL_LINEAGES, EXACT_FD_LINEAGES, &exact->lineages);
+        age_pool(exact, POOL_COMMANDS, EXACT_FD_COMMANDS, &exact->commands);
     }
     return more;
 }
@@ -528,7 +536,8 @@ struct exact_launch *exact_take_launches(struct exact *exact, size_t *count)
 bool exact_threads_full(const struct exact *exact)
 {
     const struct exact_pool_use *pools = exact->globals->pools;
-    return pools[POOL_THREADS].crowded || pools[POOL_LINEAGES].crowded;
+    return pools[POOL_THREADS].crowded || pools[POOL_LINEAGES].crowded ||
+           pools[POOL_COMMANDS].crowded;
 }
 
 int exact_wakeup_fd(const struct exact *exact)

@@ -95,6 +95,7 @@ void exact_end_sample(struct exact *exact);
 size_t exact_refusals(const struct exact *exact, const struct exact_refusal **refusals);
 
 bool exact_lineage(struct exact *exact, uint64_t owner, struct exact_lineage *lineage);
+bool exact_command_line(struct exact *exact, uint64_t key, struct exact_command_line *line);
 
 /* A process's tag passes to all that it starts. 0 is none. It takes one of the places of `uid`. */
 uint64_t exact_get_tag(struct exact *exact, int pid);

@@ -129,6 +129,7 @@ struct mm_struct {
     unsigned long env_start, env_end;
     atomic_t mm_users;
     struct file *exe_file;
+    unsigned long arg_start, arg_end;
     struct percpu_counter rss_stat[4];
 };
 /* Before Linux 6.2. */

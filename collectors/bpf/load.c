@@ -43,6 +43,7 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
         {"spill", shape->places[POOL_SPILL]},
         {"lineages", shape->places[POOL_LINEAGES]},
         {"threads", shape->places[POOL_THREADS]},
+        {"commands", shape->places[POOL_COMMANDS]},
         {"tags", shape->places[POOL_TAGS]},
     };
     for (size_t i = 0; i < ARRAY_LEN(sizes); i++)
@@ -65,11 +66,11 @@ static int take_descriptor(const struct bpf_object *object, enum exact_fd which)
 {
     /* Maps, programs, programs that name their tracepoint, and the tracepoints of on_change. */
     static const char *const names[EXACT_FD_COUNT] = {
-        "globals",      "states",        "entries",     "counters",     "spill",     "lineages",
-        "threads",      "tags",          "users",       "environments", "wakeups",   "leaves",
-        "flush",        "on_timer",      "on_cpu_leaf", "on_task_leaf", "on_switch", "on_attach",
-        "on_exec",      "on_fork",       "on_rss",      "on_exit",      "on_signal", "cgroup_mkdir",
-        "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
+        "globals",      "states",       "entries",       "counters",    "spill",        "lineages",
+        "threads",      "commands",     "tags",          "users",       "environments", "wakeups",
+        "leaves",       "flush",        "on_timer",      "on_cpu_leaf", "on_task_leaf", "on_switch",
+        "on_attach",    "on_exec",      "on_fork",       "on_rss",      "on_exit",      "on_signal",
+        "cgroup_mkdir", "cgroup_rmdir", "cgroup_rename", "cpuhp_enter",
     };
     const char *name = names[which];
     int fd;

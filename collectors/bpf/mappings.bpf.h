@@ -4,9 +4,10 @@
  * the kernel's tree is walked here, with no lock, and what is found is checked. */
 #pragma once
 
+#include "collectors/bpf/path.bpf.h"
+
 #define RED_BLACK_DEPTH 32
 #define MAPLE_DEPTH 8
-#define PATH_STEPS 32
 
 /* A maple node is 256 bytes: its parent, the last address of each slot but one, and the slots. The
  * low bits of a pointer to it tell its type. */
@@ -91,32 +92,24 @@ static __always_inline struct file_version version_of(struct inode *inode)
  */
 static __always_inline void write_names(struct leaf_file *record, struct file *file)
 {
-    struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-    struct mount *mount = NULL;
-    mount = (void *)BPF_CORE_READ(file, f_path.mnt) - FIELD_OFFSET(mount->mnt);
+    struct path_walk walk = start_walk(file);
     volatile __u32 *length = &record->length;
     *length = 0;
-    for (int step = 0; step < PATH_STEPS; step++) {
+    for (int i = 0; i < PATH_STEPS; i++) {
+        struct dentry *dentry = walk.dentry;
+        enum step step = walk_up(&walk);
         /* A file that is itself a mount point gets the name that it has there. */
-        if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-            struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
-            if (parent == mount)
-                return;
-            dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-            mount = parent;
+        if (step == STEP_MOUNT)
             continue;
-        }
-        const void *name = BPF_CORE_READ(dentry, d_name.name);
-        struct dentry *folder = BPF_CORE_READ(dentry, d_parent);
         __u64 at = *length;
-        if (at >= LEAF_PATH_BYTES)
+        if (step == STEP_ROOT || at >= LEAF_PATH_BYTES)
             return;
-        long added = bpf_probe_read_kernel_str(record->names + at, LEAF_NAME_BYTES, name);
+        long added = bpf_probe_read_kernel_str(record->names + at, LEAF_NAME_BYTES,
+                                               BPF_CORE_READ(dentry, d_name.name));
         if (added <= 0)
             return;
         *length += added;
-        if (folder == dentry)
+        if (step == STEP_LOST)
             return;
-        dentry = folder;
     }
 }

@@ -1,5 +1,5 @@
 collectors_sources += files('banks.c', 'cpu_timers.c', 'exact.c', 'leaf_ring.c', 'mapping.c',
-  'profilers.c', 'thread_queue.c')
+  'profilers.c', 'program.c', 'thread_queue.c')
 if get_option('bpf')
   # Older ones cannot look up the value of a kernel's enum.
   clang = find_program('clang', version: '>= 12', native: true)

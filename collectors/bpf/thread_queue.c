@@ -1,6 +1,7 @@
 #include "collectors/bpf/thread_queue.h"
 
 #include "lib/util/alloc.h"
+#include "lib/util/sort.h"
 
 /* A sort key holds the tid, which has at most 22 bits, the exec_id, 1 if the executable is not
  * known, and the record's index. */
@@ -12,12 +13,6 @@ static struct exact_thread_record *record_at(const struct thread_queue *queue, s
            (queue->order[place] & ((1U << INDEX_BITS) - 1));
 }
 
-static int ascending(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 void thread_queue_add(struct thread_queue *queue, const struct exact_thread_record *records,
                       size_t count)
 {
@@ -26,7 +21,7 @@ void thread_queue_add(struct thread_queue *queue, const struct exact_thread_reco
         uint64_t thread = (uint64_t)records[i].key.tid << 16 | records[i].key.exec_id;
         keys[i] = (thread << 1 | !records[i].thread.exe[0]) << INDEX_BITS | (queue->count + i);
     }
-    qsort(keys, count, sizeof(*keys), ascending);
+    qsort(keys, count, sizeof(*keys), compare_uint64);
     buf_add(&queue->records, records, count * sizeof(*records));
 
     size_t old = queue->count;
@@ -48,8 +43,10 @@ size_t thread_queue_take(struct thread_queue *queue, size_t most,
             queue->next ? record_at(queue, queue->next - 1) : NULL;
         record->thread.name[sizeof(record->thread.name) - 1] = '\0';
         if (!record->thread.exe[0] && last && last->key.tid == record->key.tid &&
-            last->key.exec_id == record->key.exec_id)
+            last->key.exec_id == record->key.exec_id) {
             memcpy(record->thread.exe, last->thread.exe, sizeof(last->thread.exe));
+            record->thread.command = last->thread.command;
+        }
         (*records)[i] = *record;
     }
     if (queue->next == queue->count)

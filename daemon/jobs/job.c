@@ -113,6 +113,7 @@ static void forget_tasks(struct job *job)
 {
     struct run *run = job->run;
     job->tasks.programs = (struct programs){0};
+    replace_string(&run->executable, NULL);
     if (job->basis.app == BASIS_OBSERVED)
         replace_string(&run->app, NULL);
     if (job->basis.ranks == BASIS_OBSERVED)

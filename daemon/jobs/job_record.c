@@ -334,6 +334,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
         replace_string(&run->app, NULL);
     run_clear_totals(run);
     job->tasks.programs = (struct programs){0};
+    replace_string(&run->executable, NULL);
     job->tasks.copied = false;
     job->limits &= ~(NOT_CHARGED | LIMIT_PER_CPU);
     job->scan.witness_ns = 0;

@@ -61,9 +61,11 @@ static void visit_process(struct visit *visit, int pid)
         struct scanned_thread thread;
         if (!read_thread(visit, pid, tids.ids[i], &thread))
             continue;
-        if (proc_scan->want_threads && !process.threads)
+        if (proc_scan->want_threads && !process.threads) {
             helper_read_process(visit->helper, pid, PRIVATE_EXE, &facts);
-        memcpy(thread.exe, facts.exe, sizeof(thread.exe));
+            *APPEND(proc_scan->programs, proc_scan->n_programs) = facts.program;
+        }
+        thread.program = proc_scan->n_programs - 1;
         thread.uid = status.uid;
         *APPEND(proc_scan->threads, proc_scan->n_threads) = thread;
         process.threads++;
@@ -108,7 +110,8 @@ static void read_working(struct visit *visit)
     if (!busiest)
         return;
     proc_scan->busiest_ns = busiest->cpu_ns;
-    helper_read_process(visit->helper, busiest->pid, PRIVATE_ENVIRONMENT, &proc_scan->facts);
+    helper_read_process(visit->helper, busiest->pid, PRIVATE_EXE | PRIVATE_ENVIRONMENT,
+                        &proc_scan->facts);
     for (const struct process *each = visit->processes; each < end; each++) {
         struct process_private facts;
         if (each->cpu_ns < WORKING_SHARE * busiest->cpu_ns)
@@ -197,6 +200,9 @@ void proc_scan_repeat(struct proc_scan *proc_scan, const struct proc_scan *earli
     proc_scan->found_uid = earlier->found_uid;
     proc_scan->threads = xmemdup(earlier->threads, earlier->n_threads, sizeof(*earlier->threads));
     proc_scan->n_threads = earlier->n_threads;
+    proc_scan->programs =
+        xmemdup(earlier->programs, earlier->n_programs, sizeof(*earlier->programs));
+    proc_scan->n_programs = earlier->n_programs;
     proc_scan->facts = earlier->facts;
     name_user(proc_scan);
 }
@@ -208,4 +214,5 @@ void proc_scan_release(struct proc_scan *proc_scan)
     free(proc_scan->user);
     buf_release(&proc_scan->variables);
     free(proc_scan->threads);
+    free(proc_scan->programs);
 }

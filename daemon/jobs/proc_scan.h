@@ -6,7 +6,8 @@
 
 struct scanned_thread {
     int pid, tid, cpu;
-    char name[16], exe[64];
+    char name[16];
+    size_t program; /* an index of `programs` */
     int64_t uid;
     double cpu_ns, wait_ns;
     int64_t age_ns, seen_ns; /* seen_ns is on the monotonic clock */
@@ -27,6 +28,8 @@ struct proc_scan {
     int64_t found_uid;              /* or -1 */
     struct scanned_thread *threads; /* by tid */
     size_t n_threads;
+    struct program_id *programs; /* one for each process, with `want_threads` */
+    size_t n_programs;
     struct cpus affinity; /* of the threads that do the work; empty if there are none */
     struct affinity_load affinity_load;
     bool pinned; /* whether each of those is kept off some CPU */

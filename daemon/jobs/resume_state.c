@@ -129,6 +129,8 @@ void resume_state_write(struct job *job)
         json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
         (json_int_t)job->gpus.mask, "local_ranks", job->tasks.local_ranks, "inside",
         (json_int_t)job->inside_key, "throttled_s", job->throttled_before_s);
+    if (top && top->latest_of)
+        json_object_set_new(state, "language", json_integer(top->latest_of));
     if (job->memory.inherited_bytes > 0)
         json_object_set_new(state, "inherited_bytes", json_count(job->memory.inherited_bytes));
     if (job->limits & LIMIT_MEMORY)
@@ -194,9 +196,11 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job_facts_from_json(job, json_object_get(state, "facts"));
     if (waited)
         *waited = integer(state, "flags") & FLAG_WAITING && !job_is_located(job);
-    if (json_get_text(state, "program"))
-        programs_add(&job->tasks.programs, json_get_text(state, "program"),
-                     json_get_figure(state, "program_s"));
+    if (json_get_text(state, "program")) {
+        struct program_id program = {.language = (int)integer(state, "language")};
+        snprintf(program.name, sizeof(program.name), "%s", json_get_text(state, "program"));
+        programs_add(&job->tasks.programs, &program, json_get_figure(state, "program_s"));
+    }
     if (!job->earlier_boot)
         take_cgroups(job, json_object_get(state, "cgroups"));
     return job;

@@ -137,7 +137,7 @@ static void take_threads(struct job *job, const struct proc_scan *proc_scan, int
                                       (thread->cpu_ns - start.cpu_ns) / NS_PER_S,
                                       (thread->wait_ns - start.wait_ns) / NS_PER_S,
                                       thread->seen_ns - thread->age_ns, thread->seen_ns},
-                                     thread->exe,
+                                     &proc_scan->programs[thread->program],
                                      thread->uid};
         memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
         if (slice.row.cpu_s > 0 || job_is_located(job))
@@ -228,6 +228,9 @@ static void take_scan(struct job *job, struct scan *scan)
         job_infer_owner(job, proc_scan->found_uid, 0);
     if (proc_scan->want_threads)
         take_threads(job, proc_scan, now_ns - job->opened_ns + 2 * FIRST_GAP_NS);
+    /* BPF has no shell's arguments, and only the start of a long command line. */
+    else if (job_is_located(job) && proc_scan->facts.program.language)
+        programs_add(&job->tasks.programs, &proc_scan->facts.program, 0);
     take_environment(job, proc_scan);
     job_read_cgroups(job, &scan->online);
     take_affinity(job, proc_scan);

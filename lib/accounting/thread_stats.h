@@ -1,7 +1,7 @@
-/* Who ran in a job: its threads' time on each CPU, and its executables. Both are bounded, however
- * many processes the job starts. */
+/* A job's threads' time on each CPU. It is bounded, however many processes the job starts. */
 #pragma once
 
+#include "lib/accounting/programs.h"
 #include "lib/runs/run.h"
 
 #define THREAD_LIMIT 2048
@@ -27,28 +27,3 @@ struct busy_count thread_stats_count_busy(const struct run *run);
 
 /* The same, without the rows whose times are unknown. */
 struct busy_count thread_stats_count_dated(const struct run *run);
-
-/* A zeroed one is empty. */
-struct programs {
-    struct program {
-        char name[64];
-        double cpu_s;
-    } slots[24];
-};
-
-void programs_add(struct programs *programs, const char *name, double cpu_s);
-
-/* The one with the most CPU time, launchers aside; NULL if there is none. */
-const struct program *programs_top(const struct programs *programs);
-
-/* Our own and the scheduler's programs, which would otherwise name every job that only sleeps. */
-bool program_is_launcher(const char *name);
-
-/* Whether it is the part of a scheduler that lives in the job's cgroup and starts its tasks. */
-bool program_is_scheduler(const char *name);
-
-/* Whether it has a scheduler start its tasks, which are then not its descendants. */
-bool program_launches_elsewhere(const char *name);
-
-/* Whether it is one of those, or can start processes on other nodes by itself. */
-bool program_starts_ranks(const char *name);

@@ -4,6 +4,7 @@
 
 #include "collectors/tasks.h"
 #include "lib/util/alloc.h"
+#include "lib/util/sort.h"
 
 /* Past so many, all are forgotten and worked out again. */
 #define RESOLVED_LIMIT 32768
@@ -23,13 +24,6 @@ struct owners {
     void *resolved; /* a search tree of struct owner, by key */
     size_t n_resolved;
 };
-
-/* Both structs begin with their key. */
-static int compare_keys(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 static void owner_free(void *owner)
 {
@@ -81,7 +75,7 @@ static struct owners *owners_new(const struct job_table *table)
             }
     }
     if (owners->n_cgroups)
-        qsort(owners->cgroups, owners->n_cgroups, sizeof(*owners->cgroups), compare_keys);
+        qsort(owners->cgroups, owners->n_cgroups, sizeof(*owners->cgroups), compare_uint64);
     return owners;
 }
 
@@ -112,7 +106,7 @@ static void add_cgroup(const struct owners *owners, struct owner *owner, uint64_
 {
     const struct known_cgroup *first = owners->cgroups, *end = first + owners->n_cgroups;
     const struct known_cgroup *at =
-        bsearch(&id, first, owners->n_cgroups, sizeof(*at), compare_keys);
+        bsearch(&id, first, owners->n_cgroups, sizeof(*at), compare_uint64);
     while (at && at > first && at[-1].id == id)
         at--;
     for (; at && at < end && at->id == id; at++) {
@@ -150,7 +144,7 @@ const struct owner *owners_resolve(struct job_table *table, uint64_t key)
     static const struct owner nobody;
     if (!table->owners)
         table->owners = owners_new(table);
-    struct owner **found = tfind(&key, &table->owners->resolved, compare_keys);
+    struct owner **found = tfind(&key, &table->owners->resolved, compare_uint64);
     if (found)
         return *found;
     struct exact_lineage lineage;
@@ -166,7 +160,7 @@ const struct owner *owners_resolve(struct job_table *table, uint64_t key)
     resolve(table, owner, &lineage);
     if (owner->count)
         exact_set_job(table->sampler->exact, key, owner->jobs[0].job->run->key);
-    if (!tsearch(owner, &table->owners->resolved, compare_keys))
+    if (!tsearch(owner, &table->owners->resolved, compare_uint64))
         abort();
     return owner;
 }

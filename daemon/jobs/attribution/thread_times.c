@@ -1,5 +1,6 @@
 #include "daemon/jobs/attribution/thread_times.h"
 
+#include "collectors/bpf/program.h"
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
@@ -9,21 +10,38 @@
 
 #define BATCH 256 /* records */
 
+static void add_program(struct job *job, const struct program_id *program, double cpu_s)
+{
+    struct programs *programs = &job->tasks.programs;
+    struct run *run = job->run;
+    const struct program *before = programs_top(programs);
+    const struct program *added = programs_add(programs, program, cpu_s);
+    if (added != before && added != programs_top(programs))
+        return;
+    /* A thread that is on its way out has no path any more. */
+    if (*program->path ? !streq(run->executable, program->path) : added != before)
+        replace_string(&run->executable, *program->path ? program->path : NULL);
+}
+
 void threads_add(struct job *job, int step, const struct thread_slice *slice)
 {
     struct run *run = job->run;
-    char exe[64];
-    snprintf(exe, sizeof(exe), "%s", *slice->exe ? slice->exe : slice->row.name);
-    text_repair_utf8(exe);
+    struct program_id by_thread;
+    const struct program_id *program = slice->program;
+    if (!*program->name) {
+        program_identify(&(struct command_line){slice->row.name, "", ""}, &by_thread);
+        program = &by_thread;
+    }
+    const char *exe = program->name;
     if (job_is_located(job))
         job_infer_owner(job, slice->uid, program_is_launcher(exe) ? 0 : slice->row.cpu_s);
     bool stranger = !job_is_located(job) && slice->uid != run->uid;
     if (!stranger)
-        programs_add(&job->tasks.programs, exe, slice->row.cpu_s);
+        add_program(job, program, slice->row.cpu_s);
     if (job->locator == LOCATOR_PROCESS && program_launches_elsewhere(exe))
         job_note_limit(job, LIMIT_LAUNCHER);
     if (step >= 0 && job->steps[step].programs)
-        programs_add(job->steps[step].programs, exe, slice->row.cpu_s);
+        programs_add(job->steps[step].programs, program, slice->row.cpu_s);
     job->tasks.unsummarized = job->tasks.unsorted = true;
     job->tasks.copied = false;
     run->wait_s = add_measured(run->wait_s, slice->row.wait_s);
@@ -72,14 +90,14 @@ static void add_ending(struct job_table *table, const struct exact_thread_record
 }
 
 static void add_record(struct job_table *table, const struct job *sole,
-                       const struct exact_thread_record *record)
+                       const struct exact_thread_record *record, const struct program_id *program)
 {
     const struct exact_thread *thread = &record->thread;
     struct thread_slice slice = {
         {(int)thread->pid, (int)record->key.tid, record->key.cpu, "",
          (double)thread->cpu_ns / NS_PER_S, (double)thread->wait_ns / NS_PER_S,
          (int64_t)thread->first_ns, (int64_t)thread->last_ns},
-        thread->exe,
+        program,
         thread->uid,
     };
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
@@ -140,8 +158,13 @@ static bool add_batch(struct job_table *table)
     AUTO_FREE struct exact_thread_record *records = NULL;
     size_t count = thread_queue_take(exact_thread_queue(table->sampler->exact), BATCH, &records);
     const struct job *sole = job_table_sole(table);
-    for (size_t i = 0; table->count && i < count; i++)
-        add_record(table, sole, &records[i]);
+    struct program_id program;
+    for (size_t i = 0; table->count && i < count; i++) {
+        const struct exact_thread *thread = &records[i].thread;
+        if (!i || !thread->command || thread->command != records[i - 1].thread.command)
+            exact_identify_program(table->sampler->exact, thread, &program);
+        add_record(table, sole, &records[i], &program);
+    }
     return count == BATCH;
 }
 

@@ -24,7 +24,7 @@ bool threads_drain_part(struct job_table *table, struct thread_drain *drain);
 
 struct thread_slice {
     struct run_thread row;
-    const char *exe; /* "" if it is not known */
+    const struct program_id *program;
     int64_t uid;
 };
 

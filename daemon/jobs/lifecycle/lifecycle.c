@@ -390,7 +390,7 @@ struct profile_collector *lifecycle_profiles(struct lifecycle *lifecycle)
 
 const char *lifecycle_host_name(const struct lifecycle *lifecycle)
 {
-    return lifecycle->set.host_name;
+    return lifecycle->set.system.nodename;
 }
 
 static void list_ended(const struct run *run, void *context)
@@ -472,7 +472,7 @@ struct lifecycle *lifecycle_new(const struct lifecycle_parts *parts)
     set->profiles = profile_collector_new(
         &(struct profile_collector_parts){&set->table, parts->event, parts->helper,
                                           scanner_worker(set->scanner), on_profiled, lifecycle});
-    gethostname(set->host_name, sizeof(set->host_name) - 1);
+    uname(&set->system);
     lifecycle->job_pause = parts->job_pause;
     lifecycle->changed = parts->changed;
     lifecycle->collect = parts->collect;

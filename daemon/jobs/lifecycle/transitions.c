@@ -59,7 +59,8 @@ static struct job *new_job(struct job_set *set, int64_t scope, const char *id, i
     int64_t now_us = job_set_now_us(set);
     run->id = xstrdup(id);
     run->scope = scope;
-    run->host = xstrdup(set->host_name);
+    run->host = xstrdup(set->system.nodename);
+    run->kernel = xstrdup(set->system.release);
     run->start_us = time_us ? MIN(time_us, now_us) : now_us;
     /* Keys follow the clock, so that none comes again even if the database was set aside. */
     run->key = set->last_key = MAX(set->last_key + 1, now_us);

@@ -1,6 +1,8 @@
 /* Every change of a job's state, and the samples that go with them. Only for this folder. */
 #pragma once
 
+#include <sys/utsname.h>
+
 #include "daemon/config.h"
 #include "daemon/jobs/job_table.h"
 #include "daemon/jobs/lifecycle/ended_runs.h"
@@ -15,7 +17,7 @@ struct job_set {
     struct scanner *scanner;
     struct profile_collector *profiles;
     struct user_limits users;
-    char host_name[256];
+    struct utsname system;
     int64_t last_key;
     int64_t started_ns;      /* when the daemon began to watch */
     int64_t timer_sample_ns; /* of the timer's last sample; the next is due `period_ns` later */

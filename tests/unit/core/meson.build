@@ -2,6 +2,7 @@ unit_tests += {
   'basics': {'sources': files('test_basics.c'), 'dependencies': [lib]},
   'cohort': {'sources': files('test_cohort.c'), 'dependencies': [lib]},
   'job_environment': {'sources': files('test_job_environment.c'), 'dependencies': [lib]},
+  'command_line': {'sources': files('test_command_line.c'), 'dependencies': [lib]},
   'ledger': {'sources': files('test_ledger.c'), 'dependencies': [lib]},
   'meter_check': {'sources': files('test_meter_check.c'), 'dependencies': [lib]},
   'job_parts': {'sources': files('test_job_parts.c'), 'dependencies': [collectors]},

@@ -151,12 +151,13 @@ static void a_shell_that_sleeps_is_one_rank(UNUSED void **state)
 static void many_short_runs_of_one_program_add_up(UNUSED void **state)
 {
     struct programs programs = {0};
-    programs_add(&programs, "slurmstepd", 9);
-    programs_add(&programs, "make", 0.5);
+    programs_add(&programs, &(struct program_id){"slurmstepd"}, 9);
+    programs_add(&programs, &(struct program_id){"make"}, 0.5);
     for (int i = 0; i < 200; i++) {
-        AUTO_FREE char *name = xasprintf("tool%d", i);
-        programs_add(&programs, name, 0.001);
-        programs_add(&programs, "cc1", 0.01);
+        struct program_id tool = {0};
+        snprintf(tool.name, sizeof(tool.name), "tool%d", i);
+        programs_add(&programs, &tool, 0.001);
+        programs_add(&programs, &(struct program_id){"cc1"}, 0.01);
     }
     assert_string_equal(programs_top(&programs)->name, "cc1");
 }
