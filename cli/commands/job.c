@@ -156,14 +156,7 @@ int cmd_job(int argc, char **argv)
         CSV_FLAG(given.csv),
         {"html", "[FILE]", "write one page with charts (default: job-ID.html, or into a pipe)",
          .text = &given.html, .implied = ""},
-        {"nodes", "LIST", "ask these nodes, such as 'n[001-256]' or a:7311,b:7312",
-         .text = &given.nodes.nodes},
-        {"token-file", "FILE", "the site's token (default: $CORETALLY_TOKEN)",
-         .text = &given.nodes.token_file},
-        {"cacert", "FILE", "the authority behind the nodes' certificates",
-         .text = &given.nodes.cacert},
-        {"timeout", "DURATION", "how long a node may take (default: 5s)",
-         .text = &given.nodes.timeout},
+        NODES_FLAGS(given.nodes),
         {0},
     };
     const struct usage usage = {

@@ -3,6 +3,8 @@
 #include "cli/client/cluster.h"
 #include "cli/output/print.h"
 #include "lib/analysis/slow_node.h"
+#include "lib/profile/profile_format.h"
+#include "lib/profile/profile_json.h"
 #include "lib/runs/merge.h"
 #include "lib/text/answer.h"
 #include "lib/util/alloc.h"
@@ -159,28 +161,109 @@ static int judge(size_t asked, json_t *merged, json_t **job)
     return 0;
 }
 
-int job_from_nodes(const char *path, const struct nodes_flags *flags, json_t **job)
+/* The nodes that the flags name, and how to ask them. */
+struct survey {
+    struct hostlist nodes;
+    char *token;
+    struct cluster_options options;
+};
+
+static void survey_release(struct survey *survey)
+{
+    hostlist_release(&survey->nodes);
+    free(survey->token);
+}
+#define AUTO_SURVEY __attribute__((cleanup(survey_release)))
+
+/* Gives the exit status, having said what went wrong. */
+static int survey_prepare(struct survey *survey, const struct nodes_flags *flags)
 {
     struct error error;
-    AUTO_HOSTLIST struct hostlist nodes = {0};
-    if (hostlist_expand(flags->nodes, &nodes, &error) < 0)
+    if (hostlist_expand(flags->nodes, &survey->nodes, &error) < 0)
         return usage_error("--nodes: %s", error.text);
     int64_t timeout_ns;
     if (duration_parse(flags->timeout ? flags->timeout : DEFAULT_TIMEOUT, &timeout_ns, NULL) < 0 ||
         timeout_ns < NS_PER_MS || timeout_ns > LONGEST_TIMEOUT_NS)
         return usage_error("--timeout takes a duration from 1ms to 10m, not \"%s\"",
                            flags->timeout);
-    AUTO_FREE char *token = NULL;
-    if (cluster_read_token(flags->token_file, &token, &error) < 0)
+    if (cluster_read_token(flags->token_file, &survey->token, &error) < 0)
         return complain("%s", error.text);
+    survey->options =
+        (struct cluster_options){survey->token, flags->cacert, (int)(timeout_ns / NS_PER_MS)};
+    return 0;
+}
 
-    struct cluster_options options = {token, flags->cacert, (int)(timeout_ns / NS_PER_MS)};
-    AUTO_FREE struct reply *replies = xcalloc(nodes.count, sizeof(*replies));
-    int result = cluster_get(&nodes, path, &options, take_reply, replies, &error);
-    AUTO_JSON json_t *merged = merge_replies(&nodes, replies);
-    for (size_t i = 0; i < nodes.count; i++) {
+static int ask_for_job(const struct survey *survey, const char *path, json_t **job)
+{
+    struct error error;
+    const struct hostlist *nodes = &survey->nodes;
+    AUTO_FREE struct reply *replies = xcalloc(nodes->count, sizeof(*replies));
+    int result = cluster_get(nodes, path, &survey->options, take_reply, replies, &error);
+    AUTO_JSON json_t *merged = merge_replies(nodes, replies);
+    for (size_t i = 0; i < nodes->count; i++) {
         run_free(replies[i].run);
         free(replies[i].reason);
     }
-    return result < 0 ? complain("%s", error.text) : judge(nodes.count, merged, job);
+    return result < 0 ? complain("%s", error.text) : judge(nodes->count, merged, job);
+}
+
+int job_from_nodes(const char *path, const struct nodes_flags *flags, json_t **job)
+{
+    AUTO_SURVEY struct survey survey = {0};
+    int status = survey_prepare(&survey, flags);
+    return status ? status : ask_for_job(&survey, path, job);
+}
+
+struct profile_replies {
+    const struct hostlist *nodes;
+    json_t *wanted; /* the names of the job's nodes that have not given theirs, as members */
+    struct profile *sum;
+};
+
+static void take_profile(void *context, size_t node, int result, json_t *answer,
+                         UNUSED const char *reason)
+{
+    struct profile_replies *replies = context;
+    const char *name = replies->nodes->names[node];
+    AUTO_PROFILE struct profile *profile = result == 0 ? profile_from_json(answer, NULL) : NULL;
+    if ((profile || json_get_figure(answer, "samples") == 0) &&
+        json_object_del(replies->wanted, name) == 0 && profile)
+        profile_add_node(replies->sum, profile, name);
+}
+
+int job_profile_from_nodes(const char *job_path, const char *profile_path,
+                           const struct nodes_flags *flags, json_t **answer)
+{
+    AUTO_SURVEY struct survey survey = {0};
+    AUTO_JSON json_t *job = NULL, *wanted = json_object();
+    int status = survey_prepare(&survey, flags);
+    if (!status)
+        status = ask_for_job(&survey, job_path, &job);
+    if (!job)
+        return status;
+    const json_t *per_node = json_object_get(job, "per_node");
+    for (size_t i = 0; i < json_array_size(per_node); i++)
+        json_object_set_new(wanted, json_get_text(json_array_get(per_node, i), "host"),
+                            json_true());
+
+    struct error error;
+    AUTO_PROFILE struct profile *sum = profile_new();
+    struct profile_replies replies = {&survey.nodes, wanted, sum};
+    if (cluster_get(&survey.nodes, profile_path, &survey.options, take_profile, &replies, &error) <
+        0)
+        return complain("%s", error.text);
+
+    static const char *const kept[] = {"id",     "state",      "limits",     "nodes",
+                                       "reason", "unanswered", "without_job"};
+    *answer = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(kept); i++)
+        json_object_set(*answer, kept[i], json_object_get(job, kept[i]));
+    size_t silent = json_object_size(wanted);
+    json_object_set_new(*answer, "merged_nodes",
+                        json_integer((json_int_t)(json_array_size(per_node) - silent)));
+    profile_add_members(*answer, sum, json_get_figure(job, "cpu_s"));
+    json_object_set_new(*answer, "ranks", profile_ranks_json(sum));
+    return silent ? complain("%zu of the job's nodes gave no profile, such as %s", silent,
+                             json_object_iter_key(json_object_iter(wanted)))
+                  : status;
 }

@@ -1,6 +1,8 @@
 #include "cli/commands/commands.h"
+#include "cli/commands/job_nodes.h"
 #include "cli/commands/query.h"
 #include "cli/output/print.h"
+#include "lib/profile/profile_json.h"
 #include "lib/text/report_profile.h"
 #include "lib/util/alloc.h"
 
@@ -16,15 +18,38 @@ static int show_profile(const struct args *args, const char *path, size_t limit)
     return query_judge(profile);
 }
 
+static int show_across_nodes(const struct args *args, const struct nodes_flags *nodes,
+                             const char *uid, const char *path, size_t limit, bool speedscope)
+{
+    AUTO_BUF struct buf job_path = {0};
+    url_add_path(&job_path, "/v1/jobs/", args->operands[0], "");
+    url_add_parameter(&job_path, "uid", uid);
+    AUTO_JSON json_t *profile = NULL;
+    int status = job_profile_from_nodes(job_path.data, path, nodes, &profile);
+    if (!profile)
+        return status;
+    AUTO_JSON json_t *flame =
+        speedscope ? profile_speedscope_json(profile, args->operands[0]) : NULL;
+    if (args->json) {
+        print_json(stdout, flame ? flame : profile);
+    } else {
+        report_profile(stdout, profile, limit);
+        job_print_left_out(stdout, profile);
+    }
+    return status;
+}
+
 int cmd_profile(int argc, char **argv)
 {
     const char *run = NULL, *host = NULL, *uid = NULL, *since = NULL, *until = NULL;
-    const char *app = NULL, *limit_text = NULL;
+    const char *app = NULL, *cluster = NULL, *limit_text = NULL;
+    struct nodes_flags nodes = {0};
     bool all = false, csv = false, speedscope = false;
-    enum { PARAMETERS = 5 };
+    enum { PARAMETERS = 6 };
     const struct flag flags[] = {
         RUN_FLAG(run),
         HOST_FLAG(host),
+        CLUSTER_FLAG(cluster),
         UID_FLAG(uid),
         SINCE_FLAG(since),
         UNTIL_FLAG(until),
@@ -33,6 +58,7 @@ int cmd_profile(int argc, char **argv)
         {"limit", "N", "the rows in each table (default: 15)", .text = &limit_text},
         {"speedscope", NULL, "print a file for the speedscope viewer", .set = &speedscope},
         CSV_FLAG(csv),
+        NODES_FLAGS(nodes),
         {0},
     };
     const struct usage usage = {
@@ -48,9 +74,14 @@ int cmd_profile(int argc, char **argv)
         return EXIT_USAGE;
     if (args.n_operands + !!app + all != 1)
         return usage_error("give one of a job's id, --app NAME and --all");
-    if (args.n_operands ? since || until : run || host)
-        return usage_error(
-            "--run and --host are for a job; --since and --until for --app or --all");
+    if (args.n_operands && (since || until))
+        return usage_error("--since and --until need --app or --all");
+    if (!args.n_operands && (run || host || cluster || nodes.nodes))
+        return usage_error("--run, --host, --cluster and --nodes need a job's id");
+    if (!nodes.nodes && (nodes.token_file || nodes.cacert || nodes.timeout))
+        return usage_error("--token-file, --cacert and --timeout need --nodes");
+    if (nodes.nodes && (run || host || cluster || csv))
+        return usage_error("--nodes goes with none of --run, --host, --cluster and --csv");
     if (speedscope && csv)
         return usage_error("choose one of --csv and --speedscope");
 
@@ -61,8 +92,10 @@ int cmd_profile(int argc, char **argv)
         url_add_path(&path, app ? "/v1/apps/" : "/v1/jobs/", app ? app : args.operands[0],
                      "/profile");
     query_add_flags(&path, flags, PARAMETERS);
-    url_add_parameter(&path, "export", speedscope ? "speedscope" : NULL);
     args.json |= speedscope;
+    if (nodes.nodes)
+        return show_across_nodes(&args, &nodes, uid, path.data, (size_t)limit, speedscope);
+    url_add_parameter(&path, "export", speedscope ? "speedscope" : NULL);
     if (args.json || csv)
         return query_run(&args, &(struct query){path.data, .csv = csv});
     return show_profile(&args, path.data, (size_t)limit);

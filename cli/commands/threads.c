@@ -130,7 +130,7 @@ static void print_summary(const json_t *answer)
     table_columns(&table, "\t>\t");
     const char *const rows[] = {
         "Active threads",     "CPU time over runtime",
-        "Imbalance",          "the highest CPU time of a thread over the mean; spinning counts",
+        "Imbalance",          "the most work of a thread over the mean",
         "Affinity stability", "the time that threads spent on their most-used core",
     };
     const struct shown values[] = {show_fixed(json_get_figure(answer, "active_threads"), 2),

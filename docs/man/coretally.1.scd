@@ -32,7 +32,7 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 *threads* _ID_ [*--by-core*]
 	Show where a job's threads ran.
 
-*profile* _ID_ | *--app* _NAME_ | *--all* [*--speedscope*]
+*profile* _ID_ | *--app* _NAME_ | *--all* [*--speedscope*] [*--nodes* _LIST_]
 	Show where CPU time went: by category, function, library, rank and time.
 
 *compare* [*--app* _NAME_] _A_ _B_

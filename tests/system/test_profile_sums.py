@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import needs_root
+from harness import coretally, needs_root
 from records import import_records, record
 
 ALICE, BOB = 61001, 61002
@@ -69,6 +69,19 @@ def test_nodes_merge_and_travel(start_daemon, folder):
     daemon.database.rename(folder / "first.db")
     daemon.start().call("POST", "/v1/import", lines)
     assert daemon.restart().get("/v1/jobs/7/profile") == profile
+
+
+def test_nodes_merge_without_a_site(start_daemon):
+    nodes = []
+    for rank, seconds in enumerate([{"force": 98, "MPI_Wait": 2}, {"force": 10, "MPI_Wait": 90}]):
+        daemon = start_daemon()
+        import_records(daemon, [profiled("7", "solver", seconds, ranks=[rank], nodes=3)])
+        nodes.append(f"127.0.0.1:{daemon.port}")
+    command = "profile", 7, "--nodes", ",".join(nodes)
+    profile = json.loads(coretally(*command, "--json").stdout)
+    assert seconds_of(profile) == {"force": 108, "MPI_Wait": 92}
+    assert [(row["rank"], row["host"]) for row in profile["ranks"]] == list(enumerate(nodes))
+    assert "on 2 of 3 nodes" in coretally(*command).stdout
 
 
 @pytest.mark.parametrize("change, cause", [

@@ -1,6 +1,7 @@
-/* waits even | uneven | deadlock: rounds of work with a barrier after each, among MPI ranks, or with
- * -fopenmp among threads. With uneven, all but the first have a tenth of the work. With deadlock,
- * each rank waits after a few rounds for a message that nobody sends, until an alarm ends it.
+/* waits even | uneven | deadlock: rounds of work with a barrier after each, among MPI ranks, or
+ * with -fopenmp among threads. With uneven, all but the first have a tenth of the work. With
+ * deadlock, each rank waits after a few rounds for a message that nobody sends, until an alarm ends
+ * it.
  *
  * Each rank or thread prints its CPU time at the barrier, and in all. */
 #define _GNU_SOURCE
