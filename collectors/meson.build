@@ -1,7 +1,7 @@
 collectors_sources = files(
   'arrivals.c', 'cgroup.c', 'config_file.c',
   'counters.c', 'cputime.c', 'file.c', 'memory.c', 'reserved_cpus.c',
-  'process_times.c', 'source.c', 'sources.c', 'tasks.c', 'topology.c',
+  'process_io.c', 'process_times.c', 'source.c', 'sources.c', 'tasks.c', 'topology.c',
 )
 # Tests link another in its place.
 real_host = files('host.c')

@@ -227,6 +227,11 @@ void process_read_private(int proc_fd, int pid, unsigned wanted, struct process_
     *facts = (struct process_private){0};
     if (wanted & PRIVATE_EXE)
         read_exe(proc_fd, pid, facts);
+    if (wanted & PRIVATE_IO) {
+        int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        facts->io = process_read_io(proc_fd, pid);
+        facts->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    }
     if (wanted & PRIVATE_SHARE)
         read_share(proc_fd, pid, facts);
     if (wanted & PRIVATE_ENVIRONMENT) {

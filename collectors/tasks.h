@@ -4,6 +4,7 @@
 #include "collectors/cgroup.h"
 #include "collectors/memory.h"
 #include "lib/accounting/command_line.h"
+#include "collectors/process_io.h"
 #include "lib/accounting/job_environment.h"
 
 struct task_stat {
@@ -53,7 +54,13 @@ bool process_descends_from(int proc_fd, int pid, int ancestor);
 #define NUMA_LIMIT 64
 
 /* What only a privileged process may read of another's, and no more of it than is needed. */
-enum { PRIVATE_EXE = 1, PRIVATE_ENVIRONMENT = 2, PRIVATE_MEMORY = 4, PRIVATE_SHARE = 8 };
+enum {
+    PRIVATE_EXE = 1,
+    PRIVATE_ENVIRONMENT = 2,
+    PRIVATE_MEMORY = 4,
+    PRIVATE_SHARE = 8,
+    PRIVATE_IO = 1 << 8
+};
 struct process_private {
     struct program_id program;
     char job_variables[JOB_VARIABLES_BYTES]; /* from job_environment_select() */
@@ -62,9 +69,10 @@ struct process_private {
     int64_t rank;                                    /* this process's own, among those `ranks` */
     bool has_rank;
     double numa_bytes[NUMA_LIMIT];
+    struct io_bytes io;
     struct process_share share;
     bool borrows_memory; /* it runs in its parent's address space, and `share` is not read */
-    int64_t cost_ns;     /* the CPU time that reading `share` took */
+    int64_t cost_ns;     /* the CPU time that reading `share` or `io` took */
 };
 void process_read_private(int proc_fd, int pid, unsigned wanted, struct process_private *facts);
 

@@ -60,12 +60,25 @@ static void show_cpus(json_t *answer)
     print_parts(&table, answer, json_object_get(answer, "cpus"), label_cpu);
 }
 
+static const struct {
+    const char *member, *heading;
+    struct shown (*show)(double value);
+} usage_columns[] = {
+    {"memory_bytes", ">MEMORY", show_bytes},       {"read_bytes", ">READ", show_bytes},
+    {"write_bytes", ">WRITTEN", show_bytes},       {"io_wait_s", ">I/O WAIT", show_duration},
+    {"gpu_utilization", ">GPU USE", show_percent},
+};
+
 static void label_point(struct table *table, const json_t *answer, const json_t *point)
 {
     const char *time = json_get_text(point, "time");
     const char *fraction = time && json_get_figure(answer, "step_s") < 1 ? strchr(time, '.') : NULL;
     table_cellf(table, "%s%.4s", show_time(time).text, fraction ? fraction : "");
     table_cell(table, show_duration(json_get_figure(point, "span_s")).text);
+    for (size_t i = 0; i < ARRAY_LEN(usage_columns); i++)
+        if (json_object_get(json_object_get(answer, "shown"), usage_columns[i].member))
+            table_cell(table,
+                       usage_columns[i].show(json_get_figure(point, usage_columns[i].member)).text);
 }
 
 static void show_series(json_t *answer)
@@ -73,6 +86,19 @@ static void show_series(json_t *answer)
     AUTO_TABLE struct table table = {0};
     table_columns(&table, "UNTIL\t>SPAN");
     json_t *points = json_object_get(answer, "points");
+    /* label_point() learns from the answer which columns some point has a figure for. */
+    json_t *shown = json_object();
+    json_object_set_new(answer, "shown", shown);
+    for (size_t i = 0; i < ARRAY_LEN(usage_columns); i++) {
+        size_t at = 0;
+        while (at < json_array_size(points) &&
+               isnan(json_get_figure(json_array_get(points, at), usage_columns[i].member)))
+            at++;
+        if (at == json_array_size(points))
+            continue;
+        json_object_set_new(shown, usage_columns[i].member, json_true());
+        table_columns(&table, usage_columns[i].heading);
+    }
     print_parts(&table, answer, points, label_point);
     if (json_array_size(points) && json_get_text(answer, "reason"))
         print_wrapped(stdout, "Note: ", json_get_text(answer, "reason"));

@@ -61,12 +61,26 @@ struct exact_reading {
     abi_u64 value, enabled_ns, running_ns;
 };
 
+/* Storage I/O. A sleep counts when it ends. */
+struct exact_io {
+    abi_u64 read_bytes, write_bytes;
+    abi_u64 blocked_ns, longest_ns; /* all sleeps, and the longest one */
+};
+
+/* An owner's anonymous pages on all CPUs, after the changes that one CPU saw. */
+struct exact_pages {
+    abi_u64 time_ns; /* of the last change; 0 if there was none */
+    abi_u32 least, most, last;
+};
+
 /* What one owner used of one CPU in the time of a bank. An owner is a set of cgroups and a tag; 0
  * stands for those that found no room. cpu_ns is negative where it corrects an earlier one.
  */
 struct exact_entry {
     abi_u64 owner;
     long long cpu_ns;
+    struct exact_io io;
+    struct exact_pages pages;
     struct exact_reading readings[];
 };
 
@@ -95,6 +109,11 @@ struct exact_cpu {
     abi_u64 task, css_set, tag, owner;
     abi_u64 since_ns, read_ns, runtime_ns, charged_ns, delay_ns;
     long long pending_ns;
+    abi_u64 read_bytes, write_bytes; /* the task's, when it was last charged */
+    abi_u64 slept_ns, woke_ns;       /* its sleep, until that is charged; or 0 and anything */
+    struct exact_io io;              /* this and `pages` are pending too */
+    struct exact_pages pages;
+    abi_u64 pages_owner;
     abi_u32 pid, tid;
     abi_u32 entry;   /* the current one's index among all CPUs' */
     abi_u32 bank;    /* the open one's number */

@@ -266,8 +266,16 @@ __noinline int note_ancestors(__u64 hierarchy, __u64 address)
     return 0;
 }
 
+static __always_inline __u64 delay_of(const struct here *here, struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info.run_delay)
+               ? READ(here, task, sched_info.run_delay)
+               : 0;
+}
+
 #include "collectors/bpf/banks.bpf.h"
 #include "collectors/bpf/command.bpf.h"
+#include "collectors/bpf/usage.bpf.h"
 
 enum charge {
     CHARGE_NOTHING, /* only takes a baseline */
@@ -297,6 +305,7 @@ __noinline int read_counters(enum charge charge, __u64 now_ns)
     if (charge)
         entry->cpu_ns += state->pending_ns;
     state->pending_ns = 0;
+    pass_on_usage(state, entry, key.owner ? key.owner : entry->owner);
     if (charge == CHARGE_TIME)
         return 0;
     state->read_ns = now_ns;
@@ -334,13 +343,6 @@ static __always_inline void enter_owner(const struct here *here, struct task_str
     bpf_map_update_elem(&lineages, &owner, lineage, BPF_ANY);
     /* Its memory counts towards a job's only once the daemon has seen it. */
     hold_ticks(here);
-}
-
-static __always_inline __u64 delay_of(const struct here *here, struct task_struct *task)
-{
-    return bpf_core_field_exists(task->sched_info.run_delay)
-               ? READ(here, task, sched_info.run_delay)
-               : 0;
 }
 
 static __always_inline struct exact_thread *
@@ -401,6 +403,7 @@ static __always_inline void charge_task(const struct here *here, struct task_str
     __u64 delay_ns = delay_of(here, task);
     state->charged_ns += cpu_ns;
     state->pending_ns += cpu_ns;
+    charge_io(here, task, delay_ns);
     if (here->globals->record_threads && !(READ(here, task, flags) & PF_KTHREAD))
         charge_thread(here, task, cpu_ns, delay_ns - state->delay_ns, now_ns);
     state->delay_ns = delay_ns;
@@ -419,6 +422,7 @@ static __always_inline int follow_task(const struct here *here, struct task_stru
         state->charged_ns = 0;
         state->tid = tid_of(here, task);
         state->pid = pid_of(here, task);
+        begin_io(here, task);
     }
     __u64 tag = here->globals->use_tags ? tag_of(state->pid) : 0;
     struct css_set *set = READ(here, task, cgroups);
@@ -478,6 +482,9 @@ int on_switch(__u64 *args)
     /* A task that has been reaped has no number any more, so the one from before is used. */
     __u32 pid = here.state->task == (__u64)from ? here.state->pid : pid_of(&here, from);
     pass(&here, from, to);
+    int preempted = (__u8)args[0];
+    if (!preempted && here.globals->record_threads)
+        note_sleep(&here, from);
     if (here.globals->use_tags && from->exit_state && from->group_leader->exit_state &&
         from->signal->nr_threads <= 1)
         set_tag(pid, 0, 0);

@@ -22,7 +22,9 @@ enum bpf_map_type {
 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_MMAPABLE = 1 << 10, BPF_RB_FORCE_WAKEUP = 2 };
 enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_AVAIL_DATA = 0, BPF_RB_RING_SIZE = 1 };
-enum { PF_KTHREAD = 0x00200000 };
+enum { PF_EXITING = 0x00000004, PF_KTHREAD = 0x00200000 };
+enum { TASK_UNINTERRUPTIBLE = 2 };
+enum { RWSEM_FLAG_WAITERS = 2 };
 enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3 };
 enum { SIGKILL = 9, SIGTERM = 15 };
 
@@ -122,11 +124,15 @@ struct vm_area_struct {
 typedef struct {
     void *vdso;
 } mm_context_t;
+struct rw_semaphore {
+    atomic_long_t count;
+};
 struct mm_struct {
     struct maple_tree mm_mt;
     struct rb_root mm_rb; /* in its place before Linux 6.1 */
     mm_context_t context;
     unsigned long env_start, env_end;
+    struct rw_semaphore mmap_lock;
     atomic_t mm_users;
     struct file *exe_file;
     unsigned long arg_start, arg_end;
@@ -168,7 +174,22 @@ struct sched_entity {
 struct sched_info {
     __u64 run_delay;
 };
+struct list_head {
+    struct list_head *prev;
+};
+struct task_io_accounting {
+    __u64 read_bytes, write_bytes;
+};
+/* Before Linux 5.14. */
+struct task_struct___long_state {
+    long state;
+};
 struct task_struct {
+    unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+    unsigned int sched_contributes_to_load : 1, in_iowait : 1;
+    struct list_head children, sibling;
+    struct completion *vfork_done;
+    struct task_io_accounting ioac;
     unsigned int flags;
     int pid, tgid, exit_state, exit_code;
     struct sched_entity se;

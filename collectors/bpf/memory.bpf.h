@@ -90,10 +90,12 @@ static __always_inline void count_pages(struct address_space *space, __s64 pages
 static __always_inline void forget_space(const struct here *here, __u64 address,
                                          struct address_space *space)
 {
-    struct memory_sums sums;
+    struct memory_sums sums = {0};
     __u32 uid = space->uid;
-    if (space->counted)
+    if (space->counted) {
         count_pages(space, 0, &sums);
+        note_pages(here, space->owner, sums.owner_pages);
+    }
     if (bpf_map_delete_elem(&spaces, &address) == 0)
         free_place(here, POOL_SPACES, uid);
 }
@@ -115,7 +117,7 @@ static __always_inline void note_peak(const struct here *here, struct task_struc
     }
 }
 
-/* A flush can interrupt this one, so it leaves the CPU's state alone. */
+/* A flush can interrupt this one, so of the CPU's state it changes only the pages. */
 SEC("tp_btf/rss_stat")
 int on_rss(__u64 *args)
 {
@@ -161,7 +163,9 @@ int on_rss(__u64 *args)
         space->least_shmem = shmem;
     struct memory_sums sums = {0};
     count_pages(space, anon - space->least_anon, &sums);
-    if (own)
-        note_peak(&here, task, owner, &sums, shmem - space->least_shmem);
+    if (!own)
+        return 0;
+    note_peak(&here, task, owner, &sums, shmem - space->least_shmem);
+    note_pages(&here, owner, sums.owner_pages);
     return 0;
 }

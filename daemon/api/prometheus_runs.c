@@ -108,6 +108,10 @@ static void add_shown_runs(struct buf *out, const struct shown_run *shown, size_
         family_add_sample(&running, shown[i].labels, "", shown[i].run->state == RUN_RUNNING);
     add_facts(out, shown, count);
     add_fields(out, shown, count);
+    struct family memory = {out, "job_memory_bytes", "The memory that the job needs now."};
+    for (size_t i = 0; i < count; i++)
+        if (shown[i].run->memory_bytes > 0)
+            family_add_sample(&memory, shown[i].labels, "", shown[i].run->memory_bytes);
     add_node_totals(out, shown, count);
     struct family events = {out, "job_events_total", "Events that the job has caused."};
     for (size_t i = 0; i < count; i++)

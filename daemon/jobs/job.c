@@ -12,7 +12,7 @@ struct job *job_new(struct run *run)
 {
     struct job *job = xcalloc(1, sizeof(*job));
     job->run = run;
-    job->cpu_time.last_ns = job->memory.node_shared_bytes = NAN;
+    job->cpu_time.last_ns = job->memory.node_shared_bytes = job->memory.walked_bytes = NAN;
     job->ending = (struct job_ending){.hook_code = (int)run->exit_code, .restarts = -1};
     job->bound = run->cpus && cpus_parse(run->cpus, &job->cpus, NULL) == 0;
     for (size_t count = 0; count < run->n_steps;)
@@ -46,6 +46,8 @@ void job_free(struct job *job)
     process_times_release(&job->cpu_time.processes);
     free(job->scan.threads);
     job_profile_release(&job->profile);
+    process_io_release(&job->io);
+    memory_level_release(&job->memory.level);
     free(job->memory.heirs);
     pids_release(&job->memory.seen);
     free(job);

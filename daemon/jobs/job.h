@@ -3,11 +3,14 @@
 #pragma once
 
 #include "collectors/cgroup.h"
+#include "collectors/process_io.h"
 #include "collectors/process_times.h"
 #include "daemon/jobs/event.h"
 #include "daemon/jobs/job_profile.h"
+#include "daemon/jobs/memory_level.h"
 #include "lib/accounting/ledger.h"
 #include "lib/accounting/thread_stats.h"
+#include "lib/runs/timeline.h"
 
 #define JOB_CGROUP_LIMIT 12
 
@@ -110,6 +113,18 @@ struct job_memory {
 
     double charge_peak_bytes, cache_bytes; /* of its memory cgroup, as last read */
     double node_shared_bytes;              /* the least that the node had in its time */
+
+    struct memory_level level;
+    double walked_bytes; /* for memory_scan.h */
+};
+
+/* For job_timeline.c: how things stood at the last look, and what has been seen since. */
+struct job_timeline {
+    int64_t until_us, metered_until_us[DOMAIN_COUNT]; /* by the run's wall clock */
+    double totals[TIMELINE_COLUMNS];
+    double measured_s, metered_s[DOMAIN_COUNT]; /* of its account */
+    double memory_bytes;                        /* the most; or NAN */
+    int64_t blocked_from_ns;                    /* when the earliest wait for I/O began; or 0 */
 };
 
 /* What its threads have shown so far. */
@@ -236,6 +251,8 @@ struct job {
     struct job_ending ending;
     struct job_scan scan;
     struct job_memory memory;
+    struct process_io_set io; /* where there is no BPF */
+    struct job_timeline timeline;
     struct job_gpus gpus;
     struct job_profile profile;
 };

@@ -80,6 +80,7 @@ void job_memory_plan_scan(const struct job *job, struct memory_scan *scan)
         .root = {job->pid, job->pid_start},
         .memory_cgroup = xstrdup(memory_cgroup(job)),
         .known_bytes = job->run->peak_memory_bytes,
+        .walked_bytes = job->memory.walked_bytes,
     };
 }
 
@@ -87,6 +88,7 @@ void job_memory_begin(struct job *job, bool traced)
 {
     job->memory.traced = traced;
     job->memory.seen_from_start = true;
+    job->memory.level.known |= traced;
     doubt_shared_memory(job);
 }
 
@@ -105,6 +107,7 @@ void job_memory_inherit(struct job *job, int proc_fd)
     memory->unowned_bytes = fmax(memory->inherited_bytes - mapped, 0);
     /* The BPF program starts afresh with a process that is made a job, but not with a cgroup. */
     memory->traced_before_bytes = scan.cgroup ? mapped : 0;
+    memory->level.known &= !(memory->traced_before_bytes > 0);
     memory->charge_peak_bytes = scan.charged ? fmax(scan.charge.peak, 0) : 0;
     note_seen(memory, &scan);
     free(memory->heirs);
@@ -167,7 +170,15 @@ void job_memory_take_scan(struct job *job, const struct memory_scan *scan, bool 
     /* With neither BPF nor a high-water mark, nothing shows what happened between two scans. */
     if (!traced && !(scan->charged && scan->charge.peak >= 0) && !isnan(scan->bytes))
         job_note_limit(job, LIMIT_MEMORY_SAMPLED);
-    raise_peak(job, scan->bytes - (scan->charged ? inherited : memory->inherited_bytes));
+    inherited = scan->charged ? inherited : memory->inherited_bytes;
+    raise_peak(job, scan->bytes - inherited);
+    if (!scan->skipped_walk)
+        memory->walked_bytes = scan->hidden_bytes;
+    /* With BPF, `inherited` may include what an entrant has since gained. */
+    bool overstated = traced && !scan->charged && !(memory->traced_before_bytes > 0);
+    if (!isnan(scan->most_bytes))
+        memory_level_take_scan(&memory->level, scan->time_ns, scan->bytes - inherited,
+                               scan->most_bytes - (overstated ? 0 : memory->inherited_bytes));
 }
 
 void job_memory_take_traced(struct job *job, uint64_t pages)

@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_timeline.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/analysis/phases.h"
 #include "lib/analysis/placement.h"
@@ -54,6 +55,8 @@ void job_open_account(struct job *job, struct sampler *sampler)
     bool earlier = job->stored_cpus.any || job->run->n_per_cpu;
     job->stored_cpus =
         (struct job_stored_cpus){earlier, earlier ? 0 : MAX(sampler->latest.time_us, 1)};
+    memory_level_forget_owners(&job->memory.level);
+    job_timeline_open(job, sampler);
 }
 
 /* Without a launcher's word, each busy process is a rank. With it, whatever a rank starts beside
@@ -215,6 +218,9 @@ static void explain(struct run *run, const struct job *job, const struct sampler
                                            sampler->exact ? "BPF did not follow this cgroup"
                                                           : sampler->exact_status.text);
         run_add_reason(run, clause);
+        if (!isnan(run->read_bytes) && isnan(run->io_wait_s))
+            run_add_reason(run, "without BPF, I/O bytes are a lower bound, and io_wait_s is not "
+                                "measured");
     }
 }
 
@@ -222,6 +228,8 @@ static void add_account(struct run *run, const struct job *job, const struct sam
 {
     int64_t end_ns = job->end_ns ? job->end_ns : sampler->now_ns;
     int64_t runtime_ns = job->start_ns ? MAX(end_ns - job->start_ns, 0) : 0;
+    job_timeline_complete(run, job, sampler);
+    run->memory_bytes = job_is_open(job) ? fmax(memory_level_now(&job->memory.level), 0) : 0;
     run_add_account(run, sampler->ledger, job->account, (double)runtime_ns / NS_PER_S);
     for (size_t i = 0; i < run->n_steps; i++)
         if (job->steps[i].totals)
@@ -327,7 +335,7 @@ void job_start_over(struct job *job, struct sampler *sampler, bool had_no_tasks)
     run->attribution = ATTRIBUTION_NONE;
     run->energy_method = ENERGY_NONE;
     run->cpu_s = run->wait_s = run->peak_memory_bytes = run->foreign_cpu_s = NAN;
-    run->energy_total_j = NAN;
+    run->energy_total_j = run->read_bytes = run->write_bytes = run->io_wait_s = NAN;
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         run->energy_j[domain] = run->metered_s[domain] = NAN;
     if (job->basis.app == BASIS_OBSERVED)

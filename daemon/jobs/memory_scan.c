@@ -5,6 +5,8 @@
 
 /* A walk is not worth its cost where it could raise the peak by less than this factor. */
 #define WORTH_A_WALK 1.01
+/* Nor, below the peak, where the figure can have changed by less than this share. */
+#define NOTABLE_CHANGE 0.03
 
 static int compare_pids(const void *a, const void *b)
 {
@@ -129,22 +131,47 @@ static void allow_for_changes(const struct memory_scan *scan, int proc_fd, struc
     }
 }
 
+/* A process that has gone by the end may be in its parent's figures as well, and is left out. */
+static void read_io(struct memory_scan *scan, struct helper *helper, int proc_fd)
+{
+    AUTO_FREE struct process_private *facts = xcalloc(1, sizeof(*facts));
+    AUTO_FREE struct io_bytes *bytes = xcalloc(scan->n_processes, sizeof(*bytes));
+    for (size_t i = 0; i < scan->n_processes; i++) {
+        helper_read_process(helper, scan->processes[i].pid, PRIVATE_IO, facts);
+        scan->helper_ns += facts->cost_ns;
+        bytes[i] = facts->io;
+    }
+    struct task_stat stat;
+    for (size_t i = 0; i < scan->n_processes; i++) {
+        int pid = scan->processes[i].pid;
+        if (!isnan(bytes[i].read + bytes[i].written) && task_read_stat(proc_fd, pid, 0, &stat) == 0)
+            *APPEND(scan->io, scan->n_io) = (struct process_io){
+                pid, stat.parent, stat.start_ticks,
+                clock_ns(CLOCK_MONOTONIC) - process_age_ns(stat.start_ticks), bytes[i]};
+    }
+}
+
 void memory_scan_run(struct memory_scan *scan, struct helper *helper, int proc_fd)
 {
     scan->charged = scan->memory_cgroup && cgroup_read_memory(scan->memory_cgroup, &scan->charge);
     scan->time_ns = clock_ns(CLOCK_MONOTONIC);
     list_processes(scan, proc_fd);
     list_entrants(scan, proc_fd);
-    double mapped = 0, hugetlb = 0;
+    if (helper && !scan->traced)
+        read_io(scan, helper, proc_fd);
+    double mapped = 0, shmem = 0, hugetlb = 0;
     for (size_t i = 0; i < scan->n_processes; i++) {
         mapped += scan->processes[i].anon + scan->processes[i].shmem;
+        shmem += scan->processes[i].shmem;
         hugetlb += scan->processes[i].hugetlb;
     }
-    scan->bytes = scan->charged ? scan->charge.needed : NAN;
+    scan->most_bytes = scan->bytes = scan->charged ? scan->charge.needed : NAN;
     if (scan->charged ? !hugetlb : !scan->n_processes)
         return;
-    double most = (scan->charged ? scan->bytes : mapped) + hugetlb;
-    scan->skipped_walk = !helper || most <= WORTH_A_WALK * scan->known_bytes;
+    double most = scan->most_bytes = (scan->charged ? scan->bytes : mapped) + hugetlb;
+    scan->hidden_bytes = (scan->charged ? 0 : scan->traced ? shmem : mapped) + hugetlb;
+    bool steady = fabs(scan->hidden_bytes - scan->walked_bytes) <= NOTABLE_CHANGE * most;
+    scan->skipped_walk = !helper || (steady && most <= WORTH_A_WALK * scan->known_bytes);
     if (scan->skipped_walk)
         return;
 
@@ -154,6 +181,7 @@ void memory_scan_run(struct memory_scan *scan, struct helper *helper, int proc_f
         scan->bytes = fmax(fmax(fmax(totals.anon, totals.private_anon), 0) + fmax(totals.shmem, 0),
                            totals.largest);
     scan->bytes += fmax(totals.private_hugetlb + totals.shared_hugetlb, 0);
+    scan->most_bytes = scan->bytes;
 }
 
 void memory_scan_release(struct memory_scan *scan)
@@ -162,4 +190,5 @@ void memory_scan_release(struct memory_scan *scan)
     free(scan->memory_cgroup);
     free(scan->processes);
     free(scan->entrants);
+    free(scan->io);
 }

@@ -9,11 +9,15 @@ struct memory_scan {
     char *cgroup;
     struct process_id root;
     char *memory_cgroup; /* one that may have the memory controller, or NULL */
-    double known_bytes;  /* page tables are not walked to find a figure below this */
+    double known_bytes;  /* page tables are not walked to find a figure below this, */
+    double walked_bytes; /* unless `hidden_bytes` has changed from this; NAN before any walk */
+    bool traced;         /* BPF follows the job; if not, its processes' I/O is read too */
 
-    double bytes;      /* NAN if nothing was found */
-    bool skipped_walk; /* so `bytes` lacks what only page tables show */
-    bool charged;      /* `charge` was read */
+    double bytes;        /* NAN if nothing was found */
+    bool skipped_walk;   /* so `bytes` lacks what only page tables show */
+    double most_bytes;   /* what it cannot have held more than */
+    double hidden_bytes; /* how much its processes map that only a walk can count rightly */
+    bool charged;        /* `charge` was read */
     struct cgroup_memory charge;
     struct process_memory *processes; /* by pid */
     size_t n_processes;
@@ -23,6 +27,8 @@ struct memory_scan {
         int64_t born_ns; /* on the monotonic clock, like `time_ns`, and up to 10 ms early */
     } * entrants;
     size_t n_entrants;
+    struct process_io *io; /* by pid */
+    size_t n_io;
     int64_t time_ns;
     int64_t helper_ns; /* the CPU time that the helper spent on it */
 };

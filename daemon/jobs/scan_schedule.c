@@ -3,6 +3,7 @@
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_facts.h"
+#include "daemon/jobs/job_io.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/proc_scan.h"
 #include "lib/util/alloc.h"
@@ -329,6 +330,8 @@ static void finish_memory_scan(struct work *work)
                                   exact ? LONGEST_MEMORY_GAP_NS : LONGEST_MEMORY_SAMPLING_GAP_NS);
         if (!memory->stale)
             job_memory_take_scan(job, &memory->scan, exact);
+        if (!memory->stale && !exact)
+            job_io_take_scan(job, &memory->scan);
     }
     scanner->on_scanned(scanner->context, memory->key, -1, NULL);
     memory_scan_release(&memory->scan);
@@ -345,6 +348,8 @@ static void start_memory_scan(struct scanner *scanner, struct job *job, int64_t 
                                    scanner->table->sampler->host->proc_fd,
                                    job->run->key};
     job_memory_plan_scan(job, &memory->scan);
+    memory->scan.traced = job_is_exact(job, scanner->table->sampler);
+    memory_level_begin_scan(&job->memory.level);
     job->scan.memory_due_ns = 0;
     job->scan.memory_under_way = true;
     worker_submit(scanner->worker, &memory->work);

@@ -1,6 +1,7 @@
 #include "daemon/sampling/sampler.h"
 
 #include "collectors/events/planner.h"
+#include "collectors/process_io.h"
 #include "collectors/topology.h"
 #include "daemon/helper.h"
 #include "lib/events/meaning.h"
@@ -270,6 +271,7 @@ void sampler_read(struct sampler *sampler, enum sample_kind kind)
 
 void sampler_baseline(struct sampler *sampler)
 {
+    sampler->io_is_kept = process_io_is_kept(sampler->host->proc_fd);
     sampler_read(sampler, SAMPLE_METERED);
     energy_book(&sampler->energy, NULL, false);
     sampler->ledger->window_ns = 0;

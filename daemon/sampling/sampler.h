@@ -41,6 +41,7 @@ struct sampler {
     int64_t found_ns, found_until_ns;
     bool by_cpus; /* the last sample was such a one */
     bool paused, check_online;
+    bool io_is_kept;          /* the kernel counts the bytes of each task's storage I/O */
     bool split_between_ticks; /* energy was last split between ticks */
     int starved_ticks;
     struct cpus frozen;

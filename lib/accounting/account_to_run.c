@@ -97,6 +97,23 @@ static void add_cpus(struct run *run, const struct ledger *ledger, const struct 
     }
 }
 
+static void add_first_columns(double *sums, const struct cpu_usage *cpu_usage)
+{
+    for (int column = 0; cpu_usage && column < COLUMN_EVENTS; column++)
+        sums[column] = add_measured(sums[column], cpu_usage->total[column]);
+}
+
+void account_sum(const struct ledger *ledger, const struct account *account,
+                 double sums[COLUMN_EVENTS])
+{
+    for (int column = 0; column < COLUMN_EVENTS; column++)
+        sums[column] = NAN;
+    for (int cpu = TRACK_NODE; cpu < ledger->cpu_limit; cpu++)
+        add_first_columns(sums, account->cpu_usages[cpu + 1]);
+    for (const struct member *member = account->memberships; member; member = member->next_own)
+        add_first_columns(sums, member->sum);
+}
+
 size_t account_count_cpus(const struct ledger *ledger, const struct account *account)
 {
     size_t count = 0;

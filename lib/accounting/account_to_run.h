@@ -21,3 +21,7 @@ struct run_cpu *run_find_cpu(struct run *run, size_t *place, int cpu);
 /* Adds the totals by column that ledger_charge() kept for one of the run's steps. */
 void run_add_step_totals(const struct run *run, struct run_step *step, const struct ledger *ledger,
                          const struct account *account, const double *totals);
+
+/* Its CPU time and energy on all CPUs, by column of a sample; NAN where it has none. */
+void account_sum(const struct ledger *ledger, const struct account *account,
+                 double sums[COLUMN_EVENTS]);

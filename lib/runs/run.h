@@ -134,6 +134,7 @@ struct run {
     int overbooked_cpus;   /* from placement_note_affinity(); 0 if none was seen; never stored */
     double work_imbalance; /* from run_summarize_profile(); 0 if it is not known; never stored */
     int sharers;           /* owners besides the first: see run_share() */
+    double memory_bytes;   /* what a running job holds now; 0 if that is not known; never stored */
 
     /* For the finding: borrowed, and set only on a shallow copy that is about to be shown. */
     const struct slow_nodes *slow_nodes;

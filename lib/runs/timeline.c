@@ -84,6 +84,13 @@ static double length_s(const struct timeline *timeline, size_t bucket)
            US_PER_S;
 }
 
+static int64_t overlap_us(const struct timeline *timeline, size_t bucket, int64_t from_us,
+                          int64_t until_us)
+{
+    return MIN(timeline_bucket_start_us(timeline, bucket + 1), until_us) -
+           MAX(timeline_bucket_start_us(timeline, bucket), from_us);
+}
+
 double timeline_span_s(const struct timeline *timeline, size_t bucket)
 {
     double gap_s = fmax(timeline_value(timeline, TIMELINE_GAP_S, bucket), 0);
@@ -102,6 +109,27 @@ double timeline_total(const struct timeline *timeline, enum timeline_column colu
     double total = NAN;
     for (size_t bucket = 0; bucket < timeline->count; bucket++)
         total = combine(column, total, timeline_value(timeline, column, bucket));
+    return total;
+}
+
+double timeline_between(const struct timeline *timeline, enum timeline_column column,
+                        int64_t from_us, int64_t until_us)
+{
+    from_us = MAX(from_us, timeline->start_us);
+    until_us = MIN(until_us, timeline->end_us);
+    double total = NAN;
+    if (from_us >= until_us)
+        return total;
+    size_t last = bucket_of(timeline, until_us - 1);
+    for (size_t bucket = bucket_of(timeline, from_us); bucket <= last; bucket++) {
+        double part_us = (double)overlap_us(timeline, bucket, from_us, until_us);
+        double length_us = length_s(timeline, bucket) * US_PER_S;
+        double value = timeline_value(timeline, column, bucket);
+        if (!timeline_columns[column].level)
+            total = add_measured(total, value * part_us / length_us);
+        else if (part_us >= 0.45 * fmin(length_us, (double)(until_us - from_us)))
+            total = fmax(total, value);
+    }
     return total;
 }
 
@@ -156,8 +184,7 @@ void timeline_add(struct timeline *timeline, enum timeline_column column, int64_
 
     size_t last = bucket_of(timeline, until_us - 1);
     for (size_t bucket = bucket_of(timeline, from_us); bucket <= last; bucket++) {
-        int64_t part_us = MIN(timeline_bucket_start_us(timeline, bucket + 1), until_us) -
-                          MAX(timeline_bucket_start_us(timeline, bucket), from_us);
+        int64_t part_us = overlap_us(timeline, bucket, from_us, until_us);
         double share =
             timeline_columns[column].level ? 1 : (double)part_us / (double)(until_us - from_us);
         double *cell = &timeline->columns[column][bucket];

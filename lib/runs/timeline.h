@@ -88,5 +88,10 @@ static inline double timeline_rate(const struct timeline *timeline, enum timelin
 /* The sum of an amount's measured buckets, or the highest of a level's; NAN if there are none. */
 double timeline_total(const struct timeline *timeline, enum timeline_column column);
 
+/* The same for a part of its time. A bucket that lies partly inside gives that part of its amount,
+ * and its level if that part is a large one. */
+double timeline_between(const struct timeline *timeline, enum timeline_column column,
+                        int64_t from_us, int64_t until_us);
+
 /* How many buckets of that width the time from `start_us` to `end_us` touches. */
 int64_t timeline_count_buckets(int64_t start_us, int64_t end_us, int64_t width_us);

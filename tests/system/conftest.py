@@ -8,6 +8,7 @@ import pytest
 from harness import Daemon
 from machine import Cgroups
 from sites import Munge, Site
+from one_job import Node
 
 
 @pytest.fixture
@@ -70,6 +71,21 @@ def cgroups():
     yield make
     for each in made:
         each.remove()
+
+
+@pytest.fixture
+def one_job(start_daemon, cgroups):
+    """Makes a daemon with job 1 on it."""
+    made = []
+
+    def make(kind, **options):
+        made.append(Node(start_daemon, cgroups, kind, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        for process in each.processes:
+            process.communicate(timeout=120)
 
 
 @pytest.fixture

@@ -1,96 +1,25 @@
 """A run's peak memory against planted sizes, in each way that a job's tasks can be known."""
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import CLIENT, wait_for
+from harness import wait_for
 from machine import LOAD, load, need_exact, write_tree
+from one_job import EVERYWHERE, MIB, peak_mib
 
-MIB = 2**20
 LOWER_BOUND = "peak memory is a lower bound"
-# A memory cgroup of v1, a cgroup without that controller, and no cgroup.
-EVERYWHERE = ["memory", "v2", "run"]
-
-
-def peak_mib(run):
-    return (run["peak_memory_bytes"] or 0) / MIB
 
 
 def assert_peak(run, planted_mib):
     assert planted_mib - 4 <= peak_mib(run) <= planted_mib + 8, run["reason"]
 
 
-class Node:
-    """A daemon, and job 1 on it: in a cgroup of that hierarchy, or under `coretally run`."""
-
-    def __init__(self, start_daemon, cgroups, kind, bpf=True):
-        self.tree = None if kind == "run" else cgroups(kind)
-        self.daemon = start_daemon(*(["--cgroup-root", self.tree.root] if self.tree else []),
-                                   config="" if bpf else "attribution = cpus\n")
-        if bpf:
-            need_exact(self.daemon)
-        self.cgroup = self.tree and self.tree.make("slurm/uid_0/job_1")
-        self.processes = []
-        if self.tree:
-            wait_for(lambda: self.daemon.job("1"))
-
-    def start(self, *steps, step=None):
-        cgroup = self.tree.make(f"slurm/uid_0/job_1/{step}") if step else self.cgroup
-        self.start_command(LOAD, *([f"join={cgroup}"] if cgroup else []), *steps)
-
-    def start_command(self, *command):
-        if not self.tree:
-            command = [CLIENT, "run", "--id", "1", "-o", "/dev/null", "--", *command]
-        self.processes.append(subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            env={**os.environ, "CORETALLY_SOCKET": str(self.daemon.socket)}))
-
-    def start_script(self, script):
-        join = f"echo $$ > {self.cgroup}/cgroup.procs; " if self.tree else ""
-        self.start_command("sh", "-ec", join + script)
-
-    def reach_wait(self):
-        assert self.processes[-1].stdout.readline() == b"waiting\n"
-
-    def go_on(self):
-        self.processes[-1].stdin.write(b"x")
-        self.processes[-1].stdin.flush()
-
-    def hold_until_seen(self, mib):
-        self.reach_wait()
-        wait_for(lambda: peak_mib(self.daemon.job("1")) >= mib - 4, 60)
-
-    def finish(self):
-        while self.processes:
-            process = self.processes.pop()
-            process.communicate(timeout=120)
-            assert process.returncode == 0
-        if self.tree:
-            self.tree.remove("slurm/uid_0/job_1")
-        return wait_for(lambda: (run := self.daemon.job("1"))["state"] == "finished" and run)
-
-
-@pytest.fixture
-def node(start_daemon, cgroups):
-    made = []
-
-    def make(kind, **options):
-        made.append(Node(start_daemon, cgroups, kind, **options))
-        return made[-1]
-
-    yield make
-    for each in made:
-        for process in each.processes:
-            process.communicate(timeout=120)
-
-
 @pytest.mark.parametrize("kind, bpf", [("memory", True), ("memory", False), ("v2", False),
                                        ("run", True), ("run", False)])
-def test_forked_processes_count_shared_pages_once(node, kind, bpf):
-    job = node(kind, bpf=bpf)
+def test_forked_processes_count_shared_pages_once(one_job, kind, bpf):
+    job = one_job(kind, bpf=bpf)
     if kind == "memory":
         (job.cgroup / "memory.limit_in_bytes").write_text(str(400 * MIB))
     job.start("hold=200", "team=8", "hold=2", "read", "meet", "wait", "sleep=200", "part")
@@ -99,51 +28,51 @@ def test_forked_processes_count_shared_pages_once(node, kind, bpf):
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
-def test_file_cache_does_not_count(node, folder, kind):
+def test_file_cache_does_not_count(one_job, folder, kind):
     if subprocess.check_output(["stat", "-fc%T", folder]) == b"tmpfs\n":
         pytest.skip("files in this temporary folder are memory")
-    job = node(kind)
+    job = one_job(kind)
     job.start_script(f"dd if=/dev/zero of={folder}/big bs=1M count=300 status=none; "
                      f"{LOAD} map={folder}/big sleep=100 free; rm {folder}/big")
     assert 0.5 < peak_mib(job.finish()) < 8
 
 
 @pytest.mark.parametrize("kind, bpf", [("memory", True), ("v2", False), ("run", True)])
-def test_each_kind_of_memory_counts_once(node, kind, bpf):
-    job = node(kind, bpf=bpf)
+def test_each_kind_of_memory_counts_once(one_job, kind, bpf):
+    job = one_job(kind, bpf=bpf)
     job.start("posix=30", "sysv=30", "thp=20", "team=3", "read", "meet", "wait", "part")
     job.hold_until_seen(80)
     assert_peak(job.finish(), 80)
 
 
 @pytest.mark.parametrize("kind", ["memory", "run"])
-def test_pages_that_forks_write_to_count_for_each(node, kind):
-    job = node(kind)
+def test_pages_that_forks_write_to_count_for_each(one_job, kind):
+    job = one_job(kind)
     job.start("hold=20", "team=4", "write", "meet", "wait", "part")
     job.hold_until_seen(80)
     assert_peak(job.finish(), 80)
 
 
 @pytest.mark.parametrize("kind", ["memory", "run"])
-def test_hugetlb_pages_count_once(node, kind):
+def test_hugetlb_pages_count_once(one_job, kind):
     pool = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")
     if not pool.exists() or int(pool.read_text()) < 16:
         pytest.skip("this machine has set no huge pages aside")
-    job = node(kind)
+    job = one_job(kind)
     job.start("hugetlb=32", "team=3", "read", "meet", "wait", "part")
     job.hold_until_seen(32)
     assert_peak(job.finish(), 32)
 
 
-def test_a_tmpfs_file_counts_in_a_memory_cgroup(node):
-    job = node("memory")
+def test_a_tmpfs_file_counts_in_a_memory_cgroup(one_job):
+    job = one_job("memory")
     job.start("tmpfs=60", "hold=20", "wait")
     job.hold_until_seen(80)
     assert_peak(job.finish(), 80)
 
 
-def test_a_tmpfs_file_that_cannot_be_seen_is_owned_up_to(node):
-    job = node("run")
+def test_a_tmpfs_file_that_cannot_be_seen_is_owned_up_to(one_job):
+    job = one_job("run")
     job.start("tmpfs=100", "wait")
     job.reach_wait()
     wait_for(lambda: LOWER_BOUND in job.daemon.job("1")["reason"], 60)
@@ -153,8 +82,8 @@ def test_a_tmpfs_file_that_cannot_be_seen_is_owned_up_to(node):
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
-def test_peaks_one_after_another_give_the_highest(node, kind):
-    job = node(kind)
+def test_peaks_one_after_another_give_the_highest(one_job, kind):
+    job = one_job(kind)
     job.start_script(f"{LOAD} hold=40; {LOAD} hold=70; {LOAD} hold=50 free hold=30")
     run = job.finish()
     assert_peak(run, 70)
@@ -162,14 +91,14 @@ def test_peaks_one_after_another_give_the_highest(node, kind):
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
-def test_a_brief_late_peak_of_many_processes_gives_their_sum(node, kind):
-    job = node(kind)
+def test_a_brief_late_peak_of_many_processes_gives_their_sum(one_job, kind):
+    job = one_job(kind)
     job.start("hold=10", "sleep=1000", "team=6", "hold=15", "meet", "free", "part", "sleep=100")
     assert_peak(job.finish(), 100)
 
 
-def test_a_brief_peak_adds_to_what_other_steps_hold(node):
-    job = node("v2")
+def test_a_brief_peak_adds_to_what_other_steps_hold(one_job):
+    job = one_job("v2")
     job.start("hold=50", "wait", step="step_0")
     job.reach_wait()
     job.start("wait", "hold=40", "free", step="step_1")
@@ -179,16 +108,16 @@ def test_a_brief_peak_adds_to_what_other_steps_hold(node):
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
-def test_without_bpf_a_peak_is_right_or_called_a_lower_bound(node, kind):
-    job = node(kind, bpf=False)
+def test_without_bpf_a_peak_is_right_or_called_a_lower_bound(one_job, kind):
+    job = one_job(kind, bpf=False)
     job.start("sleep=500", "thp=60", "free", "sleep=300")
     run = job.finish()
     assert peak_mib(run) < 68 and (peak_mib(run) > 56 or LOWER_BOUND in run["reason"])
 
 
 @pytest.mark.parametrize("kind, bpf", [("memory", True), ("v2", True), ("v2", False)])
-def test_a_large_launcher_does_not_count(node, kind, bpf):
-    job = node(kind, bpf=bpf)
+def test_a_large_launcher_does_not_count(one_job, kind, bpf):
+    job = one_job(kind, bpf=bpf)
     # The fork stays in the job for a while, with its launcher's pages, before it runs the program.
     launcher = f"""
 import os, time
@@ -205,8 +134,8 @@ os.wait()"""
 
 
 @pytest.mark.parametrize("kind", ["memory", "v2"])
-def test_a_process_that_moves_in_brings_nothing_that_counts(node, kind):
-    job = node(kind)
+def test_a_process_that_moves_in_brings_nothing_that_counts(one_job, kind):
+    job = one_job(kind)
     job.start_command(LOAD, "hold=100", "sleep=800", f"join={job.cgroup}", "hold=20", "sleep=500")
     assert_peak(job.finish(), 20)
 
@@ -245,8 +174,8 @@ def test_what_it_had_before_a_hook_made_it_a_job_does_not_count(start_daemon, cg
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
-def test_the_peak_and_what_is_held_outlast_a_restart(node, kind):
-    job = node(kind)
+def test_the_peak_and_what_is_held_outlast_a_restart(one_job, kind):
+    job = one_job(kind)
     job.start("hold=50", "free", "hold=30", "wait", "hold=40", "wait")
     job.reach_wait()
     job.daemon.restart()
@@ -261,5 +190,5 @@ def test_a_short_run_has_its_own_peak(daemon):
     assert_peak(json.loads(done.stdout), 40)
 
 
-def test_a_job_with_no_task_has_no_peak(node):
-    assert node("v2").finish()["peak_memory_bytes"] is None
+def test_a_job_with_no_task_has_no_peak(one_job):
+    assert one_job("v2").finish()["peak_memory_bytes"] is None

@@ -319,6 +319,8 @@ def test_a_series_says_when_its_samples_cover_only_part_of_the_run(start_daemon)
     daemon.restart().wait_ticks(3)
     run = daemon.end_job("1")
     series = daemon.get("/v1/jobs/1/series")
-    assert 0 < sum(point["span_s"] for point in series["points"]) < run["runtime_s"] - 1
+    counted = [point for point in series["points"] if point["counters"]["cycles"] is not None]
+    assert 0 < sum(point["span_s"] for point in counted) < run["runtime_s"] - 1
+    assert sum(point["cpu_s"] or 0 for point in series["points"]) > 1
     assert "the samples cover" in series["reason"]
     assert "the samples cover" in daemon.client("job", "1", "--series").stdout

@@ -2,6 +2,7 @@
 
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_cpu_time.h"
+#include "daemon/jobs/job_io.h"
 #include "lib/accounting/cohort.h"
 #include "lib/accounting/share.h"
 #include "lib/util/alloc.h"
@@ -80,6 +81,7 @@ static void charge_owner(struct job_table *table, int cpu, int entry)
     if (!owner->count)
         return;
     struct usage usage = sampler_usage(sampler, cpu, entry);
+    const struct exact_entry *used = exact_entry(sampler->exact, cpu, entry);
     for (size_t i = 0; i < owner->count; i++) {
         struct job *job = owner->jobs[i].job;
         struct job_step *step = owner->jobs[i].step < 0 ? NULL : &job->steps[owner->jobs[i].step];
@@ -94,6 +96,9 @@ static void charge_owner(struct job_table *table, int cpu, int entry)
             job_note_within(job, outer);
         ledger_charge(sampler->ledger, job->account, cpu, &usage, step ? step->totals : NULL,
                       outer);
+        job_io_take_traced(job, &used->io, sampler->now_ns - (int64_t)sampler->ledger->span_ns);
+        if (used->pages.time_ns)
+            memory_level_add(&job->memory.level, used->owner, &used->pages);
     }
 }
 
@@ -208,6 +213,7 @@ static void close_exact_jobs(struct job_table *table, const struct job *sole)
         struct job *job = table->jobs[i];
         if (!job_is_open(job) || !job_is_exact(job, table->sampler))
             continue;
+        job_io_note_traced(job, table->sampler->io_is_kept);
         bool joins = holds_its_cpus(job) && may_join_cohort(job, sole);
         shares->jobs[count] = job;
         shares->applicants[count++] = (struct applicant){job->account, joins ? &job->cpus : NULL,

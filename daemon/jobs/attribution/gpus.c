@@ -3,6 +3,7 @@
 #include "collectors/tasks.h"
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_record.h"
+#include "daemon/jobs/job_timeline.h"
 #include "lib/util/alloc.h"
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -155,6 +156,10 @@ static void charge_job(const struct charge *charge, struct job *job, const struc
     if (!use->lacks_busy) {
         gpus->busy_s = add_measured(gpus->busy_s, use->busy_s);
         gpus->watched_s += span_s;
+        int64_t read_ns = charge->gpus->read_ns;
+        if (gpus->mask)
+            job_timeline_add(job, TIMELINE_GPU_BUSY_S, read_ns - (int64_t)(span_s * NS_PER_S),
+                             read_ns, add_measured(use->busy_s, 0));
     }
     /* Between its programs a job is charged nothing, unless it pays for the idle GPUs. */
     bool between = !use->slots && gpus->metered && job != charge->sole;

@@ -11,6 +11,7 @@
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_outcome.h"
 #include "daemon/jobs/job_record.h"
+#include "daemon/jobs/job_timeline.h"
 #include "daemon/jobs/resume_state.h"
 #include "daemon/jobs/scan_schedule.h"
 #include "daemon/profile/fast.h"
@@ -329,6 +330,8 @@ void transition_sample(struct job_set *set, enum sample_kind kind, int64_t due_n
             begin_running(table->jobs[i], table->sampler->now_ns);
     }
     sampler_finish(table->sampler, kind, due_ns, users);
+    for (size_t i = 0; i < table->count; i++)
+        job_timeline_sample(table->jobs[i], table->sampler, set->period_ns);
     profile_collector_drain(set->profiles);
     set->sampled = true;
     transition_retire_settled(set);
