@@ -46,6 +46,17 @@ static int meter_open(struct host *host, const char *path)
     return or_errno(openat(host->meter_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
+static int stats_open(struct host *host, enum stats_file file, const char *name)
+{
+    if (file != STATS_LUSTRE)
+        return or_errno(openat(host->proc_fd, file == STATS_MOUNTS ? "1/mountstats" : "1/mountinfo",
+                               O_RDONLY | O_CLOEXEC));
+    if (strchr(name, '/') || *name == '.')
+        return -EPERM;
+    AUTO_FREE char *path = xasprintf("kernel/debug/lustre/llite/%s/stats", name);
+    return meter_open(host, path);
+}
+
 static int msr_open(UNUSED struct host *host, int cpu)
 {
     char path[32];
@@ -121,6 +132,7 @@ int host_create(const char *meter_root, struct host **host, struct error *error)
         .real = true,
         .perf_open = perf_open,
         .meter_open = meter_open,
+        .stats_open = stats_open,
         .msr_open = msr_open,
         .perf_read = perf_read,
         .perf_enable = perf_enable,

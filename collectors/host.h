@@ -21,6 +21,10 @@ struct group_values {
     uint64_t values[GROUP_LIMIT];
 };
 
+/* The files with file systems' statistics: init's mountinfo and mountstats, which show mounts that
+ * the daemon's sandbox hides, and a Lustre mount's. */
+enum stats_file { STATS_MOUNTINFO, STATS_MOUNTS, STATS_LUSTRE };
+
 struct host {
     int sys_fd;   /* /sys */
     int meter_fd; /* where energy meters are looked for; usually /sys too */
@@ -33,6 +37,8 @@ struct host {
     int (*perf_open)(struct host *host, const struct perf_request *request, int leader);
     int (*meter_open)(struct host *host, const char *path);
     int (*msr_open)(struct host *host, int cpu);
+    /* Any thread. `name` is that of a Lustre mount, or "". */
+    int (*stats_open)(struct host *host, enum stats_file file, const char *name);
     struct helper *helper;
     bool real; /* whether BPF sees this machine */
 

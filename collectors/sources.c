@@ -20,7 +20,9 @@
     ROW(cray_source, "cray/pm_counters", ARRIVAL_REOPEN)                                           \
     ROW(gpu_source, "class/drm", ARRIVAL_READ)                                                     \
     ROW(infiniband_source, "class/infiniband", ARRIVAL_READ)                                       \
-    ROW(network_source, "class/net", ARRIVAL_READ)
+    ROW(network_source, "class/net", ARRIVAL_READ)                                                 \
+    ROW(nfs_source, "module/nfs", ARRIVAL_READ)                                                    \
+    ROW(lustre_source, "fs/lustre/llite", ARRIVAL_READ)
 
 #define DECLARE(driver, folder, arrival) extern const struct source_driver driver;
 #define ADDRESS(driver, folder, arrival) &(driver),

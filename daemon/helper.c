@@ -16,11 +16,12 @@
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
-enum channel { CHANNEL_LOOP, CHANNEL_WORKER, CHANNEL_PROFILE, CHANNEL_COUNT };
+enum channel { CHANNEL_LOOP, CHANNEL_WORKER, CHANNEL_STATS, CHANNEL_PROFILE, CHANNEL_COUNT };
 
 struct helper {
     int pid;
     int fds[CHANNEL_COUNT];
+    pthread_mutex_t stats_lock;   /* each source of statistics has a thread */
     pthread_mutex_t profile_lock; /* for questions on that channel */
     const char *symbols_fault;
 };
@@ -30,6 +31,7 @@ struct message {
         ASK_PERF,
         ASK_METER,
         ASK_MSR,
+        ASK_STATS,
         ASK_EXACT,
         ASK_EXACT_CALL,
         ASK_PROFILERS,
@@ -41,6 +43,10 @@ struct message {
         struct perf_request perf;
         char path[512];
         int cpu;
+        struct {
+            enum stats_file file;
+            char name[256];
+        } stats;
         struct exact_shape shape;
         struct exact_call call;
         struct {
@@ -155,6 +161,10 @@ static void answer(struct host *host, struct message *message, const struct atta
     case ASK_MSR:
         result = host->msr_open(host, asked.cpu);
         break;
+    case ASK_STATS:
+        asked.stats.name[sizeof(asked.stats.name) - 1] = '\0';
+        result = host->stats_open(host, asked.stats.file, asked.stats.name);
+        break;
     case ASK_EXACT:
         message->result = exact_load(&asked.shape, out->fds, &message->error);
         out->count = message->result == 0 ? EXACT_FD_COUNT : 0;
@@ -220,9 +230,10 @@ static _Noreturn void helper_main(struct host *host, int pairs[CHANNEL_COUNT][2]
     /* The daemon sees a symbol program end by its socket. */
     signal(SIGCHLD, SIG_IGN);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, serve, &services[CHANNEL_WORKER]) == 0 &&
-        pthread_create(&thread, NULL, serve, &services[CHANNEL_PROFILE]) == 0)
-        serve(&services[CHANNEL_LOOP]);
+    for (int i = CHANNEL_LOOP + 1; i < CHANNEL_COUNT; i++)
+        if (pthread_create(&thread, NULL, serve, &services[i]) != 0)
+            _exit(0);
+    serve(&services[CHANNEL_LOOP]);
     _exit(0);
 }
 
@@ -262,6 +273,17 @@ static int meter_open(struct host *host, const char *path)
 static int msr_open(struct host *host, int cpu)
 {
     return ask_for_fd(host, &(struct message){ASK_MSR, .cpu = cpu}, -1);
+}
+
+static int stats_open(struct host *host, enum stats_file file, const char *name)
+{
+    struct message message = {ASK_STATS, .stats = {file}};
+    struct attached passed = {0};
+    snprintf(message.stats.name, sizeof(message.stats.name), "%s", name);
+    pthread_mutex_lock(&host->helper->stats_lock);
+    int result = ask(host->helper, CHANNEL_STATS, &message, &passed, 1);
+    pthread_mutex_unlock(&host->helper->stats_lock);
+    return result < 0 ? result : passed.fds[0];
 }
 
 static int ask_to_load(struct helper *helper, struct message *message, int *fds, size_t count,
@@ -352,6 +374,7 @@ int helper_start(struct host *host, struct helper **started, struct error *error
 
     struct helper *helper = xcalloc(1, sizeof(*helper));
     helper->pid = pid;
+    pthread_mutex_init(&helper->stats_lock, NULL);
     helper->symbols_fault = symbols_fault;
     pthread_mutex_init(&helper->profile_lock, NULL);
     for (int i = 0; i < CHANNEL_COUNT; i++) {
@@ -363,6 +386,7 @@ int helper_start(struct host *host, struct helper **started, struct error *error
         host->perf_open = perf_open;
         host->meter_open = meter_open;
         host->msr_open = msr_open;
+        host->stats_open = stats_open;
     }
     return 0;
 }

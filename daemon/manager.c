@@ -214,7 +214,9 @@ static void on_gpus(void *context, const struct gpu_readings *gpus)
 static enum gpu_hold gpu_hold(void *context)
 {
     struct manager *manager = context;
-    return gpu_hold_for(lifecycle_jobs(manager->lifecycle), manager->config->idle_gpus,
+    const struct job_table *jobs = lifecycle_jobs(manager->lifecycle);
+    jobs->sampler->sources->outputs.gpus->given = gpu_hold_given(jobs);
+    return gpu_hold_for(jobs, manager->config->idle_gpus,
                         lifecycle_paused_until_ns(manager->lifecycle) != 0);
 }
 

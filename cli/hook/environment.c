@@ -58,7 +58,7 @@ static void set_cpu_count(json_t *body, const char *counts)
     fields_set(body, "cpu_count", count, NULL);
 }
 
-/* A hook's variables come from the job's signed credential. Where they name no account or
+/* A hook's variables come from the job's signed credential. Where they name no account, GPU or
  * heterogeneous job there is none, whatever a task's variables say. */
 static void add_slurm_identity(json_t *body)
 {
@@ -66,6 +66,8 @@ static void add_slurm_identity(json_t *body)
         return;
     if (!json_object_get(body, "account"))
         json_object_set_new(body, "account", json_string(""));
+    if (!json_object_get(body, "gpus"))
+        json_object_set_new(body, "gpus", json_string(""));
     int64_t first = number_in("SLURM_HET_JOB_ID", 1, UINT32_MAX);
     /* Its components have consecutive ids. */
     int64_t offset = number_in("SLURM_JOB_ID", 1, UINT32_MAX) - first;

@@ -203,7 +203,7 @@ static void read_card(const struct amdgpu *amdgpu, struct card *card, int64_t no
                           gpu);
 }
 
-void amdgpu_read(struct amdgpu *amdgpu, bool keep_awake, struct gpu_readings *readings,
+void amdgpu_read(struct amdgpu *amdgpu, uint64_t keep_awake, struct gpu_readings *readings,
                  struct source_status *status)
 {
     if (!amdgpu->count || readings->read_ns >= amdgpu->scan_ns) {
@@ -226,7 +226,8 @@ void amdgpu_read(struct amdgpu *amdgpu, bool keep_awake, struct gpu_readings *re
         amdgpu->scan_ns = 0;
     for (size_t i = 0; i < amdgpu->count; i++) {
         struct card *card = &amdgpu->cards[i];
-        gpus[i].unread = must_leave_alone(amdgpu->sysfs, card, keep_awake || gpus[i].n_processes);
+        gpus[i].unread = must_leave_alone(amdgpu->sysfs, card,
+                                          keep_awake >> gpus[i].slot & 1 || gpus[i].n_processes);
         if (gpus[i].unread)
             card->meter = (struct gpu_meter){0};
         else

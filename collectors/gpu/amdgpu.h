@@ -11,6 +11,6 @@ struct amdgpu *amdgpu_new(int sysfs, bool package_metered);
 void amdgpu_free(struct amdgpu *amdgpu);
 
 /* Adds a reading for each GPU, or sets the status if there is none. An idle GPU that can sleep is
- * left alone unless `keep_awake`, and one that sleeps is never woken. */
-void amdgpu_read(struct amdgpu *amdgpu, bool keep_awake, struct gpu_readings *readings,
+ * left alone unless its slot is in `keep_awake`, and one that sleeps is never woken. */
+void amdgpu_read(struct amdgpu *amdgpu, uint64_t keep_awake, struct gpu_readings *readings,
                  struct source_status *status);

@@ -56,6 +56,7 @@ struct gpu_readings {
 struct gpus {
     struct gpu_readings latest;
     _Atomic enum gpu_hold hold; /* set by the daemon */
+    _Atomic uint64_t given;     /* the same: slots that may be open under any hold but NONE */
     _Atomic bool held;          /* some GPU is open, or is being opened */
 };
 

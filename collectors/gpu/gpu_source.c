@@ -48,6 +48,8 @@ static void read_with(struct source *source, enum gpu_hold hold)
     struct gpu_readings *fresh = &state->fresh;
     struct source_status *statuses = state->fresh_statuses;
     gpu_readings_release(fresh);
+    uint64_t given = hold == GPU_HOLD_NONE ? 0 : state->published.given;
+    nvml_set_given(state->nvml, given);
     nvml_attach(state->nvml, hold, host->monotonic_ns(host));
     state->published.held = nvml_is_attached(state->nvml);
 
@@ -56,7 +58,7 @@ static void read_with(struct source *source, enum gpu_hold hold)
     nvml_read(state->nvml, fresh, &statuses[NVIDIA]);
     describe(fresh, 0, &statuses[NVIDIA]);
     size_t first = fresh->count;
-    amdgpu_read(state->amdgpu, hold == GPU_HOLD_ALL, fresh, &statuses[AMD]);
+    amdgpu_read(state->amdgpu, hold == GPU_HOLD_ALL ? UINT64_MAX : given, fresh, &statuses[AMD]);
     describe(fresh, first, &statuses[AMD]);
 }
 
@@ -71,6 +73,7 @@ static void read_gpus(struct source *source, UNUSED int64_t now_ns)
 static void let_go_of_gpus(struct source *source)
 {
     struct gpu_state *state = source->state;
+    nvml_set_given(state->nvml, state->published.given);
     nvml_let_go(state->nvml, state->published.hold);
     state->published.held = nvml_is_attached(state->nvml);
 }

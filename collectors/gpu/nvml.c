@@ -23,6 +23,7 @@ struct nvml {
     struct device devices[GPU_LIMIT];
     size_t count;
     enum gpu_hold hold;
+    uint64_t given;
     bool together; /* the driver refused a GPU alone, so all are opened or none */
     bool started;
     int64_t retry_ns;
@@ -74,9 +75,14 @@ static bool may_hold(const struct nvml *nvml, size_t index)
     if (nvml->hold == GPU_HOLD_ALL || nvml->hold == GPU_HOLD_NONE)
         return nvml->hold == GPU_HOLD_ALL;
     if (!nvml->together)
-        return nvml->listed.all[index].in_use;
+        return nvml->listed.all[index].in_use || nvml->given >> index & 1;
     size_t in_use = count_in_use(nvml);
     return nvml->hold == GPU_HOLD_BUSY ? in_use == nvml->listed.count : in_use > 0;
+}
+
+void nvml_set_given(struct nvml *nvml, uint64_t slots)
+{
+    nvml->given = slots;
 }
 
 void nvml_let_go(struct nvml *nvml, enum gpu_hold hold)

@@ -21,3 +21,6 @@ bool nvml_is_attached(const struct nvml *nvml);
 
 /* After an attach: adds a reading for each GPU, or sets the status if there is none. */
 void nvml_read(struct nvml *nvml, struct gpu_readings *readings, struct source_status *status);
+
+/* From the next attaching or letting go, those GPUs count as if a program had them open. */
+void nvml_set_given(struct nvml *nvml, uint64_t slots);

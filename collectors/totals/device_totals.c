@@ -14,6 +14,7 @@ struct device {
 /* One look at all devices. */
 struct device_scan {
     const struct device_kind *kind;
+    struct host *host;
     int sysfs;
     size_t n_files;
     bool counted; /* false for the first, which only finds the devices */
@@ -72,14 +73,42 @@ static bool read_device(struct device_scan *scan, const char *name, const char *
     return true;
 }
 
+static void add_device(struct device_scan *scan, const char *id, const char *name,
+                       struct counter *counters)
+{
+    struct device *device = APPEND(scan->devices, scan->n_devices);
+    device->id = xstrdup(id);
+    device->counters = counters;
+    buf_printf(&scan->names, "%s%s", scan->names.length ? ", " : "", name);
+}
+
+int device_totals_load(struct device_scan *scan, enum stats_file file, const char *name,
+                       struct buf *text)
+{
+    /* Each NFS mount takes some kilobytes, and a login node may have thousands. */
+    const size_t limit = 64 << 20;
+    AUTO_CLOSE int fd = scan->host->stats_open(scan->host, file, name);
+    return fd < 0 ? fd : file_drain(fd, limit, text);
+}
+
+void device_totals_put(struct device_scan *scan, const char *id, const char *name,
+                       const uint64_t *values, int result)
+{
+    struct counter *counters = xcalloc(scan->n_files, sizeof(*counters));
+    for (size_t i = 0; result >= 0 && i < scan->n_files; i++)
+        counters[i] = (struct counter){values[i], scan->counted};
+    if (result < 0)
+        source_off(&scan->trouble, result == -EACCES ? remedy_privilege : NULL,
+                   "cannot read the statistics of %s: %s", name, strerror(-result));
+    add_device(scan, id, name, counters);
+}
+
 void device_totals_add(struct device_scan *scan, const char *id, const char *name,
                        const char *folder)
 {
     AUTO_FREE struct counter *counters = xcalloc(scan->n_files, sizeof(*counters));
-    if (!read_device(scan, name, folder, counters))
-        return;
-    *APPEND(scan->devices, scan->n_devices) = (struct device){xstrdup(id), TAKE(counters)};
-    buf_printf(&scan->names, "%s%s", scan->names.length ? ", " : "", name);
+    if (read_device(scan, name, folder, counters))
+        add_device(scan, id, name, TAKE(counters));
 }
 
 static const struct device *find_device(const struct device_scan *scan, const char *id)
@@ -107,7 +136,8 @@ static double amount_between(const struct device_scan *before, const struct devi
 void device_totals_open(struct source *source, const struct device_kind *kind)
 {
     struct device_scan *scan = source->state = xcalloc(1, sizeof(*scan));
-    *scan = (struct device_scan){kind, source->setup->host->meter_fd, source->n_totals};
+    *scan = (struct device_scan){kind, source->setup->host, source->setup->host->meter_fd,
+                                 source->n_totals};
     kind->find(scan, scan->sysfs);
     device_totals_publish(source);
 }
@@ -115,7 +145,7 @@ void device_totals_open(struct source *source, const struct device_kind *kind)
 void device_totals_read(struct source *source, UNUSED int64_t now_ns)
 {
     struct device_scan *last = source->state,
-                       scan = {last->kind, last->sysfs, last->n_files, .counted = true};
+                       scan = {last->kind, last->host, last->sysfs, last->n_files, .counted = true};
     scan.kind->find(&scan, scan.sysfs);
     for (size_t i = 0; i < source->n_totals; i++)
         source->amounts[i] = amount_between(last, &scan, i);

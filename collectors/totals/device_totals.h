@@ -1,5 +1,5 @@
-/* Node-wide totals that are sums of counter files under sysfs, over devices that may come, go or
- * start again from 0. In an interval in which one did, the sum is unknown. */
+/* Node-wide totals that are sums of counters, mostly files under sysfs, over devices that may come,
+ * go or start again from 0. In an interval in which one did, the sum is unknown. */
 #pragma once
 
 #include "collectors/source.h"
@@ -23,6 +23,13 @@ struct device_kind {
 /* `id` stays the same for as long as the counters go on, and `name` is for the status. */
 void device_totals_add(struct device_scan *scan, const char *id, const char *name,
                        const char *folder);
+
+/* For a kind without `files`, which reads its counters by itself: appends a file of statistics, and
+ * adds a device with a value for each total, unless `result` is a negative errno. */
+int device_totals_load(struct device_scan *scan, enum stats_file file, const char *name,
+                       struct buf *text);
+void device_totals_put(struct device_scan *scan, const char *id, const char *name,
+                       const uint64_t *values, int result);
 
 /* Parts of a driver. */
 void device_totals_open(struct source *source, const struct device_kind *kind);

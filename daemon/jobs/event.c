@@ -1,11 +1,12 @@
 #include "daemon/jobs/event.h"
 
 #include "lib/accounting/cgroup_pattern.h"
+#include "lib/accounting/job_environment.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 #include "lib/util/timefmt.h"
 
-enum kind { TEXT, INTEGER, CPUS, TAGS, FLAG, CAUSE, AMOUNT, TIME };
+enum kind { TEXT, INTEGER, CPUS, GPUS, TAGS, FLAG, CAUSE, AMOUNT, TIME };
 
 #define FIELD(member, kind) #member, kind, offsetof(struct job_event, member)
 /* It is checked, and stays in the body. */
@@ -34,6 +35,7 @@ static const struct field {
     {FIELD(app, TEXT), 0, JOB_ID_LIMIT},
     {FIELD(cpus, CPUS)},
     {FIELD(cpu_count, INTEGER), 1, CPU_LIMIT},
+    {FIELD(gpus, GPUS)},
     {FIELD(cgroup, TEXT), 0, 4095},
     {FIELD(pid, INTEGER), 0, INT32_MAX},
     {FIELD(alias, TEXT), 0, JOB_ID_LIMIT},
@@ -134,6 +136,12 @@ static int set_field(struct job_event *event, const struct field *field, const j
         return set_cause(slot, value, error);
     case CPUS:
         return set_cpus(event, value, error);
+    case GPUS:
+        event->gpus = json_string_value(value);
+        if (gpu_list_parse(event->gpus, &(uint64_t){0}))
+            return 0;
+        return FAIL(error, EINVAL, "must be a string such as \"0,2\", of numbers below %d",
+                    GPU_LIST_LIMIT);
     case TAGS:
         event->tags = value;
         return check_tags(value, error);

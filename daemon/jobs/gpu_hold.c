@@ -38,3 +38,27 @@ enum gpu_hold gpu_hold_for(const struct job_table *table, enum idle_gpus policy,
     return sole && sole->state == JOB_RUNNING && is_at_work(sole) ? GPU_HOLD_ALL
                                                                   : GPU_HOLD_UNLESS_IDLE;
 }
+
+/* A job without steps shows nothing of its prolog, but one that has had tasks for a while is past
+ * that. */
+static bool has_begun(const struct job *job, int64_t now_ns)
+{
+    if (job->run->n_steps)
+        return is_at_work(job);
+    return (job_is_located(job) || !job->gpus.named_by_prolog) &&
+           now_ns - job->opened_ns > NS_PER_S;
+}
+
+uint64_t gpu_hold_given(const struct job_table *table)
+{
+    uint64_t slots = 0, changing_hands = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct job *job = table->jobs[i];
+        bool running = job->state == JOB_RUNNING && has_begun(job, table->sampler->now_ns);
+        if (running)
+            slots |= job->gpus.own;
+        else if (job->state == JOB_WAITING)
+            changing_hands |= job->gpus.given | job->gpus.given << GPU_LIMIT;
+    }
+    return slots & ~changing_hands;
+}

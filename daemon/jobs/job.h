@@ -201,7 +201,11 @@ struct job_ending {
 };
 
 struct job_gpus {
-    uint64_t mask; /* the slots of those that it has used */
+    uint64_t mask;  /* the slots of those that it has used */
+    uint64_t given; /* by place among the node's GPUs, on that basis */
+    enum basis basis;
+    uint64_t own;         /* the slots of those that stand as given: see job_gpus.h */
+    bool named_by_prolog; /* so the prolog and the epilog may be at work on them */
     double busy_s, watched_s;
     double unread_s;  /* for so long it held the node while an idle GPU was left alone */
     bool on_gpu;      /* it had a process on one at the last read */

@@ -1,5 +1,6 @@
 #include "daemon/jobs/job_facts.h"
 
+#include "daemon/jobs/job_gpus.h"
 #include "lib/accounting/job_environment.h"
 #include "lib/runs/field.h"
 #include "lib/util/alloc.h"
@@ -59,6 +60,11 @@ static void take_present(struct job *job, const json_t *fields, enum fact_source
 void job_facts_give(struct job *job, const struct job_event *event)
 {
     take_present(job, event->body, SOURCE_GIVEN);
+    /* An epilog that names no GPU does not take back what the prolog gave. */
+    if (event->gpus && (*event->gpus || !event->is_end)) {
+        job_gpus_give(job, event->gpus, BASIS_GIVEN);
+        job->gpus.named_by_prolog = event->from_scheduler;
+    }
     /* Nothing shows that an ordinary user may charge that account, or use that cluster's name. */
     for (int fact = FACT_ACCOUNT; !job_is_system(job) && fact <= FACT_HET_JOB; fact++)
         if (has_fact(event->body, fact))
@@ -76,6 +82,7 @@ void job_facts_take_environment(struct job *job, const char *variables, size_t s
     for (int fact = 0; fact < (job_is_system(job) ? FACT_COUNT : FACT_NAME + 1); fact++)
         if (source > job->facts.sources[fact])
             set_fact(job, fact, fields, source);
+    job_gpus_give(job, json_get_text(fields, "gpus"), BASIS_ENVIRONMENT);
     job->facts.described = true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/attribution/thread_times.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_gpus.h"
 #include "daemon/jobs/job_timeline.h"
 #include "lib/accounting/account_to_run.h"
 #include "lib/analysis/phases.h"
@@ -235,8 +236,8 @@ static void add_account(struct run *run, const struct job *job, const struct sam
         if (job->steps[i].totals)
             run_add_step_totals(run, &run->steps[i], sampler->ledger, job->account,
                                 job->steps[i].totals);
-    if (job->gpus.mask) {
-        run->gpus = __builtin_popcountll(job->gpus.mask);
+    if (job_gpus_count(job)) {
+        run->gpus = job_gpus_count(job);
         run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
     }
     run_summarize_profile(run, job->run->profile);

@@ -137,6 +137,11 @@ void resume_state_write(struct job *job)
         json_object_set_new(state, "possible_bytes", json_count(job->memory.possible_bytes));
     if (job->holder_key)
         json_object_set_new(state, "holder", json_integer(job->holder_key));
+    if (job->gpus.given || job->gpus.basis)
+        json_object_set_new(state, "gpus_given",
+                            json_pack("[IIib]", (json_int_t)job->gpus.given,
+                                      (json_int_t)job->gpus.own, job->gpus.basis,
+                                      job->gpus.named_by_prolog));
     if (job->gpus.reason)
         json_object_set_new(state, "gpu_reason", json_text(job->gpus.reason));
     if (job->stored_cpus.behind_until_us)
@@ -184,6 +189,12 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->inside_key = integer(state, "inside");
     job->holder_key = integer(state, "holder");
     job->gpus.mask = integer(state, "gpus");
+    const json_t *given = json_object_get(state, "gpus_given");
+    job->gpus.given = json_integer_value(json_array_get(given, 0));
+    job->gpus.own = json_integer_value(json_array_get(given, 1));
+    job->gpus.basis =
+        (enum basis)MIN((uint64_t)json_integer_value(json_array_get(given, 2)), BASIS_GIVEN);
+    job->gpus.named_by_prolog = json_is_true(json_array_get(given, 3));
     job->gpus.reason = xstrdup(json_get_text(state, "gpu_reason"));
     job->tasks.local_ranks = (int)integer(state, "local_ranks");
     job->throttled_before_s = json_number_value(json_object_get(state, "throttled_s"));

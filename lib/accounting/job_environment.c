@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/util/alloc.h"
+#include "lib/util/cpus.h"
 #include "lib/util/text.h"
 
 #define DIGITS "0123456789"
@@ -71,6 +72,30 @@ static void add_slurm_memory(const struct variables *all, json_t *fields)
         json_object_set_new(fields, "memory_limit_bytes", json_integer(mib << 20));
 }
 
+bool gpu_list_parse(const char *list, uint64_t *places)
+{
+    struct cpus numbers = {0};
+    *places = 0;
+    if (!list || (*list && cpus_parse(list, &numbers, NULL) < 0))
+        return false;
+    CPUS_FOREACH (place, &numbers) {
+        if (place >= GPU_LIST_LIMIT)
+            return false;
+        *places |= UINT64_C(1) << place;
+    }
+    return true;
+}
+
+/* The first is the batch script's and a hook's, and the second a step's. Unlike
+ * CUDA_VISIBLE_DEVICES, they number the node's GPUs and not those that the job can see. */
+static void add_slurm_gpus(const struct variables *all, json_t *fields)
+{
+    const char *list = find(all, "SLURM_JOB_GPUS");
+    list = list ? list : find(all, "SLURM_STEP_GPUS");
+    if (gpu_list_parse(list, &(uint64_t){0}))
+        json_object_set_new(fields, "gpus", json_string(list));
+}
+
 static void add_slurm(const struct variables *all, json_t *fields)
 {
     int64_t own = number_in(find(all, "SLURM_JOB_ID"), UINT32_MAX);
@@ -82,6 +107,7 @@ static void add_slurm(const struct variables *all, json_t *fields)
     set_member(fields, "het_job_id", number_in(find_of_group(all, "SLURM_JOB_ID", 0), UINT32_MAX),
                "het_job_offset", all->het_group);
     add_slurm_memory(all, fields);
+    add_slurm_gpus(all, fields);
     int64_t start_s = number_in(find(all, "SLURM_JOB_START_TIME"), UINT32_MAX);
     int64_t end_s = number_in(find(all, "SLURM_JOB_END_TIME"), UINT32_MAX);
     if (start_s > 0 && end_s > start_s && end_s - start_s < UNLIMITED_S) {
@@ -103,15 +129,15 @@ static const struct scheduler {
     const char *id;
     const char *texts[ARRAY_LEN(text_fields)];
     void (*add)(const struct variables *all, json_t *fields);
-    const char *others[10]; /* what `add` reads */
+    const char *others[12]; /* what `add` reads */
 } schedulers[] = {
     {"SLURM_JOB_ID",
      {"SLURM_JOB_NAME", "SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION", "SLURM_JOB_QOS",
       "SLURM_CLUSTER_NAME"},
      add_slurm,
      {"SLURM_JOB_SLUID", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_NODE",
-      "SLURM_MEM_PER_CPU", "SLURM_JOB_CPUS_PER_NODE", "SLURM_JOB_START_TIME",
-      "SLURM_JOB_END_TIME"}},
+      "SLURM_MEM_PER_CPU", "SLURM_JOB_CPUS_PER_NODE", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME",
+      "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"}},
     {"PBS_JOBID", {"PBS_JOBNAME", "PBS_ACCOUNT", "PBS_QUEUE"}},
     {"LSB_JOBID", {"LSB_JOBNAME", "LSB_PROJECT_NAME", "LSB_QUEUE"}},
     {"JOB_ID",

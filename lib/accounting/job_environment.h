@@ -17,3 +17,7 @@ bool job_environment_describe(const char *environment, size_t size, const char *
 
 /* Sets array_job_id and array_task_id from an id of PBS or LSF, such as 123[4].server. */
 void job_id_describe(const char *id, json_t *fields);
+
+/* Reads a list of GPUs such as "0,2", which may be empty, as a mask. False for any other text. */
+#define GPU_LIST_LIMIT 64
+bool gpu_list_parse(const char *list, uint64_t *places);

@@ -292,6 +292,14 @@ static int meter_open(struct host *host, const char *path)
     return fd < 0 ? -errno : fd;
 }
 
+/* Init's files are in proc/1 under --sysfs. There is no Lustre. */
+static int stats_open(struct host *host, enum stats_file file, UNUSED const char *name)
+{
+    if (file == STATS_LUSTRE)
+        return -ENOENT;
+    return meter_open(host, file == STATS_MOUNTS ? "proc/1/mountstats" : "proc/1/mountinfo");
+}
+
 /* A sparse file under --sysfs stands for the registers. */
 static int msr_open(struct host *host, int cpu)
 {
@@ -359,6 +367,7 @@ int host_create(const char *meter_root, struct host **host, struct error *error)
         .proc_fd = open("/proc", O_RDONLY | O_CLOEXEC),
         .perf_open = perf_open,
         .meter_open = meter_open,
+        .stats_open = stats_open,
         .msr_open = msr_open,
         .perf_read = perf_read,
         .perf_enable = perf_enable,

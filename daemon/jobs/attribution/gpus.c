@@ -2,6 +2,7 @@
 
 #include "collectors/tasks.h"
 #include "daemon/jobs/job_cgroups.h"
+#include "daemon/jobs/job_gpus.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/job_timeline.h"
 #include "lib/util/alloc.h"
@@ -37,7 +38,8 @@ static void match_processes(struct job_table *table, const struct gpu_readings *
 
 /* What a job, or nobody, used between two reads. */
 struct gpu_use {
-    uint64_t slots;
+    uint64_t slots;               /* of the GPUs that it has a process on */
+    uint64_t idle_slots;          /* of those that it was given, and that have no process */
     double joules, busy_s, bytes; /* the sums of what is known; NAN if nothing is */
     bool lacks_joules, lacks_busy;
 };
@@ -101,14 +103,35 @@ static void charge_process(struct charge *charge, const struct gpu_reading *gpu,
     }
 }
 
+/* One without a process goes to the jobs that were given it: several, where a scheduler shares it
+ * out. One that is closed because no program has it open was not used. */
+static void share_idle_gpu(struct charge *charge, const struct gpu_reading *gpu)
+{
+    const struct job_table *table = charge->table;
+    struct gpu_reading known = *gpu;
+    if (!gpu->unlisted && isnan(gpu->utilization))
+        known.utilization = 0;
+    size_t owners = 0;
+    for (size_t i = 0; i < table->count; i++)
+        owners += job_is_open(table->jobs[i]) && table->jobs[i]->gpus.own & slot_of(gpu);
+    if (!owners)
+        add_use(&charge->rest, gpu, 1, NAN, charge->gpus->span_s);
+    for (size_t i = 0; owners && i < table->count; i++) {
+        struct gpu_use *use = &charge->uses[i];
+        if (!job_is_open(table->jobs[i]) || !(table->jobs[i]->gpus.own & slot_of(gpu)))
+            continue;
+        add_use(use, &known, 1 / (double)owners, gpu->unlisted ? NAN : 0, charge->gpus->span_s);
+        use->slots &= ~slot_of(gpu);
+        use->idle_slots |= slot_of(gpu);
+    }
+}
+
 /* A GPU goes to the processes on it, by their use of it, or evenly where that is not known. */
 static void share_gpu(struct charge *charge, const struct gpu_reading *gpu)
 {
     double used = 0;
     for (size_t i = 0; i < gpu->n_processes; i++)
         used += gpu->processes[i].utilization;
-    if (!gpu->n_processes)
-        add_use(&charge->rest, gpu, 1, NAN, charge->gpus->span_s);
     for (size_t i = 0; i < gpu->n_processes; i++) {
         const struct gpu_process *process = &gpu->processes[i];
         charge_process(charge, gpu, process,
@@ -118,23 +141,24 @@ static void share_gpu(struct charge *charge, const struct gpu_reading *gpu)
 
 /* A job is told of trouble with the GPUs that it uses or pays for, and with any that it may be
  * using unseen. Returns the slots of those last. */
-static uint64_t explain(const struct charge *charge, struct job *job, uint64_t slots)
+static uint64_t explain(const struct charge *charge, struct job *job, const struct gpu_use *use)
 {
-    /* The first reads of a job that holds the node come before its idle GPUs are open. */
+    /* The first reads of a job come before its idle GPUs are open. */
     const double opening_s = 2.5;
     uint64_t unseen = 0;
     bool unread = false;
     GPUS_FOREACH (gpu, charge->gpus) {
-        bool paid_for = job == charge->sole && gpu->unmetered;
+        bool pays = job == charge->sole || use->idle_slots & slot_of(gpu);
+        bool paid_for = pays && gpu->unmetered;
         unseen |= gpu->unlisted ? slot_of(gpu) : 0;
-        unread |= gpu->unread && !gpu->unlisted;
-        if (gpu_reason(gpu) && (slots & slot_of(gpu) || gpu->unlisted || paid_for)) {
+        unread |= pays && gpu->unread && !gpu->unlisted;
+        if (gpu_reason(gpu) && (use->slots & slot_of(gpu) || gpu->unlisted || paid_for)) {
             AUTO_FREE char *clause =
                 xasprintf("GPU %td: %s", gpu - charge->gpus->all, gpu_reason(gpu));
             job_add_gpu_reason(job, clause);
         }
     }
-    if (job == charge->sole && unread) {
+    if (unread) {
         job->gpus.unread_s = add_measured(job->gpus.unread_s, charge->gpus->span_s);
         if (job->gpus.unread_s > opening_s)
             job_add_gpu_reason(job, "GPU energy: idle GPUs were left alone for some of the run");
@@ -147,22 +171,25 @@ static void charge_job(const struct charge *charge, struct job *job, const struc
 {
     struct job_gpus *gpus = &job->gpus;
     double span_s = charge->gpus->span_s;
-    uint64_t unseen = explain(charge, job, use->slots);
-    gpus->mask |= use->slots;
+    uint64_t charged = use->slots | use->idle_slots, all = gpus->mask | gpus->own;
+    uint64_t unseen = explain(charge, job, use);
     gpus->on_gpu = use->slots;
     job->run->gpu_peak_memory_bytes = fmax(job->run->gpu_peak_memory_bytes, use->bytes);
-    if (isnan(span_s) || (gpus->mask ? gpus->mask & unseen & ~use->slots : unseen))
+    if (isnan(span_s) || (all ? all & unseen & ~charged : unseen))
         return;
     if (!use->lacks_busy) {
-        gpus->busy_s = add_measured(gpus->busy_s, use->busy_s);
+        double busy_s = add_measured(use->busy_s, all ? 0 : NAN);
+        int64_t until_ns = charge->gpus->read_ns, from_ns = until_ns - (int64_t)(span_s * NS_PER_S);
+        /* The time before its first GPU counts as idle, as it does in the run's utilization. */
+        if (all && isnan(gpus->busy_s))
+            job_timeline_add(job, TIMELINE_GPU_BUSY_S,
+                             from_ns - (int64_t)(gpus->watched_s * NS_PER_S), from_ns, 0);
+        job_timeline_add(job, TIMELINE_GPU_BUSY_S, from_ns, until_ns, busy_s);
+        gpus->busy_s = add_measured(gpus->busy_s, busy_s);
         gpus->watched_s += span_s;
-        int64_t read_ns = charge->gpus->read_ns;
-        if (gpus->mask)
-            job_timeline_add(job, TIMELINE_GPU_BUSY_S, read_ns - (int64_t)(span_s * NS_PER_S),
-                             read_ns, add_measured(use->busy_s, 0));
     }
     /* Between its programs a job is charged nothing, unless it pays for the idle GPUs. */
-    bool between = !use->slots && gpus->metered && job != charge->sole;
+    bool between = !charged && gpus->metered && job != charge->sole;
     if (between || (!use->lacks_joules && !isnan(use->joules))) {
         gpus->metered = true;
         ledger_charge_gpu(charge->table->sampler->ledger, job->account, between ? 0 : use->joules,
@@ -181,6 +208,12 @@ void charge_gpus(struct job_table *table, const struct gpu_readings *gpus)
         uses[i] = no_use;
     GPUS_FOREACH (gpu, gpus)
         share_gpu(&charge, gpu);
+    for (size_t i = 0; i < table->count; i++)
+        table->jobs[i]->gpus.mask |= uses[i].slots;
+    job_gpus_settle(table, gpus);
+    GPUS_FOREACH (gpu, gpus)
+        if (!gpu->n_processes)
+            share_idle_gpu(&charge, gpu);
     for (size_t i = 0; i < table->count; i++)
         if (job_is_open(table->jobs[i]))
             charge_job(&charge, table->jobs[i], &uses[i]);
