@@ -12,6 +12,7 @@ static const struct command {
     const char *section; /* a heading that the help shows before it */
 } commands[] = {
     {"run", cmd_run, "Run a command as a job and report on it", "Jobs"},
+    {"tag", cmd_tag, "Tag the job that this command runs in"},
     {"jobs", cmd_jobs, "List runs, newest first"},
     {"job", cmd_job, "Show a job's findings and figures, on one node or many"},
     {"threads", cmd_threads, "Show where a job's threads ran"},

@@ -3,7 +3,7 @@ cli_light = declare_dependency(
   link_with: static_library('cli_light',
     'client/url.c', 'commands/fields.c',
     'output/print.c',
-    'hook/deposit.c', 'hook/send.c', 'hook/spool.c',
+    'hook/deposit.c', 'hook/environment.c', 'hook/send.c', 'hook/slurmd_log.c', 'hook/spool.c',
     dependencies: lib),
   dependencies: lib)
 
@@ -23,8 +23,7 @@ cli = declare_dependency(
 
 client_main = files('main.c')
 client_program = executable('coretally', client_main, real_host, dependencies: cli, install: true)
-hook_program = executable('coretally-hook', 'hook/environment.c', 'hook/main.c',
-  'hook/slurmd_log.c',
+hook_program = executable('coretally-hook', 'hook/main.c',
   dependencies: cli_light, install: true)
 
 install_data('completion.bash', rename: 'coretally',

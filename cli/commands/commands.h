@@ -14,6 +14,7 @@ int cmd_import(int argc, char **argv);
 int cmd_job(int argc, char **argv);
 int cmd_jobs(int argc, char **argv);
 int cmd_model(int argc, char **argv);
+int cmd_tag(int argc, char **argv);
 int cmd_pause(int argc, char **argv);
 int cmd_profile(int argc, char **argv);
 int cmd_prune(int argc, char **argv);

@@ -330,7 +330,10 @@ int backend_change_job(struct backend *backend, const struct job_request *reques
                     "\"role = both\"");
     if (caller->uid < 0)
         return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
-    int result = job_event_parse(request->id, request->is_end, request->body, fields, error);
+    int result = request->action == JOB_TAG
+                     ? job_event_parse_tags(request->id, request->body, fields, error)
+                     : job_event_parse(request->id, request->action == JOB_END, request->body,
+                                       fields, error);
     /* Pid 0 is the caller, who in a container knows neither its pid nor its uid as we do. */
     if (fields->pid == 0) {
         fields->pid = caller->pid;

@@ -86,14 +86,14 @@ void backend_runs(struct backend *backend, const struct backend_filter *filter,
 struct job_request {
     struct caller caller;
     const char *id;
-    bool is_end;
+    enum job_action { JOB_START, JOB_END, JOB_TAG } action;
     json_t *body;    /* or NULL */
     int64_t sent_us; /* when a hook says that it sent this; or 0 */
 };
 
-/* Starts or ends a job, checking the fields and the caller's right to them. Gives the run, with its
- * steps, once it is in the database, or with *stored false if that takes too long. Fails with
- * -EINVAL, -EPERM, -ENOENT, -EDQUOT or -EBUSY. */
+/* Starts, ends or tags a job, checking the fields and the caller's right to them. Gives the run,
+ * with its steps, once it is in the database, or with *stored false if that takes too long. Fails
+ * with -EINVAL, -EPERM, -ENOENT, -EDQUOT or -EBUSY. */
 int backend_change_job(struct backend *backend, const struct job_request *request, struct run **run,
                        bool *stored, struct error *error);
 

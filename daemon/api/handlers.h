@@ -9,8 +9,8 @@
 /* The routes about the node and the daemon, and the web page's files. */
 extern const struct route node_routes[], page_routes[];
 
-route_handler handle_start, handle_end, handle_jobs, handle_job, handle_cpus, handle_threads,
-    handle_series;
+route_handler handle_start, handle_end, handle_tags, handle_jobs, handle_job, handle_cpus,
+    handle_threads, handle_series;
 route_handler handle_apps, handle_app, handle_run_table, handle_scaling, handle_waste;
 route_handler handle_report, handle_slow_nodes;
 route_handler handle_job_profile, handle_app_profile, handle_compare;

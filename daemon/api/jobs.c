@@ -14,7 +14,7 @@
 #define PLACE_LIMIT 20000
 
 /* The event has happened, so nothing that the database does may fail the answer. */
-static int handle_event(struct request *request, bool is_end, struct error *error)
+static int handle_event(struct request *request, enum job_action action, struct error *error)
 {
     AUTO_JSON json_t *body = NULL;
     AUTO_RUN struct run *run = NULL;
@@ -23,7 +23,7 @@ static int handle_event(struct request *request, bool is_end, struct error *erro
     if (r >= 0)
         r = backend_change_job(
             request->context,
-            &(struct job_request){request->caller, request->name, is_end, body, request->sent_us},
+            &(struct job_request){request->caller, request->name, action, body, request->sent_us},
             &run, &stored, error);
     if (r < 0)
         return r;
@@ -38,12 +38,17 @@ static int handle_event(struct request *request, bool is_end, struct error *erro
 
 int handle_start(struct request *request, struct error *error)
 {
-    return handle_event(request, false, error);
+    return handle_event(request, JOB_START, error);
 }
 
 int handle_end(struct request *request, struct error *error)
 {
-    return handle_event(request, true, error);
+    return handle_event(request, JOB_END, error);
+}
+
+int handle_tags(struct request *request, struct error *error)
+{
+    return handle_event(request, JOB_TAG, error);
 }
 
 /* Has every member that a run can have. */

@@ -14,6 +14,8 @@
 static const struct route run_routes[] = {
     {"POST", "/v1/jobs/*/start", handle_start, ACCESS_ANYONE, ""},
     {"POST", "/v1/jobs/*/end", handle_end, ACCESS_ANYONE, ""},
+    {"POST", "/v1/jobs/*/tags", handle_tags, ACCESS_ANYONE, ""},
+    {"POST", "/v1/tags", handle_tags, ACCESS_ANYONE, ""},
     {"GET", "/v1/jobs", handle_jobs, ACCESS_ANYONE,
      "app no_app user account partition host state outcome " LIST},
     {"GET", "/v1/jobs/*", handle_job, ACCESS_ANYONE, WHICH_RUN " from_task", .print = report_run},

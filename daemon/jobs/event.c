@@ -201,6 +201,17 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
     return 0;
 }
 
+int job_event_parse_tags(const char *id, const json_t *body, struct job_event *event,
+                         struct error *error)
+{
+    int result = job_event_parse(id ? id : "-", false, body, event, error);
+    event->id = id;
+    event->only_tags = true;
+    if (result == 0 && (!event->tags || json_object_size(body) != 1))
+        return FAIL(error, EINVAL, "the body must be such as {\"tags\": {\"build\": \"O3\"}}");
+    return result;
+}
+
 int job_event_parse_spooled(const json_t *record, struct job_event *event, struct error *error)
 {
     const char *kind, *id;
@@ -221,17 +232,4 @@ bool job_event_has_names(const struct job_event *event)
         if (!field->offset && json_string_length(json_object_get(event->body, field->name)))
             return true;
     return false;
-}
-
-char *job_event_tags(const struct job_event *event)
-{
-    AUTO_JSON json_t *tags = json_object();
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)event->tags, key, value) {
-        AUTO_FREE char *spelt = json_dumps(value, JSON_ENCODE_ANY | JSON_STYLE);
-        json_object_set_new(tags, key,
-                            json_is_string(value) ? json_copy(value) : json_string(spelt));
-    }
-    return json_object_size(tags) ? json_dumps(tags, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
 }

@@ -19,6 +19,7 @@ struct job_event {
     const json_t *body; /* for job_facts.c, which reads the fields that have no member here */
     enum run_outcome outcome, kill_cause;
     bool pause, sample_fast, from_scheduler, claimed, killed, has_cpus;
+    bool only_tags; /* neither a start nor an end */
     struct cpus cpus;
 };
 
@@ -26,11 +27,12 @@ struct job_event {
 int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
                     struct error *error);
 
+/* The same for tags alone. Without an id they are for the job that the caller is in. */
+int job_event_parse_tags(const char *id, const json_t *body, struct job_event *event,
+                         struct error *error);
+
 /* The same for a whole record from the spool. */
 int job_event_parse_spooled(const json_t *record, struct job_event *event, struct error *error);
 
 /* Whether it gives a name, an account or other such text. */
 bool job_event_has_names(const struct job_event *event);
-
-/* The tags as a run keeps them; the caller frees the text. NULL if there are none. */
-char *job_event_tags(const struct job_event *event);

@@ -1,6 +1,7 @@
 #include "daemon/jobs/job.h"
 
 #include "collectors/tasks.h"
+#include "daemon/jobs/job_tags.h"
 #include "lib/util/alloc.h"
 
 /* Root must have done this much more than a user to own a job: a scheduler's own preparations for
@@ -41,6 +42,7 @@ void job_free(struct job *job)
     run_free(job->run);
     free(job->steps);
     free(job->alias);
+    json_decref(job->added_tags);
     pids_release(&job->gpus.pids);
     free(job->gpus.reason);
     process_times_release(&job->cpu_time.processes);
@@ -140,10 +142,8 @@ void job_describe(struct job *job, const struct job_event *event)
     give_number(&run->nodes, event->nodes);
     give_ending(&job->ending, event);
     run->oom_kills = MAX(run->oom_kills, event->oom_kills);
-    if (event->tags) {
-        free(run->tags);
-        run->tags = job_event_tags(event);
-    }
+    if (event->tags)
+        job_tags_give(run, job->added_tags, event->tags);
     if (give_number(&run->uid, event->uid))
         job->basis.uid = BASIS_GIVEN;
     job_profile_check_owner(&job->profile, run);

@@ -219,6 +219,7 @@ struct job {
     struct run *run;         /* all but what is in the account */
     struct account *account; /* NULL while it is JOB_ENDED */
     char *alias;             /* another id, under which its cgroup appears */
+    json_t *added_tags;      /* for job_tags.c; or NULL */
     struct {
         enum basis uid, app, cpus, cpu_count, ranks, threads;
     } basis;

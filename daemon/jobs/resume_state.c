@@ -129,6 +129,8 @@ void resume_state_write(struct job *job)
         json_text(top ? top->name : NULL), "program_s", top ? top->cpu_s : 0.0, "gpus",
         (json_int_t)job->gpus.mask, "local_ranks", job->tasks.local_ranks, "inside",
         (json_int_t)job->inside_key, "throttled_s", job->throttled_before_s);
+    if (job->added_tags)
+        json_object_set_new(state, "added_tags", json_copy(job->added_tags));
     if (top && top->latest_of)
         json_object_set_new(state, "language", json_integer(top->latest_of));
     if (job->memory.inherited_bytes > 0)
@@ -202,6 +204,7 @@ struct job *resume_state_read(struct run *run, bool *waited)
     job->memory.unowned_bytes = job->memory.inherited_bytes;
     job->memory.possible_bytes = fmax(json_get_figure(state, "possible_bytes"), 0);
     job->alias = xstrdup(json_get_text(state, "alias"));
+    job->added_tags = json_copy(json_object_get(state, "added_tags"));
     take_flags(job, (int)integer(state, "flags"));
     take_ending(job, json_object_get(state, "ending"));
     job_facts_from_json(job, json_object_get(state, "facts"));

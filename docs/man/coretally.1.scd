@@ -29,6 +29,10 @@ and as null in JSON. *coretally* _COMMAND_ *--help* lists a command's flags.
 	as in 100\_4, 100+1 or 123[4], and an array's own id shows all its tasks.
 	*--cluster* chooses where several clusters have the id.
 
+*tag* [*--job* _ID_] _KEY_=_VALUE_...
+	Tag the job that this command runs in, or a running job of yours on this
+	node. Its other tags stay, and _KEY_= takes one away.
+
 *threads* _ID_ [*--by-core*]
 	Show where a job's threads ran.
 

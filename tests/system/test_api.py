@@ -22,7 +22,8 @@ MODEL = {"version": 1,
          "inputs": [{"name": "misses", "role": "counter", "least": 1, "most": 9, "typical": 5}],
          "models": [{"target": "power", "kind": "power",
                      "terms": [{"coefficient": 2, "input": "misses"}]}]}
-BODIES = {"/v1/bandwidth": MATRIX, "/v1/apps/{name}/model": MODEL}
+BODIES = {"/v1/bandwidth": MATRIX, "/v1/apps/{name}/model": MODEL,
+          "/v1/jobs/{id}/tags": {"tags": {"a": "1"}}, "/v1/tags": {"tags": {"a": "2"}}}
 
 
 def imported(job, app, host="n1", **fields):
@@ -124,11 +125,13 @@ def test_answers_match_the_description(start_daemon, folder, machine):
 
     faults = set()
     for (method, path), operation in sorted(OPERATIONS.items()):
+        if path == "/v1/tags":
+            daemon.start_job("this-test", pid=0)
         jobs = ["done", "open", "wide"] if method == "GET" and "{id}" in path else ["open"]
         for job in jobs:
             for query in formats(operation):
                 answer = daemon.request(method, with_query(fill(path, job, "solver"), query),
-                                        BODIES.get(path) if method == "PUT" else None)
+                                        BODIES.get(path) if method != "GET" else None)
                 assert answer.status == 200, answer.text
                 faults.update(mismatches(operation, answer))
         refused = daemon.request(method, with_query(fill(path, "1", "a"), "?no"))
@@ -167,7 +170,7 @@ def test_who_sees_what(start_daemon, folder):
     for (method, path), operation in sorted(OPERATIONS.items()):
         url = fill(path, "secret-job", "secret-app")
         for tcp in False, True:
-            if "{id}" in path and method == "POST" and not tcp:
+            if operation["x-access"] == "own" and method == "POST" and not tcp:
                 continue
             for query in formats(operation):
                 for who, caller in callers.items():

@@ -109,7 +109,7 @@ static bool is_held(const json_t *held, const struct run_search *search)
 
 static void hold(json_t *held, const struct run_search *search)
 {
-    if (search->scope != SCOPE_SYSTEM)
+    if (search->scope != SCOPE_SYSTEM || !search->id)
         return;
     json_object_set_nocheck(held, search->id, json_true());
     if (search->alias)

@@ -1,3 +1,4 @@
 daemon_sources += files(
-  'ended_runs.c', 'lifecycle.c', 'on_cgroup.c', 'on_hook.c', 'on_restart.c', 'transitions.c',
+  'ended_runs.c', 'lifecycle.c', 'on_cgroup.c', 'on_hook.c', 'on_restart.c', 'on_tags.c',
+  'transitions.c',
 )

@@ -4,6 +4,7 @@
 #include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
+#include "daemon/jobs/lifecycle/on_tags.h"
 #include "lib/runs/job_id.h"
 #include "lib/util/clock.h"
 
@@ -56,7 +57,7 @@ static struct job *find_ending(const struct job_set *set, const struct run_searc
 void on_hook_prepare(struct job_set *set, struct lifecycle_event *event)
 {
     struct job_event *fields = &event->hook.fields;
-    if (set->pbs_drops_server && event->hook.caller.admin && !fields->alias &&
+    if (set->pbs_drops_server && event->hook.caller.admin && fields->id && !fields->alias &&
         pattern_pbs_id(fields->id, event->pbs_id))
         event->search.alias = fields->alias = event->pbs_id;
     struct job *job = fields->is_end && fields->time_us ? find_ending(set, &event->search) : NULL;
@@ -241,11 +242,24 @@ static int on_end(struct job_set *set, struct lifecycle_event *event)
     return 0;
 }
 
+/* A user's start with tags, and with nothing to measure, means the scheduler's job of that id. */
+static struct job *find_tagged(struct job_set *set, const struct lifecycle_event *event)
+{
+    const struct hook_event *hook = &event->hook;
+    const struct job_event *fields = &hook->fields;
+    bool tags_alone = !hook->caller.admin && !fields->is_end && !fields->time_us && fields->tags &&
+                      fields->pid < 0 && !fields->cgroup && !find_open(set, &event->search);
+    return fields->only_tags || tags_alone ? on_tags_find(set, &hook->caller, fields->id) : NULL;
+}
+
 int on_hook(struct job_set *set, struct lifecycle_event *event)
 {
     const struct caller *caller = &event->hook.caller;
     int64_t start_ns = caller->admin ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    int result = event->hook.fields.is_end ? on_end(set, event) : on_start(set, event);
+    struct job *tagged = find_tagged(set, event);
+    int result = tagged || event->hook.fields.only_tags ? on_tags(set, tagged, event)
+                 : event->hook.fields.is_end            ? on_end(set, event)
+                                                        : on_start(set, event);
     if (!caller->admin)
         user_limits_charge(&set->users, caller->uid, job_set_now_ns(set),
                            clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns +
