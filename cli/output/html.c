@@ -58,6 +58,7 @@ static json_t *gather_answers(const char *socket, const json_t *run)
         ask_only(socket, "/v1/status", "sources"), "topology",
         ask_only(socket, "/v1/topology", "has_imported_runs"), "events", ask(socket, "/v1/events"),
         "bandwidth", ask(socket, "/v1/bandwidth"), "series", ask_part(socket, run, "/series"));
+    json_object_set_new(answers, "profile", ask_part(socket, run, "/profile"));
     if (!json_object_get(run, "per_node")) {
         json_object_set_new(answers, "cpus", ask_part(socket, run, "/cpus"));
         json_object_set_new(answers, "threads", ask_part(socket, run, "/threads"));

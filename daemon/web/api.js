@@ -49,19 +49,19 @@ const tryGet = (path, parameters) =>
   get(path, parameters).catch(({ message, status }) => ({ error: message, status }));
 
 // For a list or report, whose form stays in view when the daemon refuses what was typed into it.
-const getTyped = (path, parameters) =>
-  get(path, parameters).catch((error) => ([400, 422].includes(error.status) ? { error: error.message } : Promise.reject(error)));
+const getTyped = (path, parameters, statuses = []) =>
+  get(path, parameters).catch((error) => ([400, 422, ...statuses].includes(error.status) ? { error: error.message } : Promise.reject(error)));
 
-// Saves a route's CSV. A plain link would not carry the token.
-function csvButton(path, parameters, name) {
+// Saves a route's answer as a file. A plain link would not carry the token.
+function downloadButton(text, path, parameters, name) {
   async function onclick({ target }) {
     try {
-      const href = URL.createObjectURL(await (await request(path, { ...parameters, format: "csv" })).blob());
+      const href = URL.createObjectURL(await (await request(path, parameters)).blob());
       el("a", { href, download: name }).click();
       URL.revokeObjectURL(href);
     } catch (error) {
       target.after(el("span.warn", error.message));
     }
   }
-  return el("button.quiet", { type: "button", onclick }, "Download CSV");
+  return el("button.quiet", { type: "button", onclick }, text);
 }

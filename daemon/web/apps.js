@@ -36,9 +36,10 @@ function appTable(apps, order, period) {
 async function appsView(machine, _, query) {
   const period = pick(query, "since", "until");
   const order = { sort: query.sort ?? "core_hours", reverse: query.reverse };
-  const [answer, waste] = await Promise.all([
+  const overall = !query.search && !query.after;
+  const [answer, waste, profile] = await Promise.all([
     getTyped("apps", { ...pick(query, "search", "after"), ...period, ...order, count: 1, limit: 25, fields: APP_TABLE_FIELDS }),
-    machine.status.caller.reader && !query.search && !query.after && tryGet("waste", { ...period, limit: 8 }),
+    machine.status.caller.reader && overall && tryGet("waste", { ...period, limit: 8 }), overall && tryGet("profile", period),
   ]);
   const filtered = query.search || query.since || query.until;
   const none = filtered ? emptyState("No application matches", clearLink())
@@ -56,6 +57,8 @@ async function appsView(machine, _, query) {
       waste.apps?.some((row) => row.wasted_core_hours) && el("div.columns",
         wasteCard("Waste by application", { title: "Application", value: (row) => appOrNone(row.app, period) }, waste.apps),
         wasteCard("Waste by user", { title: "User", value: (row) => link(owner(row), "jobs", null, { ...period, user: row.user ?? row.uid }) }, waste.users)),
+      answer.total > 0 && profile && profileCard(profile, query,
+        { title: "Where all their time went", source: { path: "profile", parameters: period, name: "all" } }),
     ],
   };
 }
@@ -70,7 +73,9 @@ async function appView(machine, app, query) {
   const snapshot = await getTyped(["apps", app], period);
   const form = queryForm(el("div.row", periodFields(query), el("button", "Show")));
   if (snapshot.error) return { title: app, content: [heading(app), form, notice("warn", show.sentence(snapshot.error))] };
-  const [scaling, runs, model] = await Promise.all([
+  const source = { path: ["apps", app, "profile"], parameters: period, name: app };
+  const [profile, scaling, runs, model] = await Promise.all([
+    tryGet(source.path, period),
     tryGet(["apps", app, "scaling"]), runList(machine, query, { app, ...period }, { limit: 10, app: false }),
     modelCards(machine, snapshot, query),
   ]);
@@ -81,11 +86,13 @@ async function appView(machine, app, query) {
     title: app,
     content: [
       el("div.top", heading(app, snapshot.running > 0 && `${snapshot.running} running`,
-        snapshot.first_start && `first run ${show.minute(snapshot.first_start)}`, snapshot.last_start && `last ${show.minute(snapshot.last_start)}`), form),
+        snapshot.first_start && `first run ${show.minute(snapshot.first_start)}`, snapshot.last_start && `last ${show.minute(snapshot.last_start)}`,
+        link("compare two tags or periods", "compare", null, { app })), form),
       snapshot.words.sums && notice("info", SUMS_NOTES[snapshot.words.sums]),
       snapshot.last_start ? tiles({ label: "Runs", value: snapshot.words.runs, format: show.plain,
         detail: spread?.runs > 1 && `${show.duration(spread.min)} to ${show.duration(spread.max)} each` }, ...totalTiles(sums, why))
         : notice("info", show.sentence(snapshot.reason)),
+      snapshot.last_start && profileCard(profile, query, { source }),
       scalingCard(scaling, query), runs && card("Runs", runs), model, snapshot.last_start && countersCards(sums, why),
     ],
   };

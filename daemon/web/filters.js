@@ -53,16 +53,17 @@ function periodFields(query, { bounded } = {}) {
   ];
 }
 
+const pinnedLink = () => !here().query.until &&
+  el("a", { href: changed({ until: utc(Date.now()) }), title: "An address that leaves out what comes after now" }, "Link to these rows");
+
 // `answer` is that of a list which was asked to count, and `rows` its rows.
 function pager(answer, rows, noun, [back, onward] = ["Previous", "Next"]) {
-  const { query } = here();
   const step = (text, after) => (measured(after) ? el("a.button", { href: changed({ after }) }, text) : el("span.button", text));
   const paged = answer.total > rows.length;
   const count = show.several(answer.total, noun);
-  const pinned = { href: changed({ until: utc(Date.now()) }), title: "An address that leaves out what starts from now on" };
   return el("div.pager",
     el("span.faint", paged && rows.length ? `${show.whole(answer.offset + 1)} to ${show.whole(answer.offset + rows.length)} of ${count}` : count),
-    !query.until && el("a", pinned, "Link to these rows"),
+    pinnedLink(),
     paged && el("span.steps", step(back, answer.previous), step(onward, answer.next)));
 }
 

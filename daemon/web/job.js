@@ -60,10 +60,11 @@ function factsCard(run) {
 
 function jobHeading(run, query) {
   const nodes = run.words.nodes ?? (run.per_node && show.several(run.per_node.length, "node"));
-  return heading([`Job ${jobName(run)}`, run.name && el("span.faint", ` ${run.name}`), outcome(run)],
+  const top = heading([`Job ${jobName(run)}`, run.name && el("span.faint", ` ${run.name}`), outcome(run)],
     appLink(run.app), owner(run), joined([run.host, nodes]), `started ${show.minute(run.start)}`,
     run.within && ["within job ", link(run.within, "jobs", run.within, { uid: run.within_scope })],
     query.host && link("the whole job", "jobs", run.id, whichRun(run)));
+  return el("div.top", top, !report && el("a.button", { href: address("compare", null, { a: run.id, a_run: run.run, uid: run.scope }) }, "Compare with another"));
 }
 
 const jobTiles = (run, why) =>
@@ -71,7 +72,7 @@ const jobTiles = (run, why) =>
     detail: run.usual_runs > 1 && `usually ${show.duration(run.usual_runtime_s)}` },
   ...totalTiles(run, why),
   { label: "Peak memory", value: run.peak_memory_bytes, format: show.bytes, lack: lacks(run, "peak_memory_bytes"),
-    detail: run.per_node?.length > 1 && "summed over its nodes",
+    detail: run.per_node?.length > 1 && "all nodes together",
     reason: why.local ? "its cgroup or processes were not known" : why.otherwise },
   run.read_bytes + run.write_bytes > 0 && { label: "Storage I/O", value: run.read_bytes + run.write_bytes, format: show.bytes,
     lack: run.words.nodes ?? (!(measured(run.read_bytes) && measured(run.write_bytes)) && "one direction"),
@@ -82,12 +83,18 @@ function jobReport(answers, query) {
   const { run, series } = answers;
   const why = reasons(answers, run);
   return {
-    title: `Job ${jobName(run)}`, refresh_s: run.state === "running" && 5,
+    title: run.array ? `Array ${run.array.id}` : `Job ${jobName(run)}`,
+    refresh_s: (run.state === "running" || run.array?.outcomes.running > 0) && 5,
     content: [
-      jobHeading(run, query),
+      run.array && arrayCards(run, query), jobHeading(run, query),
+      run.other_clusters && notice("info", `This is ${run.cluster}'s job. There is one of that id on `,
+        dotted(run.other_clusters.map((cluster) => link(cluster, "jobs", run.id, { cluster }))), " too."),
       run.limits && notice("warn", `Some totals are short: ${run.limits}`),
       run.pruned && notice("info", "Its threads, per-CPU totals and steps were pruned."),
       verdictCard(run), jobTiles(run, why),
+      profileCard(answers.profile, query, {
+        run, source: { path: ["jobs", run.id, "profile"], parameters: { ...whichRun(run), host: query.host }, name: `job-${run.id}` },
+      }),
       timeLineCard(run, series, why), rooflineCard(run, series, answers.bandwidth, why),
       run.per_node && nodesCard(run), stepsCard(run), factsCard(run),
       !run.per_node && [coresCard(run, answers.cpus, why, query), threadsCard(answers.threads, query)],
@@ -97,11 +104,11 @@ function jobReport(answers, query) {
 }
 
 async function jobView(machine, id, query) {
-  const run = await get(["jobs", id], pick(query, "run", "uid", "host", "cluster"));
+  const run = await get(["jobs", id], pick(query, "run", "uid", "host", "cluster", "from_task"));
   const part = (name) => tryGet(["jobs", run.id, name], { ...whichRun(run), host: query.host });
-  const [series, cpus, threads, bandwidth] = await Promise.all([
-    part("series"), !run.per_node && part("cpus"), !run.per_node && part("threads"),
+  const [series, profile, cpus, threads, bandwidth] = await Promise.all([
+    part("series"), part("profile"), !run.per_node && part("cpus"), !run.per_node && part("threads"),
     machine.topology.has_bandwidth && rooflinePoint(run) && tryGet("bandwidth"),
   ]);
-  return jobReport({ ...machine, run, series, cpus, threads, bandwidth }, query);
+  return jobReport({ ...machine, run, series, profile, cpus, threads, bandwidth }, query);
 }

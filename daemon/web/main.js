@@ -4,6 +4,8 @@ const VIEWS = new Map([
   ["node", { label: "Node", list: nodeView }],
   ["jobs", { label: "Jobs", list: jobsView, one: jobView }],
   ["apps", { label: "Applications", list: appsView, one: appView }],
+  ["report", { label: "Report", list: reportView }],
+  ["compare", { label: "Compare", list: compareView }],
   ["bandwidth", { label: "Bandwidth", list: bandwidthView }],
   ["status", { label: "Status", list: statusView }],
 ]);
@@ -46,8 +48,8 @@ const isSite = ({ status, topology }) => status.role === "site" || topology.has_
 const homeView = (machine) => (machine.status.caller.reader && !isSite(machine) ? "node" : "jobs");
 
 function drawNav(machine, current) {
-  const keys = [...VIEWS.keys()];
-  if (isSite(machine)) keys.splice(keys.indexOf("bandwidth") - 1, 0, keys.shift());
+  const absent = machine.status.role === "site" ? ["node", !machine.topology.has_bandwidth && "bandwidth"] : [];
+  const keys = [...VIEWS.keys()].filter((key) => key === current || !absent.includes(key));
   nav.replaceChildren(...keys.map((key) =>
     el("a", { href: address(key), ariaCurrent: key === current ? "page" : null }, VIEWS.get(key).label)));
 }

@@ -8,7 +8,8 @@ page_js = custom_target('page_js', output: 'page.js', command: ['cat', '@INPUT@'
   input: files(
     'format.js', 'parts.js', 'table.js', 'cpu_map.js', 'plots.js', 'api.js', 'address.js',
     'filters.js', 'status.js', 'node.js', 'jobs.js', 'job.js', 'verdict.js', 'time_line.js',
-    'roofline.js', 'placement.js', 'apps.js', 'scaling.js', 'model.js', 'bandwidth.js', 'main.js',
+    'profile.js', 'roofline.js', 'placement.js', 'array.js', 'apps.js', 'scaling.js', 'model.js',
+    'compare.js', 'report.js', 'bandwidth.js', 'main.js',
   ))
 
 # The client puts these in a job's report.

@@ -58,7 +58,7 @@ const stepsCard = (run) =>
     { title: "Step", value: (step) => step.name }, { title: "Application", value: (step) => step.app },
     { title: "Start", value: (step) => step.start && show.time(step.start), minor: true },
     { title: "Runtime", value: (step) => step.end && (Date.parse(step.end) - Date.parse(step.start)) / 1000, format: show.duration },
-    { title: "CPU time", value: (step) => step.cpu_s, format: show.duration },
+    { title: "CPU time", value: (step) => step.cpu_s, format: show.coreTime },
   ], run.steps, { limit: 10 }));
 
 function nodesCard(run) {
@@ -73,7 +73,7 @@ function nodesCard(run) {
     table([
       { title: "Node", value: nodeLink }, { title: "State", value: outcome },
       { title: "Runtime", value: (node) => node.runtime_s, format: show.duration, minor: true },
-      { title: "CPU time", value: (node) => node.cpu_s, format: show.duration, lack: (node) => lacks(node, "cpu_s"), minor: true },
+      { title: "CPU time", value: (node) => node.cpu_s, format: show.coreTime, lack: (node) => lacks(node, "cpu_s"), minor: true },
       useColumn,
       { title: labelOf("ipc"), value: (node) => node.metrics.ipc, format: show.fixed, minor: true },
       { title: "Clock", value: (node) => node.metrics.frequency_ghz, format: show.gigahertz, minor: true },

@@ -11,7 +11,7 @@ function plot(title, lines, x, y) {
   const key = (line, index) =>
     el("span", line.guide ? el("i.dashes") : swatch(lineColour(line, index)), line.label);
   return el("figure",
-    el("figcaption", el("h3", title), lines.length > 1 && el("span.legend", lines.map(key))),
+    el("figcaption", el("h3", title), lines.length > 1 && !y.stacked && el("span.legend", lines.map(key))),
     el("div.plot", canvas));
 }
 

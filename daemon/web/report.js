@@ -2,7 +2,7 @@
 
 const GROUPINGS = { account: "Account", partition: "Partition", user: "User", app: "Application", node: "Node" };
 
-const kilowattHours = (value) => show.unit(1000 * value, "Wh");
+const kilowattHours = (value) => show.energy(3.6e6 * value);
 const kilograms = (value) => (value < 999.5 ? `${show.number(value)} kg` : show.scaled(value / 1000, "t"));
 
 // In percent, against the period before.
@@ -14,7 +14,7 @@ function growth(row, key) {
 function reportTiles({ total: sums, carbon_intensity_g_per_kwh: intensity }) {
   const tile = (label, key, format, reason) => ({
     label, value: sums[key], format, reason, lack: lacks(sums, key),
-    detail: measured(growth(sums, key)) && `${show.change(growth(sums, key))} on the period before`,
+    detail: measured(growth(sums, key)) && show.change(growth(sums, key)),
   });
   return tiles(tile("Jobs", "runs", show.whole), tile("Core-hours", "core_hours", show.hours, "no job's CPUs are known"),
     tile("Core-hours used", "used_core_hours", show.hours, "no job's CPU time is known"),
@@ -28,8 +28,8 @@ function reportTable({ rows, by }, period) {
     ({ title, format, minor: true, value: (row) => row[key], lack: (row) => lacks(row, key), ...more });
   const named = ({ key }) => (!measured(key) ? el("span.faint", "(none)")
     : by === "app" ? appLink(key, period) : link(key, "jobs", null, { ...period, [by === "node" ? "host" : by]: key }));
-  const use = (row) => (row.covered.core_hours === row.covered.used_core_hours || row.covered.used_core_hours > 0.99
-    ? quotient(row.used_core_hours, row.core_hours) : null);
+  const use = (row) =>
+    (Math.abs(row.covered.core_hours - row.covered.used_core_hours) < 0.01 ? quotient(row.used_core_hours, row.core_hours) : null);
   return table([
     { title: GROUPINGS[by], value: named }, column("Jobs", "runs", show.whole, { lack: null }),
     column("Core-hours", "core_hours", show.hours, { minor: false, share: (row) => quotient(row.core_hours, rows[0].core_hours) }),
@@ -50,7 +50,8 @@ function slowNodesCard({ nodes, error }) {
   ], nodes, { limit: 10 }));
 }
 
-async function reportView({ status, topology }, _, query) {
+async function reportView(machine, _, query) {
+  const { status } = machine;
   if (!query.since && !query.until) {
     query = { ...query, ...periods().get("Last 30 days") };
     history.replaceState(history.state, "", address("report", null, query));
@@ -63,7 +64,7 @@ async function reportView({ status, topology }, _, query) {
     previous_since: whole && utc(new Date(start.getFullYear(), start.getMonth() - (whole[0] === "Last year" ? 12 : 1))),
   };
   const [answer, slow] = await Promise.all([
-    getTyped("report", { ...asked, limit: 1000 }), status.caller.reader && topology.has_imported_runs && tryGet("slow-nodes", period),
+    getTyped("report", { ...asked, limit: 1000 }), status.caller.reader && isSite(machine) && tryGet("slow-nodes", period),
   ]);
   const title = status.caller.reader ? "Report" : "Your report";
   const form = queryForm(el("div.row", periodFields(query, { bounded: true }), el("button", "Show")));
@@ -72,13 +73,15 @@ async function reportView({ status, topology }, _, query) {
   return {
     title,
     content: [
-      el("div.top", heading(title, `${answer.since ? show.minute(answer.since) : "All"} to ${answer.until ? show.minute(answer.until) : "now"}`), form),
+      el("div.top", heading(title, `${answer.since ? show.minute(answer.since) : "All"} to ${answer.until ? show.minute(answer.until) : "now"}`,
+        answer.previous_since && `changes are against the period from ${show.minute(answer.previous_since)}`), form),
       answer.total.runs > 0 && reportTiles(answer), slow.nodes?.length > 0 && slowNodesCard(slow),
       el("section", answer.total.runs === 0 ? emptyState("No job ran in this period", ["Choose another period, or see ", link("all the jobs", "jobs"), "."]) : [
-        el("div.row.apart", menu("By", groupings, answer.by, (by) => goTo({ by })), csvButton("report", asked, `coretally-by-${answer.by}.csv`)),
+        el("div.row.apart", menu("By", groupings, answer.by, (by) => goTo({ by })),
+          downloadButton("Download CSV", "report", { ...asked, format: "csv" }, `coretally-by-${answer.by}.csv`)),
         reportTable(answer, period),
-        note("A job that crosses an edge of the period counts by the part inside it.",
-          answer.rows_left_out > 0 && ` The totals and the CSV also have ${show.several(answer.rows_left_out, "smaller row")}.`)]),
+        el("div.pager", el("span.faint", "A job that crosses an edge of the period counts by the part inside it.",
+          answer.rows_left_out > 0 && ` The totals and the CSV also have ${show.several(answer.rows_left_out, "smaller row")}.`), pinnedLink())]),
       slow && !slow.nodes?.length && slowNodesCard(slow),
     ],
   };

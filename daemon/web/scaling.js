@@ -8,13 +8,14 @@ function scalingPlots(study, weak) {
   const logarithmic = sizes.at(-1) / sizes[0] > 2 * sizes.length;
   const x = { title: "CPUs", format: show.whole, ticks: sizes, logarithmic };
   const ideal = line("Ideal", (point) => point.cpus / study.reference.cpus, true);
+  const unit = greatest(best.map((point) => point.energy_j)) < 36000 ? 1 : 3.6e6;
   return el("div.plots",
     weak ? plot("Runtime", [line("Runtime", (point) => point.runtime_s)], x, timeAxis(1.15 * greatest(best.map((point) => point.runtime_s))))
       : plot("Speed-up", [line("Measured", (point) => point.speedup), ideal], x,
         { format: show.number, logarithmic, ticks: logarithmic && ideal.points.map((point) => point.y) }),
     plot("Efficiency", [line("Efficiency", (point) => (weak ? point.weak_efficiency : point.efficiency))], x, { format: show.roundPercent }),
     study.energy_domains.length > 0 && plot(`Energy of a run: ${study.energy_domains.map((domain) => DOMAINS[domain]).join(" + ")}`,
-      [line("Energy", (point) => quotient(point.energy_j, 3600))], x, { format: (wattHours) => show.unit(wattHours, "Wh") }));
+      [line("Energy", (point) => quotient(point.energy_j, unit))], x, { format: (value) => (unit > 1 ? `${show.number(value)} kWh` : show.energy(value)) }));
 }
 
 function scalingCard({ studies, error }, query) {

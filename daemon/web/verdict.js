@@ -25,6 +25,6 @@ function verdictCard(run) {
   const script = sbatch.length > 0 &&
     el("div", el("h3", "For the next run, in place of the script's lines for the same things"), el("pre", sbatch.join("\n")));
   const findings = run.findings.length ? run.findings.map(findingBlock) : note("There is no finding, in what was measured.");
-  return styled(el("section.verdict", el("h2", summary), el("div.columns", el("div", useBars(use)), el("div", findings, script))),
+  return styled(el("section.verdict", el("h2", summary), el("div.columns", useBars(use), el("div", findings), script)),
     { ink: `var(--${tone})` });
 }

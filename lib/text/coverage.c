@@ -67,7 +67,7 @@ void add_cpu_time_cell(struct table *table, const json_t *totals)
 
 void add_energy_cell(struct table *table, const json_t *totals)
 {
-    add_total_cell(table, show_watt_hours(json_get_figure(totals, "energy_total_j")), totals,
+    add_total_cell(table, show_energy(json_get_figure(totals, "energy_total_j")), totals,
                    "energy_total_j");
 }
 

@@ -51,11 +51,6 @@ struct shown show_number(double value)
     return show_unit(value, "");
 }
 
-struct shown show_watt_hours(double joules)
-{
-    return show_unit(joules / 3600, "Wh");
-}
-
 struct shown show_hours(double hours)
 {
     if (hours > 0 && hours < 0.01)
@@ -108,7 +103,7 @@ struct shown show_core_time(double seconds)
 struct shown show_energy(double joules)
 {
     const double kwh_j = 3.6e6;
-    if (!isfinite(joules) || joules < kwh_j / 10)
+    if (!isfinite(joules) || joules < kwh_j / 100)
         return show_unit(joules, "J");
     return show_grouped(joules / kwh_j, "kWh");
 }

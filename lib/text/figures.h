@@ -9,7 +9,6 @@ struct shown {
 
 struct shown show_count(double value);                  /* 987, 12.3 k, 1.23 G */
 struct shown show_unit(double value, const char *unit); /* 4.5 kJ, 18.7 W, 250 mW */
-struct shown show_watt_hours(double joules);            /* 250 mWh, 1.25 kWh */
 struct shown show_hours(double hours);                  /* <0.01, 0.25, 12.3, 3840 */
 struct shown show_bytes(double bytes);                  /* 1.5 GiB */
 struct shown show_duration(double seconds);             /* 50 ms, 1.25 s, 2m 03s, 3h 05m, 2d 04h */

@@ -62,6 +62,19 @@ static const struct label {
     {"cpu-migrations", "CPU migrations"},
     {"page-faults", "Page faults"},
 
+    /* Members of a run, which profiles and comparisons name. */
+    {"application_s", "Application"},
+    {"mpi_s", "MPI"},
+    {"threading_s", "OpenMP and locks"},
+    {"math_s", "Math libraries"},
+    {"interpreter_s", "Interpreter"},
+    {"system_s", "System libraries"},
+    {"kernel_s", "Kernel"},
+    {"energy_total_j", "Energy"},
+    {"peak_memory_bytes", "Peak memory"},
+    {"read_bytes", "Read from storage"},
+    {"write_bytes", "Written to storage"},
+
     /* The other columns of a run table, which models name. */
     {"runtime_s", "Runtime"},
     {"cpu_s", "CPU time"},

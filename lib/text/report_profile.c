@@ -243,9 +243,11 @@ static struct shown show_figure(const char *name, double value)
 {
     if (name && strchr(name, '.'))
         return show_number(value);
-    if (!name || ends_with(name, "_s"))
+    if (!name || streq(name, "cpu_s"))
+        return show_core_time(value);
+    if (ends_with(name, "_s"))
         return show_duration(value);
-    return ends_with(name, "_j") ? show_unit(value, "J") : show_bytes(value);
+    return ends_with(name, "_j") ? show_energy(value) : show_bytes(value);
 }
 
 static void add_difference(struct table *table, const json_t *row, const char *name)
@@ -305,38 +307,51 @@ static void print_side(FILE *out, const json_t *comparison, const char *member, 
                    plural(runs), first.text);
 }
 
-static void print_conclusion(FILE *out, const json_t *runtime)
+void add_conclusion(struct buf *out, const json_t *comparison)
 {
+    const json_t *runtime = json_array_get(json_object_get(comparison, "figures"), 0);
     const json_t *exceeds = json_object_get(runtime, "exceeds_spread");
     double change = json_get_figure(runtime, "change");
     if (!streq(json_get_text(runtime, "name"), "runtime_s") || isnan(change))
         return;
-    AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "B took %.1f%% %s time than A. %s", 100 * fabs(change),
+    buf_printf(out, "B took %.1f%% %s time than A. %s", 100 * fabs(change),
                change < 0 ? "less" : "more",
                json_is_true(exceeds)    ? "That exceeds the spread between runs."
                : json_is_false(exceeds) ? "The spread between runs can explain that."
                                         : "There are too few like runs to tell that from chance.");
-    fputc('\n', out);
-    print_wrapped(out, "", text.data);
+}
+
+void add_profile_caveat(struct buf *out, const json_t *comparison)
+{
+    double a = nested_figure(comparison, "a", "samples"),
+           b = nested_figure(comparison, "b", "samples");
+    if (!(a > 0 && b > 0))
+        buf_printf(out, "Functions are not compared: %s has no profile.", a > 0 ? "B" : "A");
+    else if (MIN(a, b) < PROFILE_ENOUGH_SAMPLES)
+        buf_printf(out, "%s has too few samples to rely on.", a < b ? "A" : "B");
+}
+
+static void print_paragraph(FILE *out, void (*add)(struct buf *, const json_t *), const json_t *of)
+{
+    AUTO_BUF struct buf text = {0};
+    add(&text, of);
+    if (text.length) {
+        fputc('\n', out);
+        print_wrapped(out, "", text.data);
+    }
 }
 
 void report_comparison(FILE *out, json_t *comparison)
 {
     print_side(out, comparison, "a", 'A');
     print_side(out, comparison, "b", 'B');
-    print_conclusion(out, json_array_get(json_object_get(comparison, "figures"), 0));
+    print_paragraph(out, add_conclusion, comparison);
     if (json_get_text(comparison, "reason"))
         print_wrapped(out, "Note: ", json_get_text(comparison, "reason"));
     print_differences(out, comparison, "figures", "FIGURE");
     print_differences(out, comparison, "categories", "CPU TIME IN");
     print_differences(out, comparison, "functions", "CPU TIME IN FUNCTION");
-    double a = nested_figure(comparison, "a", "samples"),
-           b = nested_figure(comparison, "b", "samples");
-    if (!(a > 0 && b > 0))
-        fprintf(out, "\nFunctions are not compared: %s has no profile.\n", a > 0 ? "B" : "A");
-    else if (MIN(a, b) < PROFILE_ENOUGH_SAMPLES)
-        fprintf(out, "\n%s has too few samples to rely on.\n", a < b ? "A" : "B");
+    print_paragraph(out, add_profile_caveat, comparison);
     fputs("\nREAL says whether a difference exceeds the spread between runs and the error of\n"
           "sampling. SPREAD is the standard deviation of like runs.\n",
           out);

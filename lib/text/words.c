@@ -2,6 +2,7 @@
 
 #include "lib/text/coverage.h"
 #include "lib/text/report.h"
+#include "lib/text/report_profile.h"
 
 static void put_text(json_t *object, const char *name, struct buf *text)
 {
@@ -36,6 +37,17 @@ static json_t *words_for(const json_t *totals)
     return words;
 }
 
+static json_t *words_for_comparison(const json_t *comparison)
+{
+    AUTO_BUF struct buf text = {0};
+    json_t *words = json_object();
+    add_conclusion(&text, comparison);
+    put_text(words, "conclusion", &text);
+    add_profile_caveat(&text, comparison);
+    put_text(words, "profiles", &text);
+    return words;
+}
+
 void words_add(json_t *answer)
 {
     size_t i;
@@ -45,6 +57,10 @@ void words_add(json_t *answer)
         words_add(part);
     json_object_foreach (answer, name, part)
         words_add(part);
-    if (json_is_object(json_object_get(answer, "covered")))
+    if (json_is_object(json_object_get(answer, "covered")) ||
+        (json_is_integer(json_object_get(answer, "array_task_id")) &&
+         json_get_text(answer, "state")))
         json_object_set_new(answer, "words", words_for(answer));
+    else if (json_is_array(json_object_get(answer, "figures")))
+        json_object_set_new(answer, "words", words_for_comparison(answer));
 }

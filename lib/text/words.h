@@ -3,5 +3,5 @@
 
 #include "lib/util/json.h"
 
-/* Gives the member "words" to each object in `answer`, at any depth, that has "covered". */
+/* Gives the member "words" to each run, task, set of sums and comparison in `answer`. */
 void words_add(json_t *answer);

@@ -44,7 +44,7 @@ def profile(cpu_s, mpi, ranks=range(0), pair=0.62):
             "libraries": [{"module": name, "cpu_s": times} for name, times in libraries.items()]}
 
 
-def wide_job(job, start, nodes=2, cpus=32, steps=60):
+def wide_job(job, start, nodes=2, cpus=32, steps=60, pair=0.62):
     """An MPI job that asks for too much memory, waits for one rank, and writes checkpoints."""
     start -= start % STEP_S
     busy = [0.05 if at < 2 else 0.55 if at % 15 == 14 else 0.99 for at in range(steps)]
@@ -76,7 +76,7 @@ def wide_job(job, start, nodes=2, cpus=32, steps=60):
                   "memory-bytes": 0.75 * cycles, "context-switches": 9e4, "page-faults": 4e6},
         timeline={"start": stamp(start), "end": stamp(start + runtime_s), "step_s": STEP_S,
                   **columns},
-        profile=profile(used, 0.46, range(node * cpus, (node + 1) * cpus)))
+        profile=profile(used, 0.46, range(node * cpus, (node + 1) * cpus), pair))
         for node in range(nodes)]
 
 
@@ -98,5 +98,14 @@ def site_runs(count, until):
             cpu_count=cpus, cpu_s=cpu_s, outcome=outcome, exit_code=int(outcome == "failed"),
             counters={"cycles": cpu_s * 2.5e9, "instructions": cpu_s * draw.uniform(2e9, 6e9)},
             peak_memory_bytes=round(cpus * GIB * draw.uniform(0.6, 1.8)),
-            energy_j={"package": 40 * runtime_s + 4 * cpu_s}, **gpus))
+            energy_j={"package": 40 * runtime_s + 4 * cpu_s}, **{"gpus": 0, **gpus}))
     return runs
+
+
+def array_tasks(job, start, count=40):
+    """Every seventh runs out of memory."""
+    return [record(str(job + task), "blastp", 600 + 37 * (task % 9), name="scan", host=f"n{task:03}",
+                   start=stamp(start + task), array_job_id=str(job), array_task_id=task, uid=7004,
+                   user="u7004", cpu_count=1, cpu_s=590, peak_memory_bytes=GIB * (1 + task % 7),
+                   outcome="out_of_memory" if task % 7 == 6 else "completed")
+            for task in range(count)]

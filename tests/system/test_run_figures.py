@@ -117,13 +117,13 @@ def test_totals_say_how_much_time_they_cover(daemon):
     for command in ["job", "gap"], ["app", "gap"]:
         text = daemon.client(*command).stdout
         assert "6 s (37.5% of the time)" in text and "60 J (37.5% of the time)" in text
-    assert "16.7 mWh (37.5% of the time)" in daemon.client("jobs").stdout
+    assert "60 J (37.5% of the time)" in daemon.client("jobs").stdout
     assert daemon.client("apps").stdout.count("(37.5% of the time)") == 2
 
     import_records(daemon, [made(i, cpu_count=2, cpu_s=10, energy_j={} if i else {"package": 80})
                             for i in range(10)])
     assert daemon.get("/v1/apps/lmp")["covered"]["energy_total_j"] == 0.1
-    assert "22.2 mWh (10.0% of the time)" in line_with(daemon.client("apps").stdout, "lmp")
+    assert "80 J (10.0% of the time)" in line_with(daemon.client("apps").stdout, "lmp")
     assert "40 J (10.0% of the time)" in line_with(daemon.client("waste").stdout, "lmp")
 
 
@@ -134,8 +134,8 @@ def test_missing_nodes_and_limits_are_said_beside_the_totals(daemon):
     assert job["covered"]["nodes"] == 0.75 and "3 of 4 nodes" in job["reason"]
     text = daemon.client("job", "7").stdout
     assert text.startswith("Job 7 on 3 of 4 nodes") and "15 s (3 of 4 nodes)" in text
-    assert "83.3 mWh (3 of 4 nodes)" in daemon.client("jobs").stdout
-    assert "83.3 mWh (nodes missing in 1 run)" in daemon.client("apps").stdout
+    assert "300 J (3 of 4 nodes)" in daemon.client("jobs").stdout
+    assert "300 J (nodes missing in 1 run)" in daemon.client("apps").stdout
 
     limit = "steps past the first 1000 were dropped"
     import_records(daemon, [made(7, host="n3", nodes=4, cpu_s=5, limits=limit)])

@@ -19,7 +19,7 @@ from browser import DESK, PHONE, Page, chromium
 from harness import Daemon, needs_root, outside_data, quote, wait_for
 from machine import HAS_PMU
 from records import import_records, numa_matrix, record
-from site_records import site_runs, wide_job
+from site_records import array_tasks, site_runs, wide_job
 
 webdriver = pytest.importorskip("selenium.webdriver")
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium-driver")
@@ -52,13 +52,17 @@ def visit(page):
 def site(tmp_path_factory):
     """No test changes it."""
     daemon = Daemon(tmp_path_factory.mktemp("w"), "--interval", "60s", script={}).start()
-    import_records(daemon, site_runs(130, SITE_END) + wide_job("481777", SITE_END - 9000))
+    import_records(daemon, [
+        *site_runs(109, SITE_END), *wide_job("481777", SITE_END - 9000),
+        *wide_job("481778", SITE_END - 19000, steps=48, pair=0.4),
+        *array_tasks(490000, SITE_END - 400000, 20)])
     yield daemon
     daemon.stop()
 
 
 def job_ids(page):
-    return [row["Job"].split()[0] for row in page.rows()]
+    return page.js("[...document.querySelectorAll('td:first-child a')]"
+                   ".map(link => link.hash.match(/jobs.(.*)[?]/)[1])")
 
 
 def listed(daemon, query):
@@ -198,7 +202,7 @@ def test_jobs_are_searched_sorted_and_paged(site, page, visit):
     page.fill("app", "lmp ")
     page.redraw_unasked()
     page.submit("search", "MELT ")
-    assert "melt-512k" in page.settle() and job_ids(page) == ["481777"]
+    assert "melt-512k" in page.settle() and job_ids(page) == ["481778", "481777"]
     assert page.js("here().query.app") == "lmp"
     assert "No job matches" in page.choose("State", "timeout")
     page.follow("Clear the search and filters")
@@ -237,7 +241,7 @@ def test_the_page_and_the_client_show_the_same_cells(site, page, visit):
         for row, line in zip(page.rows(), lines, strict=True):
             cells = re.split(" {2,}", line)
             assert next(iter(row.values())).split("\n")[0] == cells[0]
-            assert {row[name].strip().replace(",", "") for name in columns} <= set(cells)
+            assert {" ".join(row[name].replace(",", "").split()) for name in columns} <= set(cells)
     assert "(no application)" in page.settle() and "kWh" in page.rows()[0]["Energy"]
     page.follow("(no application)")
     assert job_ids(page) == listed(site, "no_app")
@@ -249,23 +253,76 @@ def test_the_page_and_the_client_show_the_same_cells(site, page, visit):
         [(app["app"], str(app["runs"])) for app in apps]
 
 
-def test_a_job_leads_with_its_verdict(site, page, visit):
+def test_a_job_leads_with_its_verdict(site, page, visit, folder):
     text, run = visit(site, "jobs/481777"), site.job("481777")
     verdict = run["verdict"]
     assert verdict["sbatch"] and run["findings"]
     order = [verdict["summary"], *(use["text"] for use in verdict["use"]),
              run["findings"][0]["advice"], *verdict["sbatch"], "Core-hours", "1.59 kWh",
+             "Where its time went", "46% MPI", "PairLJCut", "Rank 63", "Shares over time",
              "Roofline", "Account\nchem", "Context switches"]
     assert sorted(order, key=text.index) == order
     assert "232 GFLOP/s, at 2 operations for each byte" in text
     assert not re.search("_share|_ghz|ipc|fp-operations", text)
     page.picture("site-job")
+    functions = site.get("/v1/jobs/481777/profile")["functions"]
+    assert [row["Share"] for row in page.rows()] == [f"{row['share']:.1%}" for row in functions]
+    assert page.count(".ranks > div") == 64
+
+    site.client("job", "481777", "--html", folder / "report.html")
+    report = page.open((folder / "report.html").as_uri())
+    assert sorted(order, key=report.index) == order
+    assert page.follow("Libraries") and page.rows()[0]["Library"] == "liblammps.so.0"
+
+
+def test_profiles_of_applications_and_a_comparison(site, page, visit):
+    assert "Where all their time went" in visit(site, "apps")
+    app = page.follow("lmp")
+    assert "PairLJCut" in app and re.search(r"Only in part: [\d.]+% of the CPU time", app)
+    page.go("jobs/481777")
+    assert "Give the ids of two jobs" in page.follow("Compare with another")
+    page.submit("b", "481778")
+    text = page.settle()
+    said = re.search(r"(?s)B took.*?chance\.", site.client("compare", 481777, 481778).stdout)[0]
+    assert " ".join(said.split()) in text and "LAMMPS_NS::PairLJCut::compute" in text
+    assert page.rows()[0] == {"Of a run": "Runtime", "A": "2h 08m", "B": "1h 42m", "Change": "-20%"}
+    page.set_zone("Europe/Berlin")
+    assert "B took" in page.go("compare?app=lmp&a=..2026-12-30&b=2026-12-30..")
+    assert page.js("here().query.b") == "2026-12-29T23:00:00Z.."
+    assert "There is no job" in page.go("compare?a=481777&b=absent", refused=True)
+
+
+def test_an_array_shows_its_tasks(site, page, visit):
+    assert "18 completed, 2 out of memory" in visit(site, "jobs/490000")
+    assert [row["Task"] for row in page.rows()[:3]] == ["490000_6", "490000_13", "490000_0"]
+    task = page.follow("490000_13")
+    assert "It ran out of memory" in task and "490000, task 13" in task
+    page.go("jobs?search=490000_13")
+    assert job_ids(page) == ["490013"]
+
+
+def test_the_report_and_its_csv(site, page, visit, folder):
+    period = "since=2026-12-30T00:00:00Z&until=2027-01-01T00:00:00Z"
+    assert "Slow nodes" in visit(site, f"report?{period}")
+    page.choose("By", "user")
+    rows = site.get(f"/v1/report?{period}&by=user")["rows"]
+    assert [(row["User"], float(row["Core-hours"])) for row in page.rows()] == \
+        [(row["key"], pytest.approx(row["core_hours"], rel=0.005)) for row in rows]
+    page.devtools("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(folder)})
+    page.js("document.querySelector('button.quiet').click()")
+    wanted = site.request("GET", f"/v1/report?{period}&by=user&format=csv").text
+    saved = folder / "coretally-by-user.csv"
+    wait_for(lambda: saved.exists() and saved.read_bytes().decode() == wanted, 60)
+    page.follow(rows[0]["key"])
+    assert job_ids(page) == listed(site, f"{period}&user={rows[0]['key']}")
+    assert "No job ran in this period" in page.go("report?until=2020-01-01T00:00:00Z")
 
 
 def test_every_view_fits_a_phone(site, page, visit):
     page.resize(PHONE)
     visit(site)
-    for view in "jobs", "jobs/481777", "apps", "apps/lmp", "node", "status":
+    for view in "jobs", "jobs/481777", "apps", "apps/lmp", "node", "status", "jobs/490000", \
+            "report?since=2026-12-30", "compare?a=481777&b=481778":
         page.go(view)
         assert page.js("[...document.querySelectorAll('.scroll')]"
                        ".every(box => box.scrollWidth <= box.clientWidth)"), view
@@ -468,5 +525,5 @@ def test_a_part_is_marked_as_one(daemon, page, visit):
     text = page.go("jobs/wide")
     assert "Only in part: 37.5% of the time, 3 of 4 nodes, over a limit" in text
     assert "timeout" in text and "Some totals are short: steps were dropped" in text
-    assert "83.3 mWh\n(3 of 4 nodes, over a limit)" in page.go("jobs")
+    assert "300 J\n(3 of 4 nodes, over a limit)" in page.go("jobs")
     assert "(37.5% of the time, nodes missing in 1 run" in page.go("apps")
