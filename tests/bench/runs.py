@@ -233,6 +233,13 @@ def every_route(uid: int) -> Dict[str, List[str]]:
             "", "format=csv", "app=app0", "app=none", "user=u1000", "user=u1007&app=app0",
             "user=u1000&uid=1007", "uid=1000", "state=lost", "state=running", "state=finished",
             "state=lost&app=app0&user=u1007", f"after={at(0.5)}000000_0", *periods]),
+        "job list of 50, searched, sorted or counted": each("/v1/jobs", queries=[
+            "count", "search=u1007&count", "search=absent", "search=app+u10&sort=core_hours&count",
+            "sort=energy&count", "sort=app&count", "sort=cpu_use&reverse&count", "reverse&count",
+            "app=app0&sort=runtime&count", "user=u1007&sort=runtime&count", "host=n01&count",
+            "outcome=failed&count", f"sort=energy&count&{periods[4]}"]),
+        "application list of 50, ranked": each("/v1/apps", queries=[
+            f"limit=50&sort=core_hours&count&{query}" for query in ["", "search=p12", *periods]]),
         "job list of 1,000": each("/v1/jobs", queries=[
             "limit=1000", "limit=1000&format=csv", "limit=1000&fields=id,app,cpu_s"]),
         "application list of 50": each("/v1/apps", queries=[

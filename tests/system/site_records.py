@@ -104,8 +104,9 @@ def site_runs(count, until):
 
 def array_tasks(job, start, count=40):
     """Every seventh runs out of memory."""
-    return [record(str(job + task), "blastp", 600 + 37 * (task % 9), name="scan", host=f"n{task:03}",
-                   start=stamp(start + task), array_job_id=str(job), array_task_id=task, uid=7004,
-                   user="u7004", cpu_count=1, cpu_s=590, peak_memory_bytes=GIB * (1 + task % 7),
+    return [record(str(job + task), "blastp", 600 + 37 * (task % 9), name="scan",
+                   host=f"n{task:03}", start=stamp(start + task), array_job_id=str(job),
+                   array_task_id=task, uid=7004, user="u7004", cpu_count=1, cpu_s=590,
+                   peak_memory_bytes=GIB * (1 + task % 7),
                    outcome="out_of_memory" if task % 7 == 6 else "completed")
             for task in range(count)]
