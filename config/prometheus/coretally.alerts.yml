@@ -51,3 +51,20 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Job {{ $labels.job_id }} of {{ $labels.user }} loads its nodes unevenly."
+      - alert: CoretallyJobNearMemoryLimit
+        expr: job_id:coretally_memory_of_limit:max{scope="system"} > 0.95
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} of {{ $labels.user }} has nearly all of its memory in use."
+      - alert: CoretallyJobWaitsForStorage
+        expr: job_id:coretally_io_wait_per_cpu:rate5m{scope="system"} > 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} of {{ $labels.user }} waits for storage half of the time."
+      - alert: CoretallyJobRanOutOfMemory
+        expr: max by (job_id, user) (coretally_job_outcome{scope="system", outcome="out_of_memory"})
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} of {{ $labels.user }} ran out of memory."

@@ -125,6 +125,21 @@ groups:
           rate(coretally_job_events_total[5m])
             / ignoring (event) group_left () (rate(coretally_job_runtime_seconds_total[5m]) > 0)
           and ignoring (event) coretally_job_running == 1
+      - record: run:coretally_read_bytes:rate5m
+        expr: |
+          rate(coretally_job_read_bytes_total[5m])
+            / (rate(coretally_job_runtime_seconds_total[5m]) > 0)
+          and coretally_job_running == 1
+      - record: run:coretally_written_bytes:rate5m
+        expr: |
+          rate(coretally_job_written_bytes_total[5m])
+            / (rate(coretally_job_runtime_seconds_total[5m]) > 0)
+          and coretally_job_running == 1
+      - record: run:coretally_io_wait:rate5m
+        expr: |
+          rate(coretally_job_io_wait_seconds_total[5m])
+            / (rate(coretally_job_runtime_seconds_total[5m]) > 0)
+          and coretally_job_running == 1
 
       - record: job_id:coretally_busy_cpus:rate5m
         expr: sum by (job_id, user, scope) (run:coretally_busy_cpus:rate5m)
@@ -134,6 +149,40 @@ groups:
           / sum by (job_id, user, scope) (coretally_job_cpus > 0 and run:coretally_busy_cpus:rate5m)
       - record: job_id:coretally_power_watts:rate5m
         expr: sum by (job_id, user, scope, domain) (run:coretally_power_watts:rate5m)
+      - record: job_id:coretally_read_bytes:rate5m
+        expr: sum by (job_id, user, scope) (run:coretally_read_bytes:rate5m)
+      - record: job_id:coretally_written_bytes:rate5m
+        expr: sum by (job_id, user, scope) (run:coretally_written_bytes:rate5m)
+      # Threads that are blocked on storage, for each CPU that the job was given.
+      - record: job_id:coretally_io_wait_per_cpu:rate5m
+        expr: |
+          sum by (job_id, user, scope) (run:coretally_io_wait:rate5m and coretally_job_cpus)
+          / sum by (job_id, user, scope) (coretally_job_cpus > 0 and run:coretally_io_wait:rate5m)
+      - record: job_id:coretally_memory_bytes:sum
+        expr: sum by (job_id, user, scope) (coretally_job_memory_bytes and coretally_job_running == 1)
+      # The limit is on each node, so the fullest one decides.
+      - record: job_id:coretally_memory_of_limit:max
+        expr: |
+          max by (job_id, user, scope) (coretally_job_memory_bytes / (coretally_job_memory_limit_bytes > 0)
+            and coretally_job_running == 1)
+
+      # The scheduler's running jobs. A run can have two such series for a moment, as a hook names it.
+      - record: run:coretally_account:info
+        expr: |
+          topk by (instance, run_key) (1, max by (instance, run_key, account, partition) (
+            coretally_job_info{scope="system", within=""} and on (instance, run_key) coretally_job_running == 1))
+      - record: account_partition:coretally_cpus:sum
+        expr: |
+          sum by (account, partition) (
+            coretally_job_cpus * on (instance, run_key) group_left (account, partition) run:coretally_account:info)
+      - record: account_partition:coretally_busy_cpus:rate5m
+        expr: |
+          sum by (account, partition) (run:coretally_busy_cpus:rate5m
+            * on (instance, run_key) group_left (account, partition) run:coretally_account:info)
+      - record: account_partition:coretally_power_watts:rate5m
+        expr: |
+          sum by (account, partition, domain) (run:coretally_power_watts:rate5m
+            * on (instance, run_key) group_left (account, partition) run:coretally_account:info)
 
       # A run that is `within` another job is already in that job's figures.
       - record: app:coretally_jobs_running:count
@@ -166,3 +215,8 @@ groups:
         expr: |
           sum by (app, domain) (topk by (instance, run_key, domain) (1,
             max_over_time(coretally_job_energy_joules_total{within=""}[1h])))
+      # A job whose nodes ended in different ways counts once for each way.
+      - record: outcome:coretally_jobs:count1h
+        expr: |
+          count by (outcome) (count by (job_id, user, outcome) (
+            max_over_time(coretally_job_outcome{scope="system", within=""}[1h])))

@@ -14,6 +14,8 @@ from harness import ROOT, wait_for
 from metered import start_metered
 
 SHIPPED = ROOT / "config/prometheus"
+# A scripted job has no processes, and so none of these. Made-up series check their panels.
+OF_PROCESSES = "memory_bytes", "memory_of_limit", "read_bytes", "written_bytes", "io_wait"
 
 
 def promtool(*args, **options):
@@ -84,6 +86,8 @@ def check_dashboard(address, job):
     """Each query gives lines, and its legend tells them apart."""
     dashboard = json.loads((SHIPPED / "dashboard.json").read_text())
     for target in (target for panel in dashboard["panels"] for target in panel.get("targets", [])):
+        if any(name in target["expr"] for name in OF_PROCESSES):
+            continue
         lines = wait_for(lambda: query(address, target["expr"].replace("$job_id", job)), 90)
         names = re.findall(r"{{(\w+)}}", target["legendFormat"])
         assert len({tuple(labels[name] for name in names) for labels, _ in lines}) == len(lines)
@@ -169,6 +173,53 @@ def test_totals_end_on_the_whole_job(folder):
     promtool("test", "rules", folder / "test.yml")
 
 
+def test_memory_io_accounts_and_outcomes(folder):
+    def series(name, node, job, values, more="", scope="system"):
+        return {"series": f'coretally_job_{name}{{instance="{node}",job_id="{job}",run_key="{job}",'
+                          f'user="ann",scope="{scope}"{more}}}', "values": values}
+
+    def run(node, job, memory, wait, account, running="1x40", **options):
+        return [series(name, node, job, *rest, **options) for name, *rest in [
+            ("running", running), ("runtime_seconds_total", "0+60x40"), ("cpus", "4x40"),
+            ("cpu_seconds_total", "0+90x40"), ("memory_bytes", f"{memory}x40"),
+            ("memory_limit_bytes", "100x40"), ("io_wait_seconds_total", f"0+{wait}x40"),
+            ("read_bytes_total", "0+600x40"), ("written_bytes_total", "0+60x40"),
+            ("energy_joules_total", "0+3000x40", ',domain="package"'),
+            ("info", "1x40", f',account="{account}",partition="cpu"')]]
+
+    inputs = (run("a", 7, 98, 240, "chem") + run("b", 7, 20, 120, "chem")
+              + run("b", 8, 90, 0, "bio") + run("c", 9, 99, 240, "chem", running="0x40")
+              + run("c", 10, 99, 240, "chem", scope="user")
+              + [series("outcome", node, 9, "1x40", ',outcome="out_of_memory"') for node in "cd"]
+              + [series("outcome", "c", 5, "_x9 1x5 stale", ',outcome="completed"')])
+    values = {
+        panel_query("Share of its memory limit in use"): 0.98, panel_query("Storage I/O"): 20,
+        panel_query("Waiting for storage"): 0.75, panel_query("CPUs given, by account"): 12,
+        panel_query("Jobs that ended in the last hour"): 2,
+        'job_id:coretally_written_bytes:rate5m{job_id="7"}': 2,
+        'job_id:coretally_memory_bytes:sum{job_id="7"}': 118,
+        'account_partition:coretally_busy_cpus:rate5m{account="chem",partition="cpu"}': 3,
+        'account_partition:coretally_power_watts:rate5m{account="bio"}': 50}
+    alerts = {"NearMemoryLimit": ("7", "has nearly all of its memory in use", {"scope": "system"}),
+              "WaitsForStorage": ("7", "waits for storage half of the time", {"scope": "system"}),
+              "RanOutOfMemory": ("9", "ran out of memory", {})}
+    (folder / "test.yml").write_text(yaml.safe_dump({
+        "rule_files": [str(SHIPPED / f"coretally.{kind}.yml") for kind in ("rules", "alerts")],
+        "group_eval_order": ["coretally-jobs", "coretally-totals", "coretally-alerts"],
+        "evaluation_interval": "1m", "tests": [{
+            "interval": "1m", "input_series": inputs,
+            "promql_expr_test": [{"expr": f"round(100 * sum({expression}))", "eval_time": "40m",
+                                  "exp_samples": [{"labels": "{}", "value": round(100 * value)}]}
+                                 for expression, value in values.items()],
+            "alert_rule_test": [{"alertname": f"CoretallyJob{name}", "eval_time": "40m",
+                                 "exp_alerts": [{
+                                     "exp_labels": {"job_id": job, "user": "ann",
+                                                    "severity": "info", **labels},
+                                     "exp_annotations": {"summary": f"Job {job} of ann {words}."}}]}
+                                for name, (job, words, labels) in alerts.items()]}]}))
+    promtool("test", "rules", folder / "test.yml")
+
+
 def test_the_engines_add_a_job_up_across_nodes(start_daemon, folder):
     daemons = [start_metered(start_daemon, folder) for _ in range(3)]
     configure(folder, daemons)
@@ -176,12 +227,15 @@ def test_the_engines_add_a_job_up_across_nodes(start_daemon, folder):
         # An earlier run of the same id, and a change of application, must not count.
         daemons[0].start_job("4711", user="ann", app="earlier", cpus="0")
         daemons[0].wait_ticks(3)
-        daemons[0].end_job("4711")
+        daemons[0].end_job("4711", exit_code=1)
         for count, daemon in enumerate(daemons):
-            daemon.start_job("4711", user="ann", app="tar", cpus=f"0-{count}")
+            daemon.start_job("4711", user="ann", app="tar", cpus=f"0-{count}", account="chem",
+                             partition="cpu", memory_limit_bytes=1 << 30)
         check_dashboard(addresses[0], "4711")
         for address in addresses:
             wait_for(lambda: len(query(address, 'coretally_job_running{app="tar"}')) == 3, 90)
+            wait_for(lambda: [each[1] for each in query(
+                address, 'account_partition:coretally_cpus:sum{account="chem"}')] == [6], 90)
         for daemon in daemons:
             daemon.start_job("4711", app="lmp")
             daemon.wait_ticks(2)
@@ -207,5 +261,9 @@ def test_the_engines_add_a_job_up_across_nodes(start_daemon, folder):
     promtool("check", "metrics", input=metrics)
     rules = (SHIPPED / "coretally.rules.yml").read_text()
     known = set(re.findall(r"# TYPE (\S+)", metrics) + re.findall(r"record: (\S+)", rules))
+    for source in "lib/runs/run_fields.def", "daemon/api/prometheus_runs.c":
+        known |= {f"coretally_{name}" for name in re.findall(r'"(job_\w+)"',
+                                                             (ROOT / source).read_text())
+                  if any(part in name for part in OF_PROCESSES)}
     for path in SHIPPED.glob("[cd]*"):
         assert set(re.findall(r"(?:\w+:)?coretally_[\w:]+", path.read_text())) <= known, path
