@@ -111,6 +111,7 @@ def test_one_job_names_its_slow_node(daemon):
     assert listed == ["n01", "n02", "n03", "n04"]
     assert "n01 ran at" in daemon.client("job", "1").stdout
     assert "n03 took" in daemon.client("slow-nodes").stdout
+    assert "imbalance" not in [finding["code"] for finding in daemon.job("3")["findings"]]
     assert [(row["host"], row["id"]) for row in csv.DictReader(io.StringIO(
         daemon.client("slow-nodes", "--csv").stdout))] == [(f"n0{i}", str(i)) for i in range(1, 5)]
     assert [job["id"] for job in daemon.get("/v1/jobs?host=n02")["jobs"]] == ["2"]

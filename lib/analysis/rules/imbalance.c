@@ -8,7 +8,7 @@ static bool imbalance_of_nodes(const struct facts *facts, struct finding *findin
     const struct run *run = facts->run;
     /* Nodes that were given different numbers of CPUs differ in CPU time, but leave none idle. */
     if (!(run->node_imbalance >= 1.25 && facts->utilization * (1 - spinning_share(run)) < 0.85) ||
-        found(facts, "idle-nodes") || hardly_ran(facts))
+        found(facts, "idle-nodes") || found(facts, "slow-node") || hardly_ran(facts))
         return false;
     buf_puts(&finding->summary, "its nodes had uneven shares of the work");
     buf_printf(&finding->message,

@@ -1,5 +1,6 @@
 unit_tests += {
   'jsontext': {'sources': files('test_jsontext.c'), 'dependencies': [lib]},
+  'consumption': {'sources': files('test_consumption.c'), 'dependencies': [lib]},
   'run_fields': {'sources': files('test_fields.c'), 'dependencies': [store]},
   'run_json': {'sources': files('test_json.c'), 'dependencies': [lib]},
   'run_merge': {'sources': files('test_merge.c'), 'dependencies': [lib]},
