@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "cli/model/cell.h"
+#include "cli/model/counter_logs.h"
 #include "cli/model/header.h"
 #include "collectors/file.h"
 #include "lib/util/alloc.h"
@@ -27,7 +28,8 @@ struct reader {
     struct evidence *evidence;
     char **header;
     size_t width, capacity;
-    size_t units_line; /* the one after the header */
+    size_t units_line;  /* the one after the header */
+    size_t looked_line; /* the next of several cells, as far as is known; SIZE_MAX for none */
 };
 
 void add_note(json_t **notes, const char *format, ...)
@@ -152,8 +154,9 @@ static int read_row(struct reader *reader, struct error *error)
     struct input_table *table = reader->table;
     const struct records *records = &reader->records;
     if (records->n_fields < reader->width || records->n_filled > reader->width)
-        return FAIL(error, EINVAL, "line %zu: the row has %zu cells, but the header has %zu",
-                    records->line, records->n_fields, reader->width);
+        return FAIL(error, EINVAL, "line %zu: the row has %zu cell%s, but the header has %zu",
+                    records->line, records->n_fields, records->n_fields == 1 ? "" : "s",
+                    reader->width);
     if (table->n_rows * table->n_columns >= INPUT_TABLE_MAX_CELLS)
         return FAIL(error, EINVAL, "line %zu: more than %d cells; use fewer rows or columns",
                     records->line, INPUT_TABLE_MAX_CELLS);
@@ -221,9 +224,30 @@ static bool is_summary(const struct reader *reader)
         return false;
     AUTO_RECORDS struct records rest = {records->next, records->separator};
     for (size_t following = 0; records_next(&rest, NULL) > 0;)
-        if (rest.n_filled && (++following >= MAX_SUMMARY_ROWS || !names_summary(&rest)))
+        if (rest.n_filled > 1 && (++following >= MAX_SUMMARY_ROWS || !names_summary(&rest)))
             return false;
     return strcasecmp(first_cell(records), "sum") != 0 || !looks_like_a_run(reader);
+}
+
+/* Whether it is one of the lines of a single cell, such as "Runs: 20", that end the table. */
+static bool is_footer(struct reader *reader)
+{
+    const struct records *records = &reader->records;
+    if (reader->width < 2 || records->n_filled > 1)
+        return false;
+    if (records->line >= reader->looked_line) {
+        AUTO_RECORDS struct records rest = {records->next, records->separator, records->next_line};
+        int result;
+        while ((result = records_next(&rest, NULL)) > 0 &&
+               (rest.n_filled < 2 || names_summary(&rest)))
+            continue;
+        reader->looked_line = result == 0 ? SIZE_MAX : rest.line;
+        if (result == 0)
+            add_note(&reader->table->notes,
+                     "from line %zu on, lines have a single cell, and were left out",
+                     records->line);
+    }
+    return reader->looked_line == SIZE_MAX;
 }
 
 /* A line of units under the header has text or dashes where the numbers go, and no number. */
@@ -258,6 +282,8 @@ static bool is_data(struct reader *reader)
 {
     const struct records *records = &reader->records;
     if (!records->n_filled || (records->fields[0][0] == '#' && records->n_filled < reader->width))
+        return false;
+    if (is_footer(reader))
         return false;
     bool repeats_header = records->n_filled == reader->width;
     for (size_t i = 0; repeats_header && i < reader->width; i++)
@@ -354,7 +380,14 @@ int input_table_parse(struct input_table *table, const struct buf *text, struct 
     const char *start = buf_text(text), *after_mark = text_after(start, "\xef\xbb\xbf");
     if (strlen(start) != text->length)
         return FAIL(error, EINVAL, "this is not UTF-8 text: save the table as CSV or TSV");
-    return read_table(table, after_mark ? after_mark : start, error);
+    start = after_mark ? after_mark : start;
+    AUTO_BUF struct buf csv = {0};
+    const char *note;
+    if (counter_log_to_csv(start, &csv, &note, error) < 0)
+        return -EINVAL;
+    if (note)
+        add_note(&table->notes, "%s", note);
+    return read_table(table, note ? csv.data : start, error);
 }
 
 int input_table_load(struct input_table *table, const char *path, struct error *error)

@@ -409,3 +409,17 @@ def test_runtime_of_a_real_program(start_daemon, folder):
     means = [sum(float(run["runtime_s"]) for run in runs) / len(runs)] * len(runs)
     assert (tables.error_percent(predictions, runs, "runtime_s")
             < 1.2 * tables.error_percent(means, runs, "runtime_s"))
+
+
+@needs_root
+def test_perf_stats_own_intervals_are_a_table(folder):
+    """Its task-clock and cpu-clock count the same thing, in milliseconds and nanoseconds."""
+    log, clock = folder / "perf.csv", "software/config=1,period=0/"
+    work = "import time\nfor n in range(12):\n time.sleep(0.03); sum(range(40000 * (n % 4 + 1)))"
+    subprocess.run(["perf", "stat", "-x,", "-I", "20", "-o", log, "-e", f"task-clock,{clock}", "--",
+                    sys.executable, "-c", work], check=True)
+    coretally("model", "fit", log, "--target", "task-clock", "--kind", "other", "--form", "linear",
+              "--counters", f'"{clock}"', "--output", folder / "model.json")
+    (folder / "new.csv").write_text(f'"{clock}"\n5000000\n')
+    predicted = coretally("model", "predict", folder / "model.json", folder / "new.csv").stdout
+    assert float(predicted.split()[-1].split(",")[-1]) == pytest.approx(5, rel=0.05)

@@ -36,6 +36,18 @@ static void every_spelling_gives_the_same_table(UNUSED void **state)
         "a,b,note\n\"1,234\",1.125,\"x, \"\"y\"\"\nz\"\n\"5,000,000\",-0.5,\n",
         "# a|b\n1 234|1,125 W\n# a remark\n5\u00a0000\u00a0000|-0,5 W\n",
         "a,b\n-,W\n1234,1.125\n5000000,-0.5",
+        "a,b\n1234,1.125\n5000000,-0.5\n\nRuns: 2\nTotal,0.625\n17\nAll done,\n",
+        "# started on Monday\n\n 1.000100000,1234,,a,9,100.00,,\n "
+        "1.000100000,1.125,Joules,b,9,100.00,,\n"
+        " 1.000100000,,,,,0.5,stalls\n 2.000100000,5000000,,a,9,100.00,,\n"
+        " 2.000100000,-0.50,Joules,b,9,100.00,,\n summary,5001234,,a,9,100.00,,\n",
+        "1.000100000;CPU0;1000;;a;9;100,00\n1.000100000;CPU1;234;;a;9;100,00\n"
+        "1.000100000;CPU0;1,125;ms;b;9;100,00\n2.000100000;CPU0;5000000;;a;9;100,00\n"
+        "2.000100000;CPU0;-0,50;ms;b;9;100,00\n",
+        "---\n# HWThreads,0,1\n# GID,EventCount,CpuCount,Total runtime [s],a,b\n"
+        "1,2,2,1.0,1000,234,1,0.125\nstep 1, done\n1,2,2,2.0,5000000,0,0,-0.5\n",
+        "# HWThreads: 0|1\n# GID|MetricsCount|CpuCount|Total runtime [s]|a|b\n"
+        "1 2 2 1.0 1233 1235 1 1.25\n1 2 2 2.0 5e6 5e6 -0.5 -0.5\n",
         "a,b,a\n1234,1.125,1234\na,b,a\n5000000,-0.5,5000000\n",
         "run,a,b\n1,1234,1.125\n2,5000000,-0.5\nTotal,5001234,0.625\n\n",
         "run,a,b\n1,1234,1.125\n2,5000000,-0.5\nSum,5001234,0.625\nAverage,2500617,0.3125\n"};
@@ -54,6 +66,9 @@ static void faults_are_named_with_their_line(UNUSED void **state)
         {"", "empty"},
         {"title\na,c\n1,2\n", "line 2: there is no column \"b\"; the header has \"a\", \"c\""},
         {"a,b,c\n1,2,\"x\ny\"\n\n3,4\n", "line 5: the row has 2 cells, but the header has 3"},
+        {"a,b\n1,2\n3\n4,5\n", "line 3: the row has 1 cell"},
+        {"1.000100000,1,,a,9,100.00,,\n", "the header has \"time\", \"interval\", \"a\""},
+        {"# GID,EventCount,CpuCount,T,a,b\n1,2,2,1.0,1,2,3\n", "line 2: the row does not fit"},
         {"a,b\n1,2,5\n", "line 2: the row has 3 cells"},
         {"a,b\n1,two\n", "line 2, column \"b\": \"two\" is not a number"},
         {"a,b\n1,1e999\n", "not a number"},
