@@ -165,17 +165,23 @@ static int check_no_jobs(const char *socket, struct error *error)
     return result;
 }
 
-/* The measurement has succeeded even if there is no daemon, or we may not store its matrix. */
-static int store(const char *socket, const struct bandwidth *matrix, bool force)
+static int store(const char *socket, const struct bandwidth *matrix, struct error *error)
 {
-    struct error error;
     AUTO_JSON json_t *json = bandwidth_to_json(matrix);
-    int result = force ? 0 : check_no_jobs(socket, &error);
-    if (result >= 0)
-        result = client_send(socket, "PUT", ROUTE, json, NULL, &error);
+    int result = client_send(socket, "PUT", ROUTE, json, NULL, error);
     if (result >= 0)
         fputs("Stored in the daemon.\n", stderr);
-    else
+    return result;
+}
+
+/* The measurement has succeeded even if there is no daemon, or we may not store its matrix. */
+static int store_measured(const char *socket, const struct bandwidth *matrix, bool force)
+{
+    struct error error;
+    int result = force ? 0 : check_no_jobs(socket, &error);
+    if (result >= 0)
+        result = store(socket, matrix, &error);
+    if (result < 0)
         complain("the result was not stored: %s", error.text);
     return result >= 0 || result == -ECONNREFUSED || result == -EPERM ? 0 : EXIT_FAILURE;
 }
@@ -203,17 +209,19 @@ int cmd_bandwidth(int argc, char **argv)
         {"force", NULL, "measure although jobs are running", .set = &force},
         {0}};
     const struct usage usage = {
-        "bandwidth measure\nbandwidth show [FILE]",
+        "bandwidth measure\nbandwidth show [FILE]\nbandwidth store FILE",
         "Measures bandwidth and latency between memory nodes and GPUs, and stores them in the "
-        "daemon. Shows the stored matrix, or that in a StarPU .bandwidth file.",
+        "daemon. Shows the stored matrix, or that in a StarPU .bandwidth file. Stores such a file, "
+        "or one in JSON, as this node's matrix.",
         flags, .least = 1, .most = 2};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))
         return args.status;
     bool measuring = streq(args.operands[0], "measure");
+    bool storing = streq(args.operands[0], "store");
     const char *file = args.operands[1];
-    if (measuring ? file != NULL : !streq(args.operands[0], "show"))
-        return usage_error("expected \"measure\", \"show\" or \"show FILE\"");
+    if (measuring ? file != NULL : storing ? !file : !streq(args.operands[0], "show"))
+        return usage_error("expected \"measure\", \"show\", \"show FILE\" or \"store FILE\"");
 
     int format = args.json ? FORMAT_JSON : FORMAT_TABLE;
     if (output && !args.json && stem_length(output, ".bandwidth") >= 0)
@@ -233,8 +241,10 @@ int cmd_bandwidth(int argc, char **argv)
     int result = measuring ? measure(args.socket, bytes, force, &matrix, &error)
                  : file    ? read_files(file, &matrix, &error)
                            : fetch_stored(args.socket, &matrix, &error);
+    if (result >= 0 && storing)
+        result = store(args.socket, matrix, &error);
     if (result < 0)
         return complain("%s", error.text);
-    int status = measuring ? store(args.socket, matrix, force) : 0;
+    int status = measuring ? store_measured(args.socket, matrix, force) : 0;
     return write_matrix(output, matrix, format, &error) < 0 ? complain("%s", error.text) : status;
 }

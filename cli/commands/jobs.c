@@ -145,7 +145,7 @@ int cmd_jobs(int argc, char **argv)
          .letter = 'n'},
         {"all", NULL, "however many there are", .set = &all},
         {"after", "CURSOR", "go on from where an earlier list stopped", .text = &query.after},
-        {"fields", "LIST", "with --csv or --json, only these: id,app,energy_j", .text = &fields},
+        {"fields", "LIST", "with --csv or --json, only these: id,app,metrics.ipc", .text = &fields},
         CSV_FLAG(query.csv),
         {0},
     };

@@ -65,25 +65,121 @@ static void add_thread(struct table *table, const json_t *thread, const char *ab
     }
 }
 
-static void add_by_thread(struct table *table, const json_t *threads)
+/* Launchers and helper threads stay below this share of the busiest. */
+#define WORKING_SHARE 0.01
+
+struct process {
+    size_t first, end; /* its threads */
+    size_t host;       /* the first thread of its host */
+    double cpu_s, rank;
+};
+
+/* On each host the ranks come first, and then the busiest. */
+static int compare_processes(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+    double x = isnan(a->rank) ? INFINITY : a->rank, y = isnan(b->rank) ? INFINITY : b->rank;
+    return a->host != b->host     ? (a->host > b->host) - (a->host < b->host)
+           : x != y               ? (x > y) - (x < y)
+           : a->cpu_s != b->cpu_s ? (a->cpu_s < b->cpu_s) - (a->cpu_s > b->cpu_s)
+                                  : (a->first > b->first) - (a->first < b->first);
+}
+
+static double thread_time(const json_t *threads, size_t index)
+{
+    return json_get_figure(json_array_get(threads, index), "cpu_s");
+}
+
+static struct process *list_processes(const json_t *threads, size_t *count)
+{
+    struct process *processes = NULL;
+    for (size_t first = 0, end = 0, host = 0; first < json_array_size(threads); first = end) {
+        double cpu_s = 0;
+        do
+            cpu_s = add_measured(cpu_s, thread_time(threads, end++));
+        while (alike(threads, first, end, "host") && alike(threads, first, end, "pid"));
+        host = alike(threads, host, first, "host") ? host : first;
+        *APPEND(processes, *count) = (struct process){
+            first, end, host, cpu_s, json_get_figure(json_array_get(threads, first), "rank")};
+    }
+    if (*count)
+        qsort(processes, *count, sizeof(*processes), compare_processes);
+    return processes;
+}
+
+/* What is left out, in one line. */
+struct rest {
+    size_t count;
+    double cpu_s;
+};
+
+static void add_rest(struct table *table, const char *above, struct rest rest, const char *one,
+                     const char *many)
+{
+    if (!rest.count)
+        return;
+    table_cellf(table, "%s%s%zu %s that hardly ran (--all)", above, branch(true), rest.count,
+                rest.count == 1 ? one : many);
+    table_cell(table, show_duration(rest.cpu_s).text);
+    table_end_row(table);
+}
+
+static void add_process(struct table *table, const json_t *threads, const struct process *process,
+                        double least_share, bool last)
+{
+    const json_t *leader = json_array_get(threads, process->first);
+    if (json_get_figure(leader, "pid") == 0)
+        table_cellf(table, "%sother processes", branch(last));
+    else if (isnan(process->rank))
+        table_cellf(table, "%sPID %s", branch(last), show_member(leader, "pid").text);
+    else
+        table_cellf(table, "%sRank %.0f, PID %s", branch(last), process->rank,
+                    show_member(leader, "pid").text);
+    table_cell(table, show_duration(process->cpu_s).text);
+    table_end_row(table);
+    double most_s = 0;
+    for (size_t i = process->first; i < process->end; i++)
+        most_s = fmax(most_s, thread_time(threads, i));
+    struct rest rest = {0};
+    for (size_t i = process->first; i < process->end; i++) {
+        if (thread_time(threads, i) < least_share * most_s)
+            rest = (struct rest){rest.count + 1, rest.cpu_s + thread_time(threads, i)};
+        else
+            add_thread(table, json_array_get(threads, i), trunk(last),
+                       !rest.count && i + 1 == process->end);
+    }
+    add_rest(table, trunk(last), rest, "thread", "threads");
+}
+
+static void add_processes(struct table *table, const json_t *threads, double least_share)
 {
     table_columns(table, "\t>CPU TIME\t>SHARE\t>WAITED");
-    for (size_t first = 0, end = 0; first < json_array_size(threads); first = end) {
-        double cpu_s = NAN;
-        do
-            cpu_s = add_measured(cpu_s, json_get_figure(json_array_get(threads, end++), "cpu_s"));
-        while (alike(threads, first, end, "host") && alike(threads, first, end, "pid"));
-        bool last = add_host(table, threads, first, end);
-        const json_t *leader = json_array_get(threads, first);
-        if (json_get_figure(leader, "pid") == 0)
-            table_cellf(table, "%sother processes", branch(last));
-        else
-            table_cellf(table, "%sPID %s", branch(last), show_member(leader, "pid").text);
-        table_cell(table, show_duration(cpu_s).text);
-        table_end_row(table);
-        for (size_t i = first; i < end; i++)
-            add_thread(table, json_array_get(threads, i), trunk(last), i + 1 == end);
+    size_t count = 0;
+    AUTO_FREE struct process *processes = list_processes(threads, &count);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        double most_s = 0;
+        for (; end < count && processes[end].host == processes[first].host; end++)
+            most_s = fmax(most_s, processes[end].cpu_s);
+        add_host(table, threads, processes[first].host, 0);
+        struct rest rest = {0};
+        for (size_t i = first; i < end; i++) {
+            if (isnan(processes[i].rank) && processes[i].cpu_s < least_share * most_s)
+                rest = (struct rest){rest.count + 1, rest.cpu_s + processes[i].cpu_s};
+            else
+                add_process(table, threads, &processes[i], least_share, i + 1 == end);
+        }
+        add_rest(table, "", rest, "process", "processes");
     }
+}
+
+static void add_working(struct table *table, const json_t *threads)
+{
+    add_processes(table, threads, WORKING_SHARE);
+}
+
+static void add_all(struct table *table, const json_t *threads)
+{
+    add_processes(table, threads, 0);
 }
 
 static void add_cpu(struct table *table, const json_t *cpu, const char *above, bool last)
@@ -164,9 +260,14 @@ static void show_tree(const json_t *answer, const char *member,
     print_summary(answer);
 }
 
-static void show_by_thread(json_t *answer)
+static void show_working(json_t *answer)
 {
-    show_tree(answer, "threads", add_by_thread);
+    show_tree(answer, "threads", add_working);
+}
+
+static void show_all(json_t *answer)
+{
+    show_tree(answer, "threads", add_all);
 }
 
 static void show_by_core(json_t *answer)
@@ -177,7 +278,7 @@ static void show_by_core(json_t *answer)
 int cmd_threads(int argc, char **argv)
 {
     const char *run = NULL, *uid = NULL, *host = NULL, *cluster = NULL;
-    bool by_core = false, csv = false;
+    bool by_core = false, all = false, csv = false;
     enum { PARAMETERS = 4 };
     const struct flag flags[] = {
         RUN_FLAG(run),
@@ -185,6 +286,7 @@ int cmd_threads(int argc, char **argv)
         HOST_FLAG(host),
         CLUSTER_FLAG(cluster),
         {"by-core", NULL, "a tree of cores, unused ones too", .set = &by_core},
+        {"all", NULL, "the processes and threads that hardly ran too", .set = &all},
         CSV_FLAG(csv),
         {0},
     };
@@ -199,6 +301,9 @@ int cmd_threads(int argc, char **argv)
     AUTO_BUF struct buf path = {0};
     url_add_path(&path, "/v1/jobs/", args.operands[0], "/threads");
     query_add_flags(&path, flags, PARAMETERS);
-    return query_run(&args,
-                     &(struct query){path.data, by_core ? show_by_core : show_by_thread, csv});
+    return query_run(&args, &(struct query){path.data,
+                                            by_core ? show_by_core
+                                            : all   ? show_all
+                                                    : show_working,
+                                            csv});
 }

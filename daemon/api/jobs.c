@@ -238,7 +238,7 @@ static json_t *flatten_threads(json_t *threads)
 static int answer_threads(struct view *view, json_t **body, struct error *error)
 {
     AUTO_PLACED struct placed placed = {0};
-    int r = placed_load(view, RUN_THREADS, &placed, error);
+    int r = placed_load(view, RUN_THREADS | RUN_PROFILE, &placed, error);
     if (r < 0)
         return r;
     json_t *threads = json_array(), *cores = json_array(), *memory = json_array();

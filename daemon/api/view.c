@@ -76,11 +76,35 @@ int view_fields(struct view *view, json_t *(*blank)(struct view *view), const ch
     AUTO_JSON json_t *example = blank(view);
     *fields = json_object();
     for (char *rest = list; rest;) {
-        const char *name = text_trim(strsep(&rest, ","));
-        if (json_object_set(*fields, name, json_object_get(example, name)) < 0)
+        char *inner = text_trim(strsep(&rest, ","));
+        const char *name = strsep(&inner, ".");
+        const json_t *member = json_object_get(example, name);
+        json_t *chosen = json_object_get(*fields, name);
+        if (!member)
             return FAIL(error, EINVAL, "fields: %s has no member \"%.80s\"", what, name);
+        if (inner && !json_is_object(member))
+            return FAIL(error, EINVAL, "fields: \"%s\" has no members of its own", name);
+        if (!inner || !chosen)
+            json_object_set_new(*fields, name, chosen = inner ? json_object() : json_true());
+        if (inner)
+            json_object_set_new(chosen, inner, json_true());
     }
     return 0;
+}
+
+/* A name may have dots, as an event's has, or lead further in. One that a row lacks is null. */
+static json_t *pick_members(const json_t *object, const json_t *names)
+{
+    json_t *picked = json_object(), *unused;
+    const char *name;
+    json_object_foreach ((json_t *)names, name, unused) {
+        json_t *value = json_object_get(object, name);
+        const char *dot = strrchr(name, '.');
+        AUTO_FREE char *outer = dot && !value ? xstrndup(name, dot - name) : NULL;
+        value = outer ? json_object_get(json_object_get(object, outer), dot + 1) : value;
+        json_object_set(picked, name, value ? value : json_null());
+    }
+    return picked;
 }
 
 json_t *keep_fields(json_t *row, const json_t *fields)
@@ -88,9 +112,13 @@ json_t *keep_fields(json_t *row, const json_t *fields)
     const char *name;
     json_t *value;
     void *next;
-    json_object_foreach_safe (row, next, name, value)
-        if (fields && !json_object_get(fields, name))
+    json_object_foreach_safe (row, next, name, value) {
+        const json_t *chosen = json_object_get(fields, name);
+        if (fields && !chosen)
             json_object_del(row, name);
+        else if (json_is_object(chosen))
+            json_object_set_new(row, name, pick_members(value, chosen));
+    }
     return row;
 }
 

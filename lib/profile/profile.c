@@ -128,6 +128,7 @@ static struct profile_row *add_row(struct profile_table *table, const struct pro
                                                row->id, .credit_s = table->floor_s};
     }
     struct profile_row *sum = &table->rows[at];
+    sum->pid = row->pid ? row->pid : sum->pid;
     sum->samples += row->samples;
     for (int category = 0; category < CATEGORY_COUNT; category++)
         sum->cpu_s[category] += row->cpu_s[category];
@@ -240,6 +241,7 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     add_row(&profile->tables[PROFILE_THREADS], &row);
     row.rank = MAX(sample->rank, -1);
     row.id = sample->rank < 0 ? sample->pid : 0;
+    row.pid = sample->rank < 0 ? 0 : sample->pid;
     double process_s = profile_total(add_row(&profile->tables[PROFILE_RANKS], &row)->cpu_s);
 
     double time_s = fmax(sample->time_s, 0);

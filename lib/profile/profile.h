@@ -34,6 +34,7 @@ struct profile_row {
     int rank;    /* -1 for a process without one */
     int id;      /* the pid of such a process, or a thread's tid */
 
+    int pid; /* the process that last had the rank; or 0 */
     double samples;
     double cpu_s[CATEGORY_COUNT];
     double credit_s; /* the most that it can have lost to folding before it was added */

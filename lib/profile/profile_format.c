@@ -91,7 +91,7 @@ static void put_row(struct buf *out, int table, const struct profile_row *row)
         put_text(out, row->name);
     if (table >= PROFILE_RANKS) {
         varint_put(out, (uint64_t)row->rank + 1);
-        varint_put(out, (uint64_t)MAX(row->id, 0));
+        varint_put(out, (uint64_t)MAX(row->id + row->pid, 0));
         varint_put(out, (uint64_t)llround(row->samples));
     }
     put_categories(out, table == PROFILE_THREADS ? brief : row->cpu_s);
@@ -184,7 +184,8 @@ static void get_table(struct cursor *in, struct profile *profile, int table)
             row.name = get_text(in);
         if (table >= PROFILE_RANKS) {
             row.rank = (int)((int64_t)get_number(in, (uint64_t)INT_MAX + 1) - 1);
-            row.id = (int)get_number(in, INT_MAX);
+            *(table == PROFILE_RANKS && row.rank >= 0 ? &row.pid : &row.id) =
+                (int)get_number(in, INT_MAX);
             row.samples = (double)get_number(in, UINT64_C(1) << 62);
         }
         get_categories(in, row.cpu_s);
@@ -245,6 +246,8 @@ json_t *profile_to_json(const struct profile *given)
                 bool numbered = rows[i]->rank >= 0;
                 json_put(row, numbered ? "rank" : "pid",
                          json_integer(numbered ? rows[i]->rank : rows[i]->id));
+                if (rows[i]->pid)
+                    json_put(row, "pid", json_integer(rows[i]->pid));
                 json_put(row, "samples", json_count(rows[i]->samples));
             }
             if (rows[i]->place)
@@ -314,7 +317,7 @@ static int read_row(const json_t *json, int table, struct profile_table *into, s
     row.name = name;
     row.place = place;
     row.rank = (int)rank;
-    row.id = rank < 0 ? (int)MAX(pid, 0) : 0;
+    *(rank < 0 ? &row.id : &row.pid) = (int)MAX(pid, 0);
     if (profile_total(row.cpu_s) > 0)
         profile_table_add(into, &row);
     return 0;

@@ -1,5 +1,6 @@
 #include "lib/runs/placement_json.h"
 
+#include "lib/profile/profile.h"
 #include "lib/runs/figures.h"
 #include "lib/util/alloc.h"
 
@@ -146,6 +147,15 @@ static void add_to_member(json_t *object, const char *name, double value)
     json_put(object, name, json_figure(add_measured(json_get_figure(object, name), value)));
 }
 
+static int rank_of(const struct run *run, int pid)
+{
+    const struct profile_table *ranks = run->profile ? &run->profile->tables[PROFILE_RANKS] : NULL;
+    for (size_t i = 0; pid && ranks && i < ranks->count; i++)
+        if (ranks->rows[i].pid == pid)
+            return ranks->rows[i].rank;
+    return -1;
+}
+
 void placement_add_threads(json_t *array, const struct run *run, const struct topology *topology)
 {
     AUTO_FREE struct visit *visits = list_visits(run, topology, 0);
@@ -155,6 +165,7 @@ void placement_add_threads(json_t *array, const struct run *run, const struct to
         if (i == 0 || compare_threads(visit->row, visit[-1].row)) {
             thread = append_item(array, run);
             put_thread(thread, visit->longest);
+            json_put(thread, "rank", json_known(rank_of(run, visit->row->pid)));
             json_put(thread, "cpu_s", json_figure(visit->thread_s));
             json_put(thread, "wait_s", json_null());
             cpus = put_array(thread, "cpus");

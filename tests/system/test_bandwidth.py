@@ -90,6 +90,17 @@ def test_the_latency_file_is_read_too(bandwidth, folder):
     assert "9.750" in bandwidth("show", folder / "n.bandwidth").stdout
 
 
+def test_a_starpu_file_is_stored_as_the_nodes_matrix(daemon, folder):
+    (folder / "n.bandwidth").write_text("0\t6030.5\n6517.5\t0\n")
+    (folder / "n.latency").write_text("0\t9.75\n10.5\t0\n")
+    daemon.client("bandwidth", "store", folder / "n.bandwidth")
+    stored = daemon.get("/v1/bandwidth")
+    assert stored["bandwidth_mb_s"] == [[None, 6030.5], [6517.5, None]]
+    assert stored["latency_us"][1][0] == 10.5
+    daemon.stop()
+    assert daemon.client("bandwidth", "store", folder / "n.bandwidth", check=False).returncode == 1
+
+
 @pytest.mark.skipif(not shutil.which("starpu_machine_display"), reason="needs starpu-tools")
 def test_starpu_accepts_our_files(bandwidth, folder):
     def display():

@@ -133,6 +133,30 @@ def test_threads_as_trees(daemon):
     assert "P#999 unused" in by_core
 
 
+def test_threads_show_the_ranks_first(daemon):
+    helpers = [(pid, pid, 0.01) for pid in range(10, 30)]
+    ranks = [(41, 41, 50), (41, 43, 0.001), (42, 42, 60)]
+    add_runs(daemon, {"id": "1", "thread_times": [
+        {"pid": pid, "tid": tid, "cpu": 0, "cpu_s": seconds, "name": "w"}
+        for pid, tid, seconds in helpers + [(35, 35, 5)] + ranks],
+        "profile": {"samples": 200, "cpu_s": {"mpi": 110}, "ranks": [
+            {"rank": 1, "pid": 41, "samples": 100, "cpu_s": {"mpi": 50}},
+            {"rank": 0, "pid": 42, "samples": 100, "cpu_s": {"mpi": 60}}]}})
+    tree = daemon.client("threads", "1").stdout
+    assert re.findall(r"(?m)^[|`]- (.*?)  ", tree) == [
+        "Rank 0, PID 42", "Rank 1, PID 41", "PID 35", "20 processes that hardly ran (--all)"]
+    assert "1 thread that hardly ran" in tree
+    assert daemon.client("threads", "1", "--all").stdout.count("TID") == 24
+
+
+def test_fields_take_the_names_of_csv_columns(daemon):
+    add_runs(daemon, {"id": "1", "counters": {"cycles": 4, "instructions": 6, "a.b": 1}})
+    columns = "id,counters.a.b,counters.absent,metrics.ipc"
+    assert daemon.client("jobs", "--csv", "--fields", columns).stdout.split() == [
+        columns, "1,1,,1.5"]
+    assert "of its own" in daemon.client("jobs", "--csv", "--fields", "id.x", check=False).stderr
+
+
 def test_names_cannot_steer_the_terminal(daemon):
     add_runs(daemon, {
         "id": HOSTILE, "app": HOSTILE, "name": HOSTILE, "user": HOSTILE, "host": HOSTILE,
