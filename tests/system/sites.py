@@ -122,9 +122,10 @@ class Site(Daemon):
             finally:
                 server.shutdown()
 
-    def node_runs(self):
-        return sorted(self.sql("SELECT daemon_id, job_id, start_us, state FROM runs "
-                               "WHERE origin = 'imported'"))
+
+def node_runs(site):
+    return sorted(site.sql("SELECT daemon_id, job_id, start_us, state FROM runs "
+                           "WHERE origin = 'imported'"))
 
 
 def own_runs(*nodes):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, coretally, needs_root, wait_for
-from sites import NODE_TOKEN, make_certificate, own_runs, sending, write_secret
+from sites import NODE_TOKEN, make_certificate, node_runs, own_runs, sending, write_secret
 
 pytestmark = needs_root
 START_S = 1_798_000_000
@@ -89,7 +89,7 @@ def test_running_runs_are_sent_again_and_again(site, start_daemon):
     with sending(node):
         first = wait_for(lambda: site.job("1"), 60)
         wait_for(lambda: site.job("1")["runtime_s"] > first["runtime_s"], 60)
-    assert site.node_runs() == own_runs(node)
+    assert node_runs(site) == own_runs(node)
 
 
 def test_a_site_gets_back_what_it_has_lost(site, start_daemon, folder):
@@ -100,7 +100,7 @@ def test_a_site_gets_back_what_it_has_lost(site, start_daemon, folder):
     run_job(node, "2")
     node.start_job("3")
     with sending(node):
-        wait_for(lambda: site.node_runs() == own_runs(node), 60)
+        wait_for(lambda: node_runs(site) == own_runs(node), 60)
         for backup in folder / "backup.db", None:
             site.stop()
             shutil.rmtree(site.database.parent)
@@ -108,8 +108,8 @@ def test_a_site_gets_back_what_it_has_lost(site, start_daemon, folder):
             if backup:
                 shutil.copy(backup, site.database)
             site.start()
-            wait_for(lambda: site.node_runs() == own_runs(node), 60)
-    assert len(site.node_runs()) == 3
+            wait_for(lambda: node_runs(site) == own_runs(node), 60)
+    assert len(node_runs(site)) == 3
 
 
 def test_a_bad_run_holds_up_no_other(site, node):
@@ -125,7 +125,7 @@ def test_a_bad_run_holds_up_no_other(site, node):
     db.close()
     done = node.start().client("send", "--once", check=False)
     assert done.returncode == 1 and "job 1" in done.stderr and "job 4" in done.stderr
-    assert [row[1] for row in site.node_runs()] == ["0", "2", "3", "5"]
+    assert [row[1] for row in node_runs(site)] == ["0", "2", "3", "5"]
     assert "could not be read" in site.job("2")["limits"]
     assert send(node) == {"sent": 0, "refused": 0}
     assert send(node, "--again", check=False) == {"sent": 4, "refused": 2}
@@ -189,13 +189,13 @@ def test_only_a_later_version_replaces_a_run(site):
             run = site.job(str(trial))
             assert [run[key] for key in ("state", "runtime_s", "exit_code")] == [
                 history[latest].get(key) for key in ("state", "runtime_s", "exit_code")]
-    assert len(site.node_runs()) == 6
+    assert len(node_runs(site)) == 6
 
 
 def test_a_running_run_may_change_its_id_and_start(site):
     site.post("n1", [version("running", 10, 0)])
     site.post("n1", [version("finished", 50, 9, start_s=-3, job="7.server")])
-    assert [row[1::2] for row in site.node_runs()] == [("7.server", "finished")]
+    assert [row[1::2] for row in node_runs(site)] == [("7.server", "finished")]
 
 
 def test_a_running_job_merges_and_a_requeued_one_does_not(site):
