@@ -2,7 +2,15 @@
 # Usage, as the first process of new namespaces and in a cgroup of its own: boot_root.sh ROOT
 # Starts systemd in ROOT, with this machine's kernel settings and devices out of its reach.
 set -euo pipefail
-mount --bind "$1" "$1"
+# With a folder ROOT.added, the root is this machine's own with those files, and is never written.
+if [[ -d $1.added ]]; then
+  mount -t tmpfs layers "$1"
+  mkdir "$1/work"
+  cp -a "$1.added" "$1/upper"
+  mount -t overlay -o "lowerdir=/,upperdir=$1/upper,workdir=$1/work" root "$1"
+else
+  mount --bind "$1" "$1"
+fi
 cd "$1"
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, ROOT, Daemon, needs_root, wait_for
+from site_cluster import manual_steps
 from slurm_cluster import NOBODY, own_cgroups, remove_cgroup
 
 
@@ -42,11 +43,12 @@ def test_install_keeps_the_admins_configuration(folder):
     assert configuration.with_suffix(".conf.new").read_text() == sample
 
 
-def test_the_service_is_rated_3_or_lower(folder):
+def test_the_services_are_rated_3_or_lower(folder):
     install(folder)
-    unit, = folder.rglob("coretally.service")
-    report = run("systemd-analyze", "security", "--offline=yes", unit)
-    assert float(re.search(r"exposure level.*: ([\d.]+)", report)[1]) <= 3.0
+    daemon, sender = folder.rglob("coretally*.service")
+    for unit in daemon, sender:
+        report = run("systemd-analyze", "security", "--offline=yes", unit)
+        assert float(re.search(r"exposure level.*: ([\d.]+)", report)[1]) <= 3.0
 
 
 def test_the_packages_have_the_projects_version():
@@ -133,7 +135,7 @@ def booted(root):
         init = wait_for(children.read_text).strip()
         wait_for(Path(f"/proc/{init}/root/run/systemd/private").exists)
         yield lambda script: run("nsenter", "-a", "-t", init, "bash", "-ec", script,
-                                 env={"PATH": "/usr/sbin:/usr/bin"})
+                                 env={"PATH": "/usr/local/bin:/usr/sbin:/usr/bin"})
     finally:
         holder.kill()
         holder.wait()
@@ -162,6 +164,44 @@ def test_the_deb_comes_up_on_a_clean_root(clone, folder):
         inside("dpkg --purge coretally; test -s /var/lib/coretally/coretally.db")
         assert inside("systemctl is-active coretally coretally.socket || true").split() == [
             "inactive", "inactive"]
+
+
+@pytest.mark.slow
+@needs_root
+def test_systemd_runs_the_sender_where_there_is_a_site(clone, folder):
+    """One host is the site, by the manual, and with a second daemon a node."""
+    run("meson", "setup", "build", cwd=clone)
+    run("meson", "install", "-C", "build", "--destdir", folder / "root.added", cwd=clone)
+    (folder / "root").mkdir()
+    on_site, on_nodes, on_login = manual_steps()
+    at_site = "coretally --socket /run/site/sock jobs"
+    with booted(folder / "root") as inside:
+        def active():
+            return inside("systemctl is-active coretally coretally-send || true").split()
+
+        def arrives(job):
+            inside(f"coretally run --id {job} -- true")
+            wait_for(lambda: job in inside(f"{at_site} --state finished"), 60)
+
+        inside("""systemctl is-system-running --wait || true
+            echo 127.0.0.1 mgmt >>/etc/hosts; systemd-sysusers; runuser -u munge -- mungekey -f
+            systemd-tmpfiles --create coretally.conf; systemctl enable --now munge coretally
+            coretally run --id before -- true; cp /etc/coretally/coretally.conf /run/node.conf""")
+        assert active() == ["active", "inactive"]
+        inside("systemctl() { :; }\n" + on_site.replace("0.0.0.0:7311", "127.0.0.1:7312") + """
+            mv coretally.conf site.conf; cp /run/node.conf coretally.conf
+            systemd-run -p Type=notify coretallyd --config $PWD/site.conf --user coretally \\
+                --socket /run/site/sock --database /run/site/db""")
+        inside("scp() { :; }\n" + on_nodes.replace("7311", "7312"))
+        arrives("first")
+        assert "before" in inside(at_site)
+        inside("systemctl restart coretally")
+        arrives("second")
+        inside("systemctl kill --signal KILL coretally-send")
+        arrives("third")
+        inside(on_login.splitlines()[-1])
+        wait_for(lambda: active() == ["inactive", "inactive"])
+        assert "No " in inside("runuser -u games -- coretally jobs 2>&1")
 
 
 @pytest.mark.slow
