@@ -18,13 +18,16 @@ void sender_release(struct sender *sender)
     site_release(&sender->site);
 }
 
-static int load_settings(struct sender *sender, struct error *error)
+/* Gives the highest cursor that the node has. */
+static int load_settings(struct sender *sender, int64_t *highest, struct error *error)
 {
     AUTO_JSON json_t *settings = NULL;
     struct site *site = &sender->site;
     int result = client_get(sender->socket, "/v1/sender", &settings, error);
     if (result < 0)
         return result;
+    *highest = json_integer_value(json_object_get(settings, "cursor"));
+    json_object_del(settings, "cursor");
     if (!json_equal(settings, sender->settings)) {
         sender_release(sender);
         sender->settings = json_incref(settings);
@@ -147,7 +150,7 @@ static int send_all(struct sender *sender, enum round_kind kind, struct error *e
             more = 1;
             serial = 0;
         }
-        sender->cursor = sender->again ? MIN(cursor, through) : cursor;
+        sender->cursor = MIN(cursor, through);
     }
     sender->newest_serial = serial;
     sender->any_running = serial > 0;
@@ -156,12 +159,16 @@ static int send_all(struct sender *sender, enum round_kind kind, struct error *e
 
 int sender_round(struct sender *sender, enum round_kind kind, struct error *error)
 {
-    int result = load_settings(sender, error);
+    int64_t highest = 0;
+    int result = load_settings(sender, &highest, error);
     if (result == 0 && !sender->greeted) {
-        sender->cursor = 0;
-        result = post(sender, "", 0, 0, sender->again ? NULL : &sender->cursor, error);
+        result = post(sender, "", 0, 0, &sender->cursor, error);
         sender->greeted = result == 0;
         kind = ROUND_RUNNING;
     }
+    /* A node that is behind the site has lost its database, or the last of it. Its next runs may
+     * get cursors that the site has passed. */
+    if (result == 0 && (sender->again || sender->cursor > highest))
+        sender->cursor = 0;
     return result < 0 ? result : send_all(sender, kind, error);
 }

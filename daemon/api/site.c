@@ -16,11 +16,14 @@ int handle_sender(struct request *request, struct error *error)
 {
     sqlite3 *db;
     AUTO_FREE char *daemon_id = NULL;
+    int64_t cursor = 0;
     int r = request_db(request, &db, error);
-    if (r < 0 || (r = runs_get_identity(db, &daemon_id, error)) < 0)
+    if (r < 0 || (r = runs_get_identity(db, &daemon_id, error)) < 0 ||
+        (r = runs_last_cursor(db, &cursor, error)) < 0)
         return r;
     json_t *settings = backend_sender_settings(request->context);
     json_put(settings, "daemon_id", json_text(daemon_id));
+    json_put(settings, "cursor", json_integer(cursor));
     return reply_json(request, settings, NULL);
 }
 

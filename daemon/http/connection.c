@@ -23,6 +23,7 @@ struct client {
     struct service *service;
     int fd;
     struct peer peer;
+    struct peer counted_as; /* by its slot, after recount() */
     struct slot slot;
     bool refused;          /* it has an overflow slot */
     struct access *access; /* NULL until the first request */
@@ -122,6 +123,23 @@ static void on_completed(UNUSED void *context, UNUSED struct MHD_Connection *con
         end_request(TAKE(*slot));
 }
 
+/* A login node has one address for all its users, and a proxy keeps many connections open. So once
+ * the caller is known, the connection counts as that user's, or with the admins'. */
+static void recount(struct client *client)
+{
+    const struct identification *found = &client->found;
+    if (found->refusal || found->caller.uid < 0 || client->slot.peer == &client->counted_as ||
+        (client->peer.uid >= 0 && !found->by_proxy))
+        return;
+    enum role role = found->by_proxy ? ROLE_ADMIN : found->caller.reader ? ROLE_READER : ROLE_USER;
+    client->counted_as = (struct peer){.uid = found->caller.uid};
+    struct admission *admission = &client->service->admission;
+    pthread_mutex_lock(&client->service->lock);
+    admission_leave(&client->slot);
+    client->refused = !admission_enter(admission, &client->slot, &client->counted_as, role);
+    pthread_mutex_unlock(&client->service->lock);
+}
+
 static void identify_caller(void *context)
 {
     struct client *client = context;
@@ -130,6 +148,7 @@ static void identify_caller(void *context)
     client->unsure = false;
     client->arrival.role = client->role;
     identify(&client->arrival, &client->found);
+    recount(client);
     client->identified = true;
 }
 

@@ -109,7 +109,8 @@ void identify(const struct arrival *arrival, struct identification *found)
 {
     found->refusal = 0;
     found->caller = (struct caller){.uid = -1};
-    if (is_proxy(arrival))
+    found->by_proxy = is_proxy(arrival);
+    if (found->by_proxy)
         identify_by_proxy(arrival, found);
     else if (munge_credential(arrival))
         identify_by_munge(arrival, found);

@@ -18,6 +18,7 @@ struct arrival {
 
 struct identification {
     struct caller caller;
+    bool by_proxy;
     unsigned refusal; /* an HTTP status, or 0 */
     struct error reason;
 };

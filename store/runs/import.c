@@ -318,7 +318,10 @@ static int import_run(struct import *import, struct run *run, int64_t version,
     }
     if (old.run && (r = supersedes(import, run, version, &old)) <= 0) {
         counts->unchanged++;
-        return r;
+        bool goes_on = run->state == RUN_RUNNING && old.run->state == RUN_RUNNING;
+        return r == 0 && goes_on && old.meta.origin == ORIGIN_IMPORTED
+                   ? note_open(import, old.run, serial)
+                   : r;
     }
 
     struct row_meta meta = old.meta;

@@ -21,8 +21,8 @@ int site_note_batch(sqlite3 *db, const struct node_batch *batch, int64_t *cursor
                    cursor, error);
     if (r < 0)
         return r;
-    if (batch->after <= *cursor)
-        *cursor = MAX(*cursor, batch->through);
+    if (batch->after <= *cursor && batch->through)
+        *cursor = batch->through;
     return sql_finish(db,
                       sql_query(db, "REPLACE INTO site_nodes VALUES (?, ?, ?, ?)", "ttii",
                                 batch->host, batch->daemon_id, *cursor,

@@ -11,7 +11,7 @@ struct node_batch {
 };
 
 /* Notes that the node was heard, and gives the cursor up to which the site has all its runs. That
- * moves only if the batch leaves no gap. */
+ * moves only if the batch leaves no gap; it moves back for a node that sends everything anew. */
 int site_note_batch(sqlite3 *db, const struct node_batch *batch, int64_t *cursor,
                     struct error *error);
 

@@ -112,6 +112,16 @@ def test_a_site_gets_back_what_it_has_lost(site, start_daemon, folder):
     assert len(node_runs(site)) == 3
 
 
+def test_a_node_that_is_behind_its_site_starts_again(site, node):
+    """As when its clock was once far ahead, and it has lost its database since."""
+    own = node.get("/v1/sender")
+    site.send("POST", f"/v1/import?host={own['host']}&daemon_id={own['daemon_id']}&through={2**62}",
+              f"Bearer {NODE_TOKEN}")
+    for job in "1", "2":
+        run_job(node, job)
+        assert send(node)["sent"] == 1
+
+
 def test_a_bad_run_holds_up_no_other(site, node):
     for job in range(6):
         run_job(node, str(job), cpus="0")
@@ -170,9 +180,9 @@ def test_a_site_with_another_certificate_is_told_nothing(site, folder):
 
 def test_the_cursor_passes_no_gap(site):
     assert [site.post("n1", [], after, through).json["cursor"] for after, through in
-            [(5, 9), (0, 5), (7, 9), (3, 8), (0, 2), (8, 20)]] == [0, 5, 5, 8, 8, 20]
-    assert site.post("n1", [{"id": "no-start"}], 20, 30).status == 400
-    assert [site.post(host, []).json["cursor"] for host in ("n1", "n2")] == [20, 0]
+            [(5, 9), (0, 5), (7, 9), (3, 8), (0, 2), (8, 20)]] == [0, 5, 5, 8, 2, 2]
+    assert site.post("n1", [{"id": "no-start"}], 2, 30).status == 400
+    assert [site.post(host, []).json["cursor"] for host in ("n1", "n2")] == [2, 0]
 
 
 def test_only_a_later_version_replaces_a_run(site):
@@ -213,14 +223,21 @@ def test_a_running_job_merges_and_a_requeued_one_does_not(site):
 
 
 def test_wide_jobs_follow_their_nodes_and_silent_ones_are_lost(start_site):
-    site = start_site("--node-timeout", "1s")
+    site = start_site("--node-timeout", "1s", "--role", "both")
+    site.start_job("local")
+
+    def kept_up(job):
+        """Asking for a local job's series has the samples flushed, which the upkeep follows."""
+        site.get("/v1/jobs/local/series")
+        return figures(site.job(job))
+
     hosts = [f"n{index}" for index in range(12)]
     for runtime_s in 10, 20:
         for host in hosts:
             site.post(host, [version("running", runtime_s, 0)])
     site.post("alone", [version("running", 10, 0, job="8")])
-    wait_for(lambda: figures(site.job("7")) == ("lost", 240, 12), 60)
-    wait_for(lambda: site.job("8")["state"] == "lost", 60)
+    wait_for(lambda: kept_up("7") == ("lost", 240, 12), 60)
+    wait_for(lambda: kept_up("8")[0] == "lost", 60)
     assert "stopped reporting" in site.job("8")["reason"]
     assert [site.get("/v1/apps/solver")[key] for key in ("runs", "running", "lost")] == [0, 0, 2]
 

@@ -1,4 +1,6 @@
 """Whom a site believes: MUNGE, the nodes' token and a proxy, on every route."""
+import contextlib
+import http.client
 import http.server
 import json
 import os
@@ -175,6 +177,15 @@ def test_only_the_proxy_is_believed(site, start_site):
     plain = start_site()
     plain.call("POST", "/v1/import", imported("secret-job", "app", uid=OWNER.pw_uid))
     assert ids(ask(OWNER.pw_name, to=plain, uid=PROXY.pw_uid)) == []
+
+
+def test_a_proxy_may_keep_many_connections(site):
+    with contextlib.ExitStack() as held:
+        for _ in range(40):
+            connection = held.enter_context(contextlib.closing(http.client.HTTPConnection("mgmt")))
+            connection.sock = site.connect(tcp=True, uid=PROXY.pw_uid)
+            connection.request("GET", "/v1/jobs", headers={"X-Forwarded-User": OWNER.pw_name})
+            assert connection.getresponse().status == 200
 
 
 def test_a_node_adds_only_its_own_runs(site, start_site):

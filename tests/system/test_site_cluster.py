@@ -2,6 +2,7 @@
 import fcntl
 import json
 import os
+import shlex
 import signal
 import tempfile
 import time
@@ -66,7 +67,8 @@ def test_a_user_on_the_login_node_sees_their_own_jobs(cluster):
         "finished", "completed", "ada", "wide", 3]
     assert ended["cpu_s"] == pytest.approx(sum(node.job(wide)["cpu_s"] for node in cluster.nodes))
     assert "n3" in shell(f"coretally job {wide}").stdout
-    assert ask(f"job {wide} --series")["points"]
+    assert ask(f"profile {wide}")["samples"] == sum(
+        node.get(f"/v1/jobs/{wide}/profile")["samples"] for node in cluster.nodes)
     assert ask(f"job {array}_4")["exit_code"] == 4
 
     assert [run["user"] for run in ask("jobs")["jobs"]] == ["ada"] * 3
@@ -77,6 +79,27 @@ def test_a_user_on_the_login_node_sees_their_own_jobs(cluster):
     assert "https://mgmt:7311" in shell("coretally doctor").stdout
     status = Path(f"/proc/{cluster.nodes[0].sender.pid}/status").read_text()
     assert "Uid:\t62102\t62102\t62102" in status and "CapPrm:\t0000000000000000" in status
+
+
+HOLD = """
+import http.client, re, ssl, subprocess
+tls, held = ssl.create_default_context(cafile="/etc/coretally/site.pem"), []
+
+def ask(credential):
+    held.append(http.client.HTTPSConnection("mgmt", 7311, context=tls))
+    held[-1].request("GET", "/v1/status", headers={"Authorization": "MUNGE " + credential})
+    return held[-1].getresponse()
+
+nonce = re.search("nonce=([0-9a-f]+)", ask("").headers["WWW-Authenticate"])[1]
+munge = ["munge", "-s", f"coretally {nonce} user GET /v1/status"]
+print(*(ask(subprocess.check_output(munge, user=uid, text=True).strip()).status
+        for uid in [62001] * 34 + [62002]))
+"""
+
+
+def test_one_user_of_a_login_node_cannot_take_the_others_connections(cluster):
+    statuses = cluster.login.shell(f"python3 -c {shlex.quote(HOLD)}").stdout.split()
+    assert statuses[0] == statuses[-1] == "200" and statuses[-2] == "429"
 
 
 def fail_and_recover(cluster, outage_s):
@@ -106,7 +129,7 @@ def fail_and_recover(cluster, outage_s):
         wait_for(lambda: "cannot reach the site" in node.client("doctor", check=False).stdout, 60)
 
     # The link's queue holds two packets. The others wait, so that what passes is the victim's.
-    cluster.login.shell("tc qdisc add dev mgmt root tbf rate 200kbit burst 1600 limit 3100")
+    cluster.login.shell("tc qdisc add dev mgmt root tbf rate 500kbit burst 1600 limit 3100")
     for node in cluster.nodes[:2]:
         node.sender.send_signal(signal.SIGSTOP)
     cluster.mgmt.start()
