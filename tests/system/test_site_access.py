@@ -15,7 +15,7 @@ import pytest
 
 from harness import DAEMON, coretally, needs_root, wait_for
 from sites import NODE_TOKEN, PROXY_TOKEN, Munge, write_secret
-from test_api import BODIES, MATRIX, MODEL, OPERATIONS, fill, imported
+from test_api import BODIES, MATRIX, MODEL, OPERATIONS, expected_status, fill, imported
 
 pytestmark = needs_root
 # A proxy gives names, so these are users that every Debian has.
@@ -39,12 +39,10 @@ def ids(answer):
     return [run["id"] for run in answer.json["jobs"]]
 
 
-def expected_status(method, path, access, who):
-    if who == "node":
-        return 200 if access == "node" else 403
-    if who == "root" or method != "GET" or access == "reader" and who in ("owner", "other"):
-        return 403
-    return 404 if access == "own" and "{" in path and who == "other" else 200
+def status_on_site(method, path, access, who):
+    if who in ("node", "root"):
+        return 200 if who == access == "node" else 403
+    return expected_status(method, path, access, who, tcp=True)
 
 
 def test_who_sees_what_on_a_site(site):
@@ -68,7 +66,7 @@ def test_who_sees_what_on_a_site(site):
             answer = site.send(method, url, authorization, headers=headers,
                                body=json.dumps(BODIES[path]) if method == "PUT" else None)
             case = (method, url, who, authorization[:6], answer.text)
-            assert answer.status == expected_status(method, path, operation["x-access"], who), case
+            assert answer.status == status_on_site(method, path, operation["x-access"], who), case
             if who in ("other", "node", "root"):
                 asked = re.findall("secret-[a-z]+", url) if answer.status != 200 else []
                 assert set(re.findall("secret-[a-z]+", answer.text)) <= set(asked), case
