@@ -30,9 +30,10 @@ mass 1 1
 velocity all create 1.2 4711
 pair_style lj/cut 2.5
 pair_coeff * * 1 1
+neigh_modify every 20 delay 0 check no
 fix move all nve
 fix walls all wall/reflect xlo -0.5 xhi {end}.5
-run 800
+run 600
 """
 
 
