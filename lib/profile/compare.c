@@ -169,7 +169,8 @@ static double sampling_margin(const struct readings *readings, struct subject su
 static double t_limit(double freedom)
 {
     static const double exact[] = {12.706, 12.706, 4.303, 3.182, 2.776, 2.571};
-    if (freedom < (double)(ARRAY_LEN(exact)))
+    size_t listed = ARRAY_LEN(exact);
+    if (freedom < (double)listed)
         return exact[(size_t)freedom];
     return 1.96 + 2.372 / freedom + 2.823 / pow(freedom, 2) + 2.556 / pow(freedom, 3);
 }

@@ -64,11 +64,12 @@ static double joint_time(const struct run *a, double a_amount, double a_covered_
     return fmax(a->runtime_s, b->runtime_s) * ratio(a_amount + b_amount, whole);
 }
 
-/* Its CPU time, without that spent spinning if that is known of the other run too. */
+/* Its CPU time, without that spent spinning if that is known of both and leaves any work. */
 static double work_s(const struct run *run, const struct run *other)
 {
     double spinning_s = run->mpi_s + run->threading_s;
-    return isnan(spinning_s + other->mpi_s) ? run->cpu_s : fmax(run->cpu_s - spinning_s, 0);
+    bool any_work = spinning_s + other->mpi_s + other->threading_s < run->cpu_s + other->cpu_s;
+    return any_work ? fmax(run->cpu_s - spinning_s, 0) : run->cpu_s;
 }
 
 static double busiest_node_s(const struct run *run, const struct run *other)
