@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The jobs of scripts/run --demo: short real programs, each with a different fault.
 
-demo.py CLIENT runs them all through that client, in the current folder. demo.py NAME is one of them.
+demo.py CLIENT runs them all through that client, in the current folder. demo.py NAME runs one.
 """
 import hashlib
 import json
