@@ -18,7 +18,8 @@ from harness import HOOK, needs_root, wait_for
 SLURM = {"SLURM_JOB_ID": "41", "SLURM_JOB_UID": "1234", "SLURM_JOB_USER": "ada"}
 OWNER = {"uid": 1234, "user": "ada"}
 SIGNED = {"SLURM_CLUSTER_NAME": "c", "SLURM_JOB_NUM_NODES": "1", "SLURM_JOB_PARTITION": "p"}
-IDENTITY = {"cluster": "c", "nodes": 1, "partition": "p", "account": "", "het_job_id": ""}
+IDENTITY = {"cluster": "c", "nodes": 1, "partition": "p", "account": "", "het_job_id": "",
+            "gpus": ""}
 
 
 def hook(sock, *args, env=None, **options):
