@@ -31,6 +31,16 @@ static void add_ending(struct buf *text, const struct run *run)
         buf_printf(text, " %s %s", words[1], show_duration(run->runtime_s).text);
 }
 
+static void add_how_busy(struct buf *text, const struct run *run)
+{
+    bool on_gpus = run->gpus > 0 && run->gpu_utilization >= 0;
+    double share = on_gpus ? run->gpu_utilization : run_cpu_share(run);
+    if (share >= 0)
+        buf_printf(text, ", with its %s%s%s %.0f%% busy", on_gpus ? "GPU" : "CPU",
+                   plural((double)(on_gpus ? run->gpus : run->cpu_count)),
+                   run_lacks_nodes(run) ? " on the measured nodes" : "", 100 * share);
+}
+
 static json_t *summarize(const struct run *run, const json_t *findings)
 {
     AUTO_BUF struct buf text = {0};
@@ -39,14 +49,12 @@ static json_t *summarize(const struct run *run, const json_t *findings)
     /* The next finding says more than that a job which timed out had not finished. */
     if (streq(json_get_text(json_array_get(findings, 0), "code"), "time-limit"))
         first = text_or(json_array_get(findings, 1), "summary", first);
-    double share = run_cpu_share(run);
     if (first)
         buf_printf(&text, run_failed(run) ? "; %s" : ", but %s", first);
     else if (isnan(run->cpu_s))
         buf_puts(&text, ", and its use of CPUs was not measured");
-    else if (share >= 0 && run->runtime_s >= 1)
-        buf_printf(&text, ", with its CPU%s%s %.0f%% busy", plural((double)run->cpu_count),
-                   run_lacks_nodes(run) ? " on the measured nodes" : "", 100 * share);
+    else if (run->runtime_s >= 1)
+        add_how_busy(&text, run);
     buf_putc(&text, '.');
     return json_string(text.data);
 }

@@ -174,12 +174,16 @@ def test_short_jobs_in_a_row(slurm, count):
         assert run["counters"]["page-faults"] > 50
 
 
+def hpcc_input(order):
+    """A grid of 1 by 2 processes, on a matrix of that order."""
+    lines = HPCC_SAMPLE.read_text().splitlines()
+    lines[5], lines[10], lines[11] = str(order), "1", "2"
+    return "\n".join(lines) + "\n"
+
+
 @pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "mpirun"])
 def test_hpcc_is_named_and_its_ranks_counted(slurm, launcher):
-    """A grid of 1 by 2 processes, on a matrix of order 500."""
-    lines = HPCC_SAMPLE.read_text().splitlines()
-    lines[5], lines[10], lines[11] = "500", "1", "2"
-    (slurm.folder / "work/hpccinf.txt").write_text("\n".join(lines) + "\n")
+    (slurm.folder / "work/hpccinf.txt").write_text(hpcc_input(500))
     run, = finished(slurm, slurm.submit(f"{launcher} hpcc", "-n2"))
     assert [run[key] for key in ("exit_code", "app", "ranks", "threads", "cpus")] == [
         0, "hpcc", 2, 1, "0-1"]

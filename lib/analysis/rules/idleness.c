@@ -165,7 +165,9 @@ bool rule_idle_cpus(const struct facts *facts, struct finding *finding)
         was_held_up(facts) || feeds_gpus(facts))
         return false;
 
-    const char *where = given < facts->given ? " on the nodes that it used," : "";
+    const char *where = given < facts->given ? " on the nodes that it used"
+                        : run_lacks_nodes(run) && run->used_launcher != 0 ? " on the measured nodes"
+                                                                          : "";
     if (asleep) {
         buf_puts(&finding->summary, "it hardly ran");
         buf_printf(&finding->message, "It was given %.0f CPU%s and computed for only %s.", given,
@@ -173,8 +175,8 @@ bool rule_idle_cpus(const struct facts *facts, struct finding *finding)
         buf_puts(&finding->advice, "It hardly ran. Look for what it waited on: input, a file "
                                    "system, a licence, a lock or another job.");
     } else {
-        buf_printf(&finding->summary, "it kept only %s of its %.0f CPUs busy",
-                   show_mean_count(facts->active).text, given);
+        buf_printf(&finding->summary, "it kept only %s of its %.0f CPUs%s busy",
+                   show_mean_count(facts->active).text, given, where);
         buf_printf(&finding->message,
                    "It was given %.0f CPUs%s and kept %.1f busy on average (%.0f%%).", given, where,
                    facts->active, 100 * utilization);

@@ -40,13 +40,19 @@ bool rule_out_of_memory(const struct facts *facts, struct finding *finding)
                    show_bytes(limit).text, on_each_node(run));
     else
         add_kills(&finding->summary, run);
-    buf_puts(&finding->message, fatal ? "It ran out of memory: " : "It went on after ");
-    add_kills(&finding->message, run);
-    buf_puts(&finding->message, fatal ? "." : ", so its results may be incomplete.");
+    if (fatal) {
+        buf_puts(&finding->message, "It was killed for want of memory.");
+    } else {
+        buf_puts(&finding->message, "It went on after ");
+        add_kills(&finding->message, run);
+        buf_puts(&finding->message, ", so its results may be incomplete.");
+    }
     if (limit > 0)
-        buf_printf(&finding->message, " It had %s%s.", show_bytes(limit).text, on_each_node(run));
+        buf_printf(&finding->message, " Its limit was %s%s.", show_bytes(limit).text,
+                   on_each_node(run));
     if (peak > 0)
-        buf_printf(&finding->message, " Its peak was %s.", show_bytes(peak).text);
+        buf_printf(&finding->message, " It had come to use %s%s.",
+                   run_peak_is_lower_bound(run) ? "at least " : "", show_bytes(peak).text);
 
     if (other_limit) {
         buf_puts(&finding->advice,

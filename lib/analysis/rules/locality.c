@@ -15,7 +15,7 @@ bool rule_migrating_threads(const struct facts *facts, struct finding *finding)
                               migrations >= MAX(8.0 * run->busy_threads, 3 * run->cpu_s);
     /* A script that waits for one child after another switches often, and seldom changes CPU. */
     bool sleeps = migrations < 0.01 * metrics_operand("context-switches", &facts->inputs);
-    if (run->busy_threads < 1 || !restless || sleeps)
+    if (run->busy_threads < 1 || !restless || sleeps || found(facts, "io-bound"))
         return false;
     buf_puts(&finding->summary, "its threads kept moving between cores");
     buf_printf(&finding->message,

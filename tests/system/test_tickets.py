@@ -1,0 +1,103 @@
+"""The cases of tickets.py, and healthy runs of real programs, under Slurm on cgroup v1."""
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import tickets
+from harness import ROOT, needs_root, wait_for
+from machine import LOAD, need_exact
+from slurm_cluster import Cluster, write_script
+from test_slurm import hpcc_input
+
+pytestmark = needs_root
+
+
+class TicketCluster(Cluster):
+    def __init__(self, folder):
+        tickets.make_idle_gpus(folder / "sys")
+        super().__init__(folder, "--sysfs", folder / "sys", node="Gres=gpu:2", memory=True)
+        self.configuration += tickets.cluster_settings("node")
+
+    def configure(self):
+        super().configure()
+        (self.folder / "gres.conf").write_text(tickets.gres_settings("node"))
+        hook = self.folder / "bin/coretally-hook"
+        write_script(hook, f'[ "$SLURMD_NODENAME" = node ] || exit\n{hook.read_text()}')
+        shutil.copy(LOAD, self.folder / "bin")
+
+    def node_state(self):
+        return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
+
+    def answers(self, cases):
+        """Runs the cases, and gives the daemon's runs and Slurm's records."""
+        need_exact(self.daemon)
+        self.run("sh", "-ec", tickets.submission(cases, self.folder / "bin/load"))
+        wait_for(lambda: not self.daemon.get("/v1/jobs?state=running")["jobs"])
+        return self.daemon.get("/v1/jobs")["jobs"], self.run("scontrol", "-o", "show", "job")
+
+    def check(self, name, cases, answers):
+        for run in tickets.check(name, cases[name], *answers):
+            (self.folder / "work/again").write_text(tickets.corrected(run))
+            self.run("sbatch", "--test-only", "again")
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    # /tmp may be in memory, and one case needs a disk.
+    with tempfile.TemporaryDirectory(prefix="ct-", dir="/var/tmp") as name:
+        Path(name).chmod(0o755)
+        with TicketCluster(Path(name)) as cluster:
+            yield cluster
+
+
+@pytest.fixture(scope="module")
+def slow_jobs(slurm):
+    return slurm.answers(tickets.SLOW_JOBS)
+
+
+def test_jobs_that_run_out_of_memory(slurm):
+    answers = slurm.answers(tickets.DEATHS)
+    for name in tickets.DEATHS:
+        slurm.check(name, tickets.DEATHS, answers)
+
+
+@pytest.mark.quiet
+@pytest.mark.parametrize("name", tickets.SLOW_JOBS)
+def test_a_slow_job(slurm, slow_jobs, name):
+    slurm.check(name, tickets.SLOW_JOBS, slow_jobs)
+
+
+@pytest.mark.slow
+def test_jobs_that_run_out_of_time(slurm):
+    answers = slurm.answers(tickets.TIMEOUTS)
+    for name in tickets.TIMEOUTS:
+        slurm.check(name, tickets.TIMEOUTS, answers)
+
+
+NUMPY = "import numpy as n; a = n.random.rand(900, 900); [n.linalg.svd(a) for _ in range(4)]"
+HEALTHY = {
+    "lmp": ("sed \"s/^run.*/run 2500/\" /usr/share/lammps/examples/melt/in.melt >in; "
+            "srun --mpi=pmix lmp -in in", "-n2"),
+    "hpcc": ("mpirun hpcc", "-n2"),
+    "cc1": ("ls lib/*/*.c | head -50 | xargs -P2 -n1 gcc -O2 -D_GNU_SOURCE -I. -c -o /dev/null",
+            "-c2"),
+    "gzip": ("seq 12000000 >numbers; gzip -9 numbers", ""),
+    "svd.py": ("/usr/bin/python3 svd.py", ""),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("app", HEALTHY)
+def test_a_healthy_program_gets_no_finding(slurm, app):
+    work = slurm.folder / "work"
+    shutil.copytree(ROOT / "lib", work / "lib", dirs_exist_ok=True)
+    (work / "svd.py").write_text(NUMPY)
+    (work / "hpccinf.txt").write_text(hpcc_input(1500))
+    script, options = HEALTHY[app]
+    runs, _ = slurm.answers({app: tickets.Ticket(script, f"--mem=800 {options}")})
+    run, = [run for run in runs if run["name"] == app]
+    print(slurm.daemon.client("job", run["id"]).stdout)
+    assert run["outcome"] == "completed" and run["runtime_s"] > 2
+    assert (run["findings"], run["verdict"]["sbatch"]) == ([], [])
