@@ -239,6 +239,8 @@ static void add_account(struct run *run, const struct job *job, const struct sam
     if (job_gpus_count(job)) {
         run->gpus = job_gpus_count(job);
         run->gpu_utilization = ratio(job->gpus.busy_s, (double)run->gpus * job->gpus.watched_s);
+        if (!isnan(run->gpu_utilization))
+            run->idle_gpus = run->gpus - __builtin_popcountll(job->gpus.mask);
     }
     run_summarize_profile(run, job->run->profile);
     job_profile_name_build(&job->profile, run);

@@ -60,7 +60,7 @@ def as_alice(guest, script):
 @pytest.mark.parametrize("name", CASES)
 def test_a_ticket(node, name):
     """One at a time, since the guest's CPUs take turns in the emulator."""
-    as_alice(node, tickets.submission({name: CASES[name]}, "/lab/load") + "; sleep 1")
+    as_alice(node, tickets.submission({name: CASES[name]}, "/lab/load", "/lab/loop") + "; sleep 1")
     runs = node.get("/v1/jobs")["jobs"]
     for run in tickets.check(name, CASES[name], runs, node.run("scontrol -o show job")):
         as_alice(node, f"sbatch --test-only <<'SCRIPT'\n{tickets.corrected(run)}SCRIPT")

@@ -1,4 +1,5 @@
 """The cases of tickets.py, and healthy runs of real programs, under Slurm on cgroup v1."""
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ class TicketCluster(Cluster):
     def __init__(self, folder):
         tickets.make_idle_gpus(folder / "sys")
         super().__init__(folder, "--sysfs", folder / "sys", node="Gres=gpu:2", memory=True)
+        self.env["PATH"] += f":{folder}/bin"
         self.configuration += tickets.cluster_settings("node")
 
     def configure(self):
@@ -26,6 +28,12 @@ class TicketCluster(Cluster):
         hook = self.folder / "bin/coretally-hook"
         write_script(hook, f'[ "$SLURMD_NODENAME" = node ] || exit\n{hook.read_text()}')
         shutil.copy(LOAD, self.folder / "bin")
+        write_script(self.folder / "bin/burn", 'exec load "spin=$1"')
+
+    def join_cgroups(self):
+        """Jobs inherit slurmd's priority, so that other work here takes little from them."""
+        super().join_cgroups()
+        os.nice(-15)
 
     def node_state(self):
         return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
@@ -33,7 +41,7 @@ class TicketCluster(Cluster):
     def answers(self, cases):
         """Runs the cases, and gives the daemon's runs and Slurm's records."""
         need_exact(self.daemon)
-        self.run("sh", "-ec", tickets.submission(cases, self.folder / "bin/load"))
+        self.run("sh", "-ec", tickets.submission(cases, "load", "burn"))
         wait_for(lambda: not self.daemon.get("/v1/jobs?state=running")["jobs"])
         return self.daemon.get("/v1/jobs")["jobs"], self.run("scontrol", "-o", "show", "job")
 

@@ -64,6 +64,8 @@ CASES = {
     "serial phase, oversized": (job((30, 1), (30, 4), cpus=32, **SERIAL), "serial-phase idle-cpus",
                                 "nodes=1 ntasks=1 cpus-per-task=4"),
     "disk": (job((60, 0.1, DISK), **SERIAL, **BIG), "io-bound", ""),
+    "disk, on a crowded node": (job((60, 0.03, {"io_wait_s": 0.08}), wait_s=3200, **SERIAL),
+                                "io-bound", ""),
     "network file system": (job((60, 0.1, {"read_bytes": 2e8}), **SERIAL), "io-bound", ""),
     "output beside work": (job((60, 7.5, DISK)), "", ""),
     "time limit": (job((60, 8), **TIMEOUT), "time-limit", "time=02:15:00"),

@@ -2,7 +2,8 @@
 v1, and tests/lab/test_tickets_v2.py on v2.
 
 The cluster needs a node of 2 CPUs, 4,000 MB and 2 GPUs that never work, and a partition `wide` in
-which three more nodes follow it. $LOAD is tests/support/load.c.
+which three more nodes follow it. $LOAD is tests/support/load.c, and $BURN computes for so many
+milliseconds.
 """
 import dataclasses
 import re
@@ -13,7 +14,7 @@ MORE_TIME = "Ask for more time"
 LESS_MEMORY = "smaller job"
 NOT_ABOUT_CPUS = f"{FEWER_CPUS}|{THREADS}"
 HOG = "$LOAD hold=400"
-WORK = "$LOAD spin=1500"
+WORK = "$BURN 1500"
 
 
 @dataclasses.dataclass
@@ -40,7 +41,7 @@ SLOW_JOBS = {
     "serial": Ticket(WORK, "-c2 --mem=200", findings="idle-cpus", lines=f"{ONE_CPU} --mem=200M",
                      wrong="hardly ran"),
     "sleeper": Ticket("sleep 2", "-c2", findings="idle-cpus"),
-    "phases": Ticket("$LOAD spin=2000; $LOAD team=2 spin=1500 part", "-c2",
+    "phases": Ticket("$BURN 2000; $BURN 1500 & $BURN 1500; wait", "-c2",
                      findings="serial-phase"),
     "hang": Ticket(f"{WORK}; sleep 2.5", "-c2 --mem=3500", findings="stalled",
                    wrong=f"{NOT_ABOUT_CPUS}|{LESS_MEMORY}"),
@@ -48,18 +49,18 @@ SLOW_JOBS = {
                    "rm disk", "-c2", findings="io-bound"),
     "nodes": Ticket(WORK, "-pwide -N4 --mem=200", findings="idle-nodes", lines=ONE_CPU),
     "nodes-in-use": Ticket(f"srun -r1 -N3 true; {WORK}", "-pwide -N4"),
-    "memory": Ticket("$LOAD hold=20 spin=1500", "--mem=3500", findings="unused-memory",
+    "memory": Ticket("$LOAD hold=20 sleep=1000 & $BURN 1500; wait", "--mem=3500", findings="unused-memory",
                      lines="--mem=100M"),
-    "gpus": Ticket("$LOAD spin=3000", "--gres=gpu:2", findings="idle-gpus", lines="--gres=none"),
-    "scancel": Ticket(f"{WORK}; scancel $SLURM_JOB_ID; $LOAD spin=99000", outcome="cancelled"),
-    "requeue": Ticket(f"{WORK}; scontrol requeuehold $SLURM_JOB_ID; $LOAD spin=99000", "--requeue",
+    "gpus": Ticket("$BURN 3000", "--gres=gpu:2", findings="idle-gpus", lines="--gres=none"),
+    "scancel": Ticket(f"{WORK}; scancel $SLURM_JOB_ID; $BURN 99000", outcome="cancelled"),
+    "requeue": Ticket(f"{WORK}; scontrol requeuehold $SLURM_JOB_ID; $BURN 99000", "--requeue",
                       "requeued"),
     "array": Ticket(WORK, "--array=3,4"),
 }
 
 # Slurm's shortest limit is a minute, and it looks at limits twice a minute.
 TIMEOUTS = {
-    "time-limit": Ticket("$LOAD spin=200000", "-t1", "timeout", "time-limit",
+    "time-limit": Ticket("$BURN 200000", "-t1", "timeout", "time-limit",
                          "--time=00:0[234]:00"),
     "hang-until-the-limit": Ticket(f"{WORK}; sleep 200", "-t1", "timeout", "stalled time-limit",
                                    wrong=f"{NOT_ABOUT_CPUS}|{MORE_TIME}"),
@@ -86,10 +87,10 @@ def make_idle_gpus(sysfs):
         gpus.add(bus, MI210, power1_average=40_000_000)
 
 
-def submission(tickets, load):
+def submission(tickets, load, burn):
     """A script that submits them, and returns once none is left to run."""
     return "\n".join([
-        f"export LOAD={load}",
+        f"export LOAD={load} BURN={burn}",
         *(f"sbatch -Q -J {name} {ticket.options} --wrap '{ticket.script}'"
           for name, ticket in tickets.items()),
         'while squeue -ho %r | grep -qvi held; do sleep 1; done'])

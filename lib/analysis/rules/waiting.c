@@ -114,7 +114,9 @@ bool rule_io_bound(const struct facts *facts, struct finding *finding)
     if (found(facts, "out-of-memory") || run->gpu_utilization >= 0.5 || run_cpu_share(run) >= 0.8)
         return false;
     double share = run->io_wait_s / (run->io_wait_s + run->cpu_s);
-    bool blocked = share >= 0.3 && run->io_wait_s >= 0.25 * node_time(facts);
+    /* Time that it lost to others on its CPUs was neither kind of work. */
+    double own_s = MAX(node_time(facts) - fmax(run->wait_s, 0), 0.2 * node_time(facts));
+    bool blocked = share >= 0.3 && run->io_wait_s >= 0.25 * own_s;
     /* The kernel does not count every wait for a network file system or a journal as one for I/O.
      */
     bool streaming = moved_bytes(run) >= HEAVY_IO_BYTES_PER_S * node_time(facts) &&
