@@ -42,13 +42,13 @@ PartitionName=q Nodes=two
 """
 
 
-def own_cgroups():
+def own_cgroups(wanted=frozenset({"cpuset", "freezer", "memory", "cpuacct", "unified"})):
     """This process's folder in each hierarchy that Slurm or the daemon uses."""
     found = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         name = controllers or "unified"
-        if {"cpuset", "freezer", "memory", "cpuacct", "unified"} & set(name.split(",")):
+        if wanted & set(name.split(",")):
             found[name] = CGROUPS / name / path.lstrip("/")
     return {name: path for name, path in found.items() if path.is_dir()}
 

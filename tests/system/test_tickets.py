@@ -1,5 +1,5 @@
 """The cases of tickets.py, and healthy runs of real programs, under Slurm on cgroup v1."""
-import os
+import contextlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 import tickets
 from harness import ROOT, needs_root, wait_for
 from machine import LOAD, need_exact
-from slurm_cluster import Cluster, write_script
+from slurm_cluster import Cluster, own_cgroups, write_script
 from test_slurm import hpcc_input
 
 pytestmark = needs_root
@@ -19,6 +19,8 @@ class TicketCluster(Cluster):
     def __init__(self, folder):
         tickets.make_idle_gpus(folder / "sys")
         super().__init__(folder, "--sysfs", folder / "sys", node="Gres=gpu:2", memory=True)
+        (self.cpu, parent), = own_cgroups({"cpu"}).items()
+        self.cgroups[self.cpu] = parent / folder.name
         self.env["PATH"] += f":{folder}/bin"
         self.configuration += tickets.cluster_settings("node")
 
@@ -30,10 +32,13 @@ class TicketCluster(Cluster):
         shutil.copy(LOAD, self.folder / "bin")
         write_script(self.folder / "bin/burn", 'exec load "spin=$1"')
 
-    def join_cgroups(self):
-        """Jobs inherit slurmd's priority, so that other work here takes little from them."""
-        super().join_cgroups()
-        os.nice(-15)
+    @contextlib.contextmanager
+    def ahead_of_others(self):
+        """Other work on this machine would change what the jobs show."""
+        shares = self.cgroups[self.cpu] / "cpu.shares"
+        shares.write_text("100000")
+        yield
+        shares.write_text("1024")
 
     def node_state(self):
         return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
@@ -62,7 +67,8 @@ def slurm():
 
 @pytest.fixture(scope="module")
 def slow_jobs(slurm):
-    return slurm.answers(tickets.SLOW_JOBS)
+    with slurm.ahead_of_others():
+        return slurm.answers(tickets.SLOW_JOBS)
 
 
 def test_jobs_that_run_out_of_memory(slurm):
@@ -104,7 +110,8 @@ def test_a_healthy_program_gets_no_finding(slurm, app):
     (work / "svd.py").write_text(NUMPY)
     (work / "hpccinf.txt").write_text(hpcc_input(1500))
     script, options = HEALTHY[app]
-    runs, _ = slurm.answers({app: tickets.Ticket(script, f"--mem=800 {options}")})
+    with slurm.ahead_of_others():
+        runs, _ = slurm.answers({app: tickets.Ticket(script, f"--mem=800 {options}")})
     run, = [run for run in runs if run["name"] == app]
     print(slurm.daemon.client("job", run["id"]).stdout)
     assert run["outcome"] == "completed" and run["runtime_s"] > 2
