@@ -443,6 +443,8 @@ static __always_inline void catch_up(const struct here *here, struct task_struct
     if (!state->task || state->task == (__u64)task)
         return;
     state->disagreements++;
+    if (!skips_switches)
+        skips_switches = 1;
     __u64 ran_ns =
         READ(here, task, se.sum_exec_runtime) - READ(here, task, se.prev_sum_exec_runtime);
     if (!READ(here, task, pid) || ran_ns > now_ns - state->since_ns)

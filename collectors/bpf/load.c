@@ -38,7 +38,7 @@ static int set_shape(struct bpf_object *object, const struct exact_shape *shape)
         {"memory_totals", 4096 + 128 * MIN(shape->cpus, 128)},
         {"announced", 1024 + 128 * MIN(shape->cpus, 128)},
         {"leaves", leaf_ring_bytes(shape->cpus)},
-        {"sleepers", 4096 + 128 * MIN(shape->cpus, 128)},
+        {"io_tasks", 4096 + 128 * MIN(shape->cpus, 128)},
         {"last_changes", shape->cpus},
         {"spaces", shape->places[POOL_SPACES]},
         {"spill", shape->places[POOL_SPILL]},

@@ -4,13 +4,45 @@
  * unlike the kernel's iowait includes the waits for a journal's commit and for an NFS server. */
 #pragma once
 
-/* By the address of its task_struct. */
-struct sleeper {
-    __u64 since_ns; /* 0 once it has run again */
-    __u64 delay_ns;
+/* A task that is younger than this and has no record has not lost one to newer tasks either. */
+#define YOUNG_NS 2000000000ULL
+
+/* Of a task that has done I/O or slept for it, by the address of its task_struct. */
+struct io_task {
+    __u64 start_time;              /* tells it from an earlier task at that address */
+    __u64 since_ns, delay_ns;      /* as its sleep began; since_ns is 0 once it has run again */
+    __u64 read_bytes, write_bytes; /* when it was last charged */
 };
 
-MAP(sleepers, LRU_HASH, __u64, sizeof(struct sleeper), 1, 0);
+MAP(io_tasks, LRU_HASH, __u64, sizeof(struct io_task), 1, 0);
+
+/* Whether this kernel has failed to report a switch. Only then can a task have done I/O unseen. */
+static volatile __u32 skips_switches;
+
+static __always_inline struct io_task *find_io_task(const struct here *here,
+                                                    struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    struct io_task *known = bpf_map_lookup_elem(&io_tasks, &key);
+    return known && known->start_time == READ(here, task, start_time) ? known : NULL;
+}
+
+#define IO_BYTES(here, task, member)                                                               \
+    (bpf_core_field_exists((task)->ioac.member) ? READ(here, task, ioac.member) : 0)
+
+/* For a task that has just been charged. `since_ns` is 0 unless it is going to sleep. */
+static __always_inline void note_io_task(const struct here *here, struct task_struct *task,
+                                         __u64 since_ns)
+{
+    __u64 key = (__u64)task;
+    struct io_task fresh = {READ(here, task, start_time), since_ns, delay_of(here, task),
+                            IO_BYTES(here, task, read_bytes), IO_BYTES(here, task, write_bytes)};
+    struct io_task *known = bpf_map_lookup_elem(&io_tasks, &key);
+    if (known)
+        *known = fresh;
+    else
+        bpf_map_update_elem(&io_tasks, &key, &fresh, BPF_ANY);
+}
 
 /* The scheduler sets this bit at each sleep, for one in state D that is not the freezer's, and
  * leaves it alone until the next. */
@@ -50,17 +82,8 @@ static __always_inline void note_sleep(const struct here *here, struct task_stru
     if (!(state & TASK_UNINTERRUPTIBLE) ||
         (!BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) && waits_for_own_kin(task)))
         return;
-    __u64 key = (__u64)task;
-    struct sleeper fresh = {here->state->since_ns, delay_of(here, task)};
-    struct sleeper *known = bpf_map_lookup_elem(&sleepers, &key);
-    if (known)
-        *known = fresh;
-    else
-        bpf_map_update_elem(&sleepers, &key, &fresh, BPF_ANY);
+    note_io_task(here, task, here->state->since_ns);
 }
-
-#define IO_BYTES(here, task, member)                                                               \
-    (bpf_core_field_exists((task)->ioac.member) ? READ(here, task, ioac.member) : 0)
 
 /* For a task that has just been given the CPU. */
 static __always_inline void begin_io(const struct here *here, struct task_struct *task)
@@ -69,15 +92,19 @@ static __always_inline void begin_io(const struct here *here, struct task_struct
     state->read_bytes = IO_BYTES(here, task, read_bytes);
     state->write_bytes = IO_BYTES(here, task, write_bytes);
     state->slept_ns = 0;
-    if (!last_slept_blocked(here, task))
+    int may_lack = skips_switches && (state->read_bytes | state->write_bytes);
+    if (!may_lack && !last_slept_blocked(here, task))
         return;
-    __u64 key = (__u64)task;
-    struct sleeper *sleeper = bpf_map_lookup_elem(&sleepers, &key);
-    if (!sleeper)
-        return;
-    state->slept_ns = sleeper->since_ns;
-    state->woke_ns = state->since_ns + sleeper->delay_ns;
-    sleeper->since_ns = 0;
+    struct io_task *known = find_io_task(here, task);
+    if (known) {
+        state->read_bytes = known->read_bytes;
+        state->write_bytes = known->write_bytes;
+        state->slept_ns = known->since_ns;
+        state->woke_ns = state->since_ns + known->delay_ns;
+        known->since_ns = 0;
+    } else if (may_lack && state->since_ns - READ(here, task, start_time) < YOUNG_NS) {
+        state->read_bytes = state->write_bytes = 0;
+    }
 }
 
 /* The scheduler adds the wait for the CPU to `delay_ns` only after the switch, so it is here that
@@ -88,6 +115,8 @@ static __always_inline void charge_io(const struct here *here, struct task_struc
     struct exact_cpu *state = here->state;
     __u64 read_bytes = IO_BYTES(here, task, read_bytes);
     __u64 write_bytes = IO_BYTES(here, task, write_bytes);
+    if (read_bytes != state->read_bytes || write_bytes != state->write_bytes)
+        note_io_task(here, task, 0);
     state->io.read_bytes += read_bytes - state->read_bytes;
     state->io.write_bytes += write_bytes - state->write_bytes;
     state->read_bytes = read_bytes;
