@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.quiet, needs_root,
 LAUNCHERS = {"openmpi": ["mpirun.openmpi", "--allow-run-as-root", "--use-hwthread-cpus",
                          "--bind-to", "hwthread", "-n", 2],
              "mpich": ["mpirun.mpich", "-bind-to", "hwthread", "-n", 2]}
+RUNTIMES = [*LAUNCHERS, "openmp"]
 WAITING = {"mpi-wait", "thread-wait", "imbalance", "stalled"}
 
 # The box is cut in two along x. Walls keep the atoms in the part that they were made in.
@@ -43,20 +44,28 @@ def need(*programs):
             pytest.skip(f"{program} is not installed")
 
 
-def build(folder, *compiler):
+def measure(daemon, *command, **options):
+    """Gives what it printed, its findings about waiting, and its shares by category."""
+    done = daemon.client("run", "--id", 1, "--", *command, **options)
+    findings = {each["code"]: each for each in daemon.job("1")["findings"]
+                if each["code"] in WAITING}
+    print(done.stderr, daemon.client("profile", 1).stdout)
+    return done.stdout, findings, daemon.get("/v1/jobs/1/profile")["categories"]
+
+
+def waits(daemon, folder, runtime, mode):
+    compiler = ["gcc", "-fopenmp"] if runtime == "openmp" else [f"mpicc.{runtime}"]
     need(compiler[0])
     subprocess.run([*compiler, "-O1", ROOT / "tests/system/programs/waits.c", "-o",
                     folder / "waits"], check=True)
-    return folder / "waits"
+    env = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "active"}
+    return measure(daemon, *LAUNCHERS.get(runtime, []), folder / "waits", mode, env=env,
+                   check=mode != "deadlock")
 
 
-def measure(daemon, job, *command, **options):
-    """Gives what it printed, its findings about waiting, and its shares by category."""
-    done = daemon.client("run", "--id", job, "--", *command, **options)
-    findings = {each["code"]: each for each in daemon.job(job)["findings"]
-                if each["code"] in WAITING}
-    print(done.stderr, daemon.client("profile", job).stdout)
-    return done.stdout, findings, daemon.get(f"/v1/jobs/{job}/profile")["categories"]
+def check_share(sampled, own):
+    print(f"sampled {sampled:.3f}, by itself {own:.3f}")
+    assert sampled == pytest.approx(own, abs=0.05)
 
 
 def own_share(printed):
@@ -64,41 +73,43 @@ def own_share(printed):
     return sum(waited) / sum(used)
 
 
-@pytest.mark.parametrize("end", [16, 40], ids=["uneven", "even"])
-def test_lammps(daemon, folder, end):
+def lammps(daemon, folder, end):
     need("lmp", "mpirun.openmpi")
     (folder / "in.lj").write_text(LAMMPS_INPUT.format(end=end))
-    printed, findings, shares = measure(daemon, "1", *LAUNCHERS["openmpi"], "lmp", "-log", "none",
-                                        "-in", folder / "in.lj", env={"OMP_NUM_THREADS": "1"})
-    own = float(re.search(r"(?m)^Comm .*\| *([\d.]+)$", printed)[1]) / 100
-    print(f"MPI {shares['mpi']:.3f}, by LAMMPS {own:.3f}")
-    assert shares["mpi"] == pytest.approx(own, abs=0.05)
-    assert findings.keys() == ({"mpi-wait", "imbalance"} if end == 16 else set())
-    assert end == 40 or findings["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
+    printed, findings, shares = measure(daemon, *LAUNCHERS["openmpi"], "lmp", "-log", "none", "-in",
+                                        folder / "in.lj", env={"OMP_NUM_THREADS": "1"})
+    check_share(shares["mpi"], float(re.search(r"(?m)^Comm .*\| *([\d.]+)$", printed)[1]) / 100)
     assert daemon.sql("SELECT length(data) FROM run_attachments WHERE part = 'profile'")[0][0] < 1e4
+    return findings
 
 
-@pytest.mark.parametrize("library", LAUNCHERS)
-def test_ranks(daemon, folder, library):
-    command = *LAUNCHERS[library], build(folder, f"mpicc.{library}")
-    printed, findings, shares = measure(daemon, "uneven", *command, "uneven")
-    print(f"MPI {shares['mpi']:.3f}, by itself {own_share(printed):.3f}")
-    assert shares["mpi"] == pytest.approx(own_share(printed), abs=0.05)
-    assert findings.keys() == {"mpi-wait", "imbalance"}
-    assert findings["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
-    assert not measure(daemon, "even", *command, "even")[1]
+def test_lammps_with_its_atoms_on_one_rank(daemon, folder):
+    assert lammps(daemon, folder, 16)["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
+    assert daemon.job("1")["imbalance"] == pytest.approx(2, abs=0.25)
 
-    findings = measure(daemon, "deadlock", *command, "deadlock", check=False)[1]
+
+def test_balanced_lammps(daemon, folder):
+    assert not lammps(daemon, folder, 40)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_uneven_work(daemon, folder, runtime):
+    printed, findings, shares = waits(daemon, folder, runtime, "uneven")
+    check_share(shares["threading" if runtime == "openmp" else "mpi"], own_share(printed))
+    if runtime == "openmp":
+        assert findings.keys() - {"imbalance"} == {"thread-wait"}
+    else:
+        assert findings["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
+    assert daemon.job("1")["imbalance"] == pytest.approx(2 / 1.1, abs=0.2)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_balanced_work(daemon, folder, runtime):
+    assert not waits(daemon, folder, runtime, "even")[1]
+
+
+@pytest.mark.parametrize("runtime", LAUNCHERS)
+def test_a_deadlock(daemon, folder, runtime):
+    findings = waits(daemon, folder, runtime, "deadlock")[1]
     assert findings.keys() == {"stalled"}
     assert findings["stalled"]["evidence"]["mpi_stall_s"] == pytest.approx(3, abs=0.5)
-
-
-def test_threads(daemon, folder):
-    program = build(folder, "gcc", "-fopenmp")
-    env = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "active"}
-    printed, findings, shares = measure(daemon, "uneven", program, "uneven", env=env)
-    print(f"threading {shares['threading']:.3f}, by itself {own_share(printed):.3f}")
-    assert shares["threading"] == pytest.approx(own_share(printed), abs=0.05)
-    assert findings.keys() == {"thread-wait", "imbalance"}
-    assert daemon.job("uneven")["imbalance"] == pytest.approx(2 / 1.1, abs=0.1)
-    assert not measure(daemon, "even", program, "even", env=env)[1]

@@ -8,6 +8,8 @@
 #define LIKELY 0.25
 #define SURE 0.15
 
+#define LOST_CPUS 0.2 /* time waiting for a CPU, over CPU time */
+
 static double margin_of(const struct run *run, double share)
 {
     return profile_margin(share, run_independent_samples(run));
@@ -25,6 +27,18 @@ static void cite_samples(struct finding *finding, const struct run *run, const c
     cite(finding, name, share);
     cite(finding, "margin", margin_of(run, share));
     cite(finding, "samples", (double)run->profile_samples);
+}
+
+/* One that is kept off its CPU makes all the others wait, however evenly they share the work. */
+static void advise_on_lost_cpus(const struct run *run, struct finding *finding)
+{
+    if (!(run->wait_s >= LOST_CPUS * run->cpu_s))
+        return;
+    buf_printf(&finding->advice,
+               "Its threads also waited %s for a CPU, and each such wait holds up the others. "
+               "Give each one a core of its own first. The rest applies if they still wait then. ",
+               show_duration(run->wait_s).text);
+    cite(finding, "wait_s", run->wait_s);
 }
 
 double spinning_share(const struct run *run)
@@ -77,6 +91,7 @@ bool rule_mpi_wait(const struct facts *facts, struct finding *finding)
     buf_printf(&finding->message,
                "Its ranks spent %.0f%% of their CPU time in MPI, give or take %.0f points.",
                100 * share, ceil(100 * margin_of(run, share)));
+    advise_on_lost_cpus(run, finding);
     if (awaited) {
         buf_puts(&finding->summary, ", waiting for ");
         add_ranks(&finding->summary, run->least_mpi_ranks);
@@ -112,6 +127,7 @@ bool rule_thread_wait(const struct facts *facts, struct finding *finding)
                "Its threads spent %.0f%% of their CPU time in OpenMP barriers and in locks, give "
                "or take %.0f points.",
                100 * share, ceil(100 * margin_of(run, share)));
+    advise_on_lost_cpus(run, finding);
     if (run->imbalance >= 1.25) {
         buf_printf(&finding->message, " The busiest did %.2f times the mean work.", run->imbalance);
         buf_puts(&finding->advice,

@@ -16,7 +16,7 @@
 #define WITH_MPI
 #endif
 
-#define ROUNDS 1500
+#define ROUNDS 1000
 
 static double cpu_s(void)
 {

@@ -114,6 +114,12 @@ static void threads_at_a_barrier_are_named(UNUSED void **state)
     AUTO_RUN struct run *run = sample_job(few_work, CATEGORY_THREADING, 0, 4, 3, 0.01);
     assert_contains(findings_of(run), "[thread-wait]");
     assert_null(strstr(findings_of(run), "mpi"));
+
+    AUTO(metrics_unref) struct metrics *metrics = metrics_builtin();
+    run->wait_s = run->cpu_s;
+    AUTO_JSON json_t *findings = findings_json(run, metrics, NULL);
+    assert_contains(json_get_text(findings_find(findings, "thread-wait"), "advice"),
+                    "a core of its own first");
 }
 
 static void ranks_that_stay_in_mpi_are_stalled(UNUSED void **state)
