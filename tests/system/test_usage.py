@@ -3,11 +3,12 @@ import itertools
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import wait_for
+from harness import CLIENT, wait_for
 from machine import LOAD
 from one_job import EVERYWHERE, MIB
 
@@ -35,6 +36,9 @@ wait()
 def disk(folder):
     if subprocess.check_output(["stat", "-fc%T", folder]) == b"tmpfs\n":
         pytest.skip("files in this temporary folder are memory")
+    # What runs after the shell has taken its account must be in the page cache already.
+    for program in CLIENT, LOAD:
+        Path(program).read_bytes()
     return folder
 
 
@@ -51,14 +55,20 @@ def copy_script(disk):
     then keeps its own account, which has theirs."""
     return (f"for i in $(seq 20); do dd if=/dev/zero of={disk}/$i bs=1M count=8 oflag=direct "
             f"status=none; dd if={disk}/$i of=/dev/null bs=1M count=4 iflag=direct status=none; "
-            f"done; cat /proc/$$/io > {disk}/io; ")
+            f"done; cat /proc/$PPID/io > {disk}/parent; cat /proc/$$/io > {disk}/io; ")
 
 
-def assert_bytes(run, disk):
-    kernel = dict(line.split(": ") for line in (disk / "io").read_text().splitlines())
+def account(path, member):
+    return int(dict(line.split(": ") for line in path.read_text().splitlines())[member])
+
+
+def assert_bytes(run, disk, kind):
+    """`coretally run` is part of its job, and may have had its own pages to read."""
     for member, planted_mib in ("read_bytes", 80), ("write_bytes", 160):
         assert run[member] >= planted_mib * MIB * 0.99
-        assert run[member] == approx(int(kernel[member]), rel=0.01)
+        shell = account(disk / "io", member)
+        launcher = account(disk / "parent", member) if kind == "run" else 0
+        assert 0.99 * shell <= run[member] <= 1.01 * shell + launcher
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
@@ -68,7 +78,7 @@ def test_bytes_of_brief_processes_agree_with_the_kernel(one_job, disk, kind):
     subprocess.run(["dd", "if=/dev/zero", f"of={disk}/other", "bs=1M", "count=20", "oflag=direct",
                     "status=none"], check=True)
     run = job.finish()
-    assert_bytes(run, disk)
+    assert_bytes(run, disk, kind)
     series = points(job.daemon)
     for member in "read_bytes", "write_bytes":
         assert total(series, member) == approx(run[member], rel=0.01)
@@ -81,7 +91,7 @@ def test_bytes_without_bpf_come_from_the_processes(one_job, disk, kind):
     job.reach_wait()
     wait_for(lambda: (job.daemon.job("1")["read_bytes"] or 0) >= 80 * MIB, 60)
     run = job.finish()
-    assert_bytes(run, disk)
+    assert_bytes(run, disk, kind)
     assert run["io_wait_s"] is None and "I/O bytes are a lower bound" in run["reason"]
 
 
