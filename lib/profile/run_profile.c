@@ -127,9 +127,8 @@ static double work_imbalance(const struct profile *profile)
         busy_s += cpu_s;
         chance += waiting_s * (cpu_s - waiting_s) / fmax(row->samples - 1, 1);
     }
-    /* Threads that were folded away, or that came one after another, are no team. */
-    double span_s = profile->last_s - profile->first_s;
-    if (busy_s < 0.8 * all_s || most_s < 0.25 * span_s || !(work.mean > 0))
+    /* The threads that are listed must speak for the run. */
+    if (busy_s < 0.8 * all_s || !(work.mean > 0))
         return 0;
     double real = fmax(1 - ratio(chance / work.count, pow(moments_stddev(work), 2)), 0);
     return 1 + real * (highest_s / work.mean - 1);

@@ -79,6 +79,14 @@ static void the_awaited_ranks_are_named(UNUSED void **state)
     assert_contains(findings_of(run), "[imbalance]");
 }
 
+static void a_long_sleep_first_hides_no_imbalance(UNUSED void **state)
+{
+    AUTO_RUN struct run *run = sample_job(few_work, CATEGORY_MPI, 0, 8, 3, 0.01);
+    run->profile->last_s += 100;
+    run_summarize_profile(run, run->profile);
+    assert_near(run->work_imbalance, run->imbalance, 0);
+}
+
 static void they_are_named_across_nodes(UNUSED void **state)
 {
     AUTO_RUN struct run *a = sample_job(few_work, CATEGORY_MPI, 0, 2, 3, 0.01);
@@ -157,6 +165,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_awaited_ranks_are_named),
+        cmocka_unit_test(a_long_sleep_first_hides_no_imbalance),
         cmocka_unit_test(they_are_named_across_nodes),
         cmocka_unit_test(even_work_or_few_samples_give_no_finding),
         cmocka_unit_test(chance_among_many_ranks_is_no_imbalance),
