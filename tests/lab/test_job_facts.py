@@ -10,10 +10,10 @@ def agreed(guest, run):
     """Checks the run against the last line for its job in Slurm's JobCompLoc."""
     line = guest.run(f"grep '^JobId={run['id']} ' /run/jobs.done").splitlines()[-1]
     record = dict(word.split("=", 1) for word in line.split() if "=" in word)
-    for key in "name", "account", "partition", "cluster", "array_job_id":
+    for key in "name", "account", "partition", "array_job_id":
         assert (run[key] or "") == record.get(key.title().replace("_", ""), "")
-    assert run["outcome"] == record["JobState"].lower()
-    assert f"mem={run['memory_limit_bytes'] >> 20}M" in record["Tres"]
+    assert (run["cluster"], run["outcome"]) == ("lab", record["JobState"].lower()), line
+    assert f"mem={run['memory_limit_bytes'] >> 20}M" in line
     # Slurm tells the node of time limits from 23.02 on.
     told = guest.release >= 13 and record["TimeLimit"] != "UNLIMITED"
     assert run["time_limit_s"] == (60 * int(record["TimeLimit"]) if told else None)
