@@ -1,5 +1,6 @@
 #include "daemon/jobs/job_table.h"
 
+#include "lib/runs/job_id.h"
 #include "lib/util/alloc.h"
 
 void job_table_add(struct job_table *table, struct job *job)
@@ -68,4 +69,22 @@ struct job *job_table_sole(const struct job_table *table)
         !sole->bound && (sole->locator == LOCATOR_PROCESS ||
                          (sole->locator == LOCATOR_NONE && sole->state == JOB_RUNNING));
     return unconfined || has_all_job_cpus(sole, table->sampler) ? sole : NULL;
+}
+
+struct job *job_table_find_spelled(const struct job_table *table, const char *name, int64_t uid)
+{
+    struct spelling spellings[SPELLING_LIMIT];
+    size_t count = job_id_spellings(name, spellings);
+    struct job *found = NULL;
+    for (const struct spelling *each = spellings; each < spellings + count; each++)
+        for (size_t i = 0; i < table->count; i++) {
+            struct job *job = table->jobs[i];
+            if (!job_is_open(job) || (uid != -1 && job->run->uid != uid) || job == found ||
+                !spelling_matches(each, job->run))
+                continue;
+            if (found || (each->kind == SPELLING_ARRAY && each->index == -1))
+                return NULL;
+            found = job;
+        }
+    return found;
 }

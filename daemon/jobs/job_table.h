@@ -46,3 +46,7 @@ static inline bool job_is_exact(const struct job *job, const struct sampler *sam
 {
     return sampler->exact && job_is_traceable(job);
 }
+
+/* The one open job of the scheduler that goes by `name` in another spelling, or NULL. An array's
+ * own id names none. With a `uid` other than -1, only that user's jobs count. */
+struct job *job_table_find_spelled(const struct job_table *table, const char *name, int64_t uid);

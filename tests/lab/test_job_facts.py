@@ -7,7 +7,9 @@ HOG = "dd if=/dev/zero of=/dev/null bs=200M count=1"
 
 
 def agreed(guest, run):
-    """Checks the run against the last line for its job in Slurm's JobCompLoc."""
+    """The run after its Epilog, checked against the job's last line in Slurm's JobCompLoc."""
+    guest.run("while [[ $(squeue -h) ]]; do sleep 1; done")
+    run = guest.get(f"/v1/jobs/{run['id']}")
     line = guest.run(f"grep '^JobId={run['id']} ' /run/jobs.done").splitlines()[-1]
     record = dict(word.split("=", 1) for word in line.split() if "=" in word)
     for key in "name", "account", "partition", "array_job_id":
@@ -20,6 +22,7 @@ def agreed(guest, run):
     return run
 
 
+@pytest.mark.slow
 def test_an_array_task_that_fails_at_once(guest):
     run, = runs_of(guest, "submit 'exit 3' --array=4 -Jsweep -Achem --mem=90 -t7")
     assert agreed(guest, run)["id"] == guest.get(f"/v1/jobs/{run['id']}_4")["id"]
@@ -33,7 +36,8 @@ def test_an_array_task_that_fails_at_once(guest):
 ])
 def test_the_outcome(guest, script, outcome, kills):
     run, = runs_of(guest, f"submit '{script}' --mem=90")
-    assert (agreed(guest, run)["outcome"], run["oom_kills"]) == (outcome, kills)
+    run = agreed(guest, run)
+    assert (run["outcome"], run["oom_kills"]) == (outcome, kills)
 
 
 @pytest.mark.slow

@@ -63,6 +63,10 @@ def test_running_tasks_are_found_and_ended(daemon):
     assert daemon.job("100")["array"]["outcomes"] == {"running": 2}
     assert daemon.job("100")["array"]["runtime_s"] is None
     assert daemon.request("POST", "/v1/jobs/100/end").status == 404
+    assert daemon.request("POST", "/v1/jobs/100_0/tags", {"tags": {"a": "b"}},
+                          uid=EVE).status == 404
+    daemon.client("tag", "--job", "100_0", "a=b")
+    assert daemon.job("101")["tags"] == {"a": "b"}
     assert daemon.end_job("100_1", outcome="timeout")["id"] == "102"
     assert daemon.end_job("5[2]", exit_code=0)["array_task_id"] == 2
     daemon.start_job("102", array_job_id="100", array_task_id=1)

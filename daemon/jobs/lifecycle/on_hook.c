@@ -5,7 +5,6 @@
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_record.h"
 #include "daemon/jobs/lifecycle/on_tags.h"
-#include "lib/runs/job_id.h"
 #include "lib/util/clock.h"
 
 /* What a user is charged for a search of the database, which another thread makes. */
@@ -192,26 +191,6 @@ static struct job *find_users_job(const struct job_set *set, const struct hook_e
     return NULL;
 }
 
-/* The one open job that an admin means by another spelling of its id. An array's own id is none. */
-static struct job *find_spelled(const struct job_set *set, const struct hook_event *hook)
-{
-    struct spelling spellings[SPELLING_LIMIT];
-    const struct job_event *fields = &hook->fields;
-    bool by_hand = hook->caller.admin && !fields->time_us && !fields->from_scheduler;
-    size_t count = by_hand ? job_id_spellings(fields->id, spellings) : 0;
-    struct job *found = NULL;
-    for (const struct spelling *each = spellings; each < spellings + count; each++)
-        for (size_t i = 0; i < set->table.count; i++) {
-            struct job *job = set->table.jobs[i];
-            if (!job_is_open(job) || !spelling_matches(each, job->run) || job == found)
-                continue;
-            if (found || (each->kind == SPELLING_ARRAY && each->index == -1))
-                return NULL;
-            found = job;
-        }
-    return found;
-}
-
 static int on_end(struct job_set *set, struct lifecycle_event *event)
 {
     const struct hook_event *hook = &event->hook;
@@ -224,7 +203,9 @@ static int on_end(struct job_set *set, struct lifecycle_event *event)
         if (ended && is_its_end(set, ended, &hook->fields))
             return amend(set, ended, event);
         job = find_users_job(set, hook);
-        job = job ? job : find_spelled(set, hook);
+        /* A scheduler spells its own ids in one way. */
+        if (!job && hook->caller.admin && !hook->fields.time_us && !hook->fields.from_scheduler)
+            job = job_table_find_spelled(&set->table, hook->fields.id, -1);
     }
     if (!job)
         return FAIL(&event->error, ENOENT, "no job \"%s\" is running", hook->fields.id);

@@ -33,7 +33,8 @@ struct job *on_tags_find(struct job_set *set, const struct caller *caller, const
     struct job *job = job_table_find(&set->table, SCOPE_SYSTEM, id);
     if (job && !may_tag(job, caller) && find_by_process(&set->table, caller) == job)
         return job;
-    return may_tag(job, caller) ? job : job_table_find(&set->table, caller->uid, id);
+    job = may_tag(job, caller) ? job : job_table_find(&set->table, caller->uid, id);
+    return job ? job : job_table_find_spelled(&set->table, id, caller->admin ? -1 : caller->uid);
 }
 
 int on_tags(struct job_set *set, struct job *job, struct lifecycle_event *event)
