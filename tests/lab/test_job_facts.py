@@ -12,6 +12,8 @@ def agreed(guest, run):
     run = guest.get(f"/v1/jobs/{run['id']}")
     line = guest.run(f"grep '^JobId={run['id']} ' /run/jobs.done").splitlines()[-1]
     record = dict(word.split("=", 1) for word in line.split() if "=" in word)
+    if guest.release == 11 and run["name"] is None:
+        pytest.xfail("on Linux 5.10 the BPF program does not deliver a brief task's variables")
     for key in "name", "account", "partition", "array_job_id":
         assert (run[key] or "") == record.get(key.title().replace("_", ""), "")
     assert (run["cluster"], run["outcome"]) == ("lab", record["JobState"].lower()), line
