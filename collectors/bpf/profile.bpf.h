@@ -94,7 +94,8 @@ __noinline int note_leaf(__u64 address, __u64 period_ns, __u32 flags)
 {
     struct here here;
     struct task_struct *task = current_task();
-    if (!find_here(&here) || !here.globals->record_threads || READ(&here, task, flags) & PF_KTHREAD)
+    if (!find_here(&here) || !here.globals->record_threads || !READ(&here, task, pid) ||
+        READ(&here, task, flags) & PF_KTHREAD)
         return 0;
     /* The last third is kept for the CPUs' timers, so that no user can crowd out other jobs. */
     __u64 used = bpf_ringbuf_query(&leaves, BPF_RB_AVAIL_DATA);

@@ -7,8 +7,8 @@
 #include "collectors/bpf/cpu_timers.h"
 #include "lib/util/alloc.h"
 
-/* A hundredth of the golden ratio: the phase goes round in 162 ticks, and never comes again. */
-#define SWEEP 0.00618034
+/* From the golden ratio: the phase goes round in 26 ticks, and never comes again. */
+#define SWEEP 0.038196601
 #define RETRY_NS (60 * NS_PER_S)
 
 /* No round numbers, for the same reason. */

@@ -5,7 +5,7 @@
 #include "collectors/bpf/exact.h"
 #include "collectors/host.h"
 
-/* One on each CPU, for while the daemon takes the ticks. Their period is a little longer than the
+/* One on each CPU, for while the ticks will not do. Their period is a little longer than the
  * ticks', so that they keep step neither with the daemon's wake-ups nor with a periodic program. */
 struct sweep_timers;
 

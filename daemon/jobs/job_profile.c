@@ -3,12 +3,17 @@
 #include "lib/profile/run_profile.h"
 #include "lib/util/alloc.h"
 
+/* Where the path of its executable is not known, the application may have that program's name. */
+static const char *program_of(const struct run *run)
+{
+    return run->executable ? basename(run->executable) : run->app;
+}
+
 void job_profile_open(struct job_profile *profile, const struct run *run)
 {
     profile->uid = run->uid;
-    if (run->executable && run->build_id)
-        job_profile_note_build(profile, basename(run->executable), run->build_id,
-                               fmax(run->cpu_s, 0));
+    if (program_of(run) && run->build_id)
+        job_profile_note_build(profile, program_of(run), run->build_id, fmax(run->cpu_s, 0));
 }
 
 void job_profile_release(struct job_profile *profile)
@@ -56,9 +61,9 @@ void job_profile_note_build(struct job_profile *profile, const char *name, const
 void job_profile_name_build(const struct job_profile *profile, struct run *run)
 {
     const struct job_build *best = NULL;
-    for (size_t i = 0; run->executable && i < profile->n_builds; i++) {
+    for (size_t i = 0; program_of(run) && i < profile->n_builds; i++) {
         const struct job_build *build = &profile->builds[i];
-        if (has_name(build, basename(run->executable)) && (!best || build->cpu_s > best->cpu_s))
+        if (has_name(build, program_of(run)) && (!best || build->cpu_s > best->cpu_s))
             best = build;
     }
     replace_string(&run->build_id, best && *best->id ? best->id : NULL);

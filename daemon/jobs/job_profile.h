@@ -4,6 +4,7 @@
 
 #include "collectors/profile/symbol_table.h"
 #include "collectors/profile/timers.h"
+#include "daemon/profile/aliasing.h"
 #include "lib/runs/run.h"
 
 #define JOB_BUILD_LIMIT 8
@@ -11,6 +12,8 @@
 struct job_profile {
     int64_t uid;    /* the owner for whom it has names; or -1 */
     size_t waiting; /* samples that wait for a name or a rank */
+
+    struct aliasing aliasing;
 
     struct task_timers *timers; /* while it is sampled faster than the ticks */
     int64_t fast_until_ns;      /* 0 if it never was */

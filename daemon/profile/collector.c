@@ -59,6 +59,13 @@ static const char *place_of(const struct job_sample *sample)
     return sample->module ? module_name(sample->module) : NULL;
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}
+
 static void add_sample(const struct profile_collector *collector, struct job *job,
                        const struct job_sample *sample)
 {
@@ -79,6 +86,12 @@ static void add_sample(const struct profile_collector *collector, struct job *jo
                          : categories_match(collector->categories, added.module, added.function);
     job->profile.uid = job->run->uid;
     run_add_profile_sample(job->run, &added);
+    if (sample->tid && !(sample->flags & LEAF_BY_TASK))
+        aliasing_note(&job->profile.aliasing,
+                      &(struct aliasing_sample){
+                          sample->tid, hash_text(hash_text(1, added.module), added.function),
+                          sample->time_ns, sample->period_ns == collector->tick_ns},
+                      collector->tick_ns, sampler_of(collector)->now_ns);
     if (!sample->program || !module_table(sample->program)->header)
         return;
     symbol_table_build_id(module_table(sample->program), build_id);
@@ -249,13 +262,19 @@ void profile_collector_pace(struct profile_collector *collector, int64_t tick_ns
     if (!collector->running)
         return;
     bool any = false;
-    for (size_t i = 0; !any && i < table->count; i++)
-        any = job_is_open(table->jobs[i]);
+    for (size_t i = 0; i < table->count; i++) {
+        struct job *job = table->jobs[i];
+        any |= job_is_open(job);
+        at_ticks &=
+            !job_is_open(job) || !aliasing_wants_sweep(&job->profile.aliasing, sampler->now_ns);
+        if (sampler->paused)
+            fast_stop(job, sampler->now_ns);
+    }
     exact_profile_at_ticks(sampler->exact, at_ticks);
     collector->timer_failure = 0;
-    if (at_ticks || sampler->paused)
+    if (sampler->paused)
         sweep_timers_close(sampler->sweep_timers, -1);
-    else if (any)
+    else if (any && !at_ticks)
         collector->timer_failure =
             sweep_timers_run(sampler->sweep_timers, &sampler->topology->online, tick_ns);
     else

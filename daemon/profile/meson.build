@@ -1,1 +1,1 @@
-daemon_sources += files('collector.c', 'fast.c', 'modules.c', 'ranks.c')
+daemon_sources += files('aliasing.c', 'collector.c', 'fast.c', 'modules.c', 'ranks.c')

@@ -14,6 +14,7 @@ IN_CI = min(RELEASES)
 def booted(request):
     """The emulator counts exactly on one CPU only, so the second stays offline until asked for."""
     loads = [ROOT / f"tests/support/{name}.c" for name in ("load", "crowd")]
+    loads.append(ROOT / "tests/system/programs/shares.c")
     with Guest(cpus=2, online=1, files=loads, timeout=300, release=request.param) as guest:
         yield guest
 

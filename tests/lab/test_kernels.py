@@ -118,3 +118,19 @@ def test_a_job_in_a_v1_hierarchy_shares_a_cpu():
             wait; post end {}"""))
     assert run["attribution"] == "exact"
     assert run["counters"]["instructions"] == approx(2e9, rel=0.01)
+
+
+def test_a_users_program_is_profiled_under_the_services_sandbox(guest):
+    """The program is in /home, which the service cannot see, and only its user may read it."""
+    taken, profile = guest.run("""
+        install -d -o 1000 -m 700 /home/solo; install -o 1000 -m 700 /lab/shares /home/solo
+        setpriv --reuid=1000 --regid=1000 --clear-groups coretally run --id solo -o /dev/null -- \\
+            /home/solo/shares split=2.1 kernel=0.3
+        api /v1/jobs/solo/profile""").split("\n", 1)
+    profile = json.loads(profile)
+    shares = {each["name"]: each["share"] for each in profile["functions"]
+              if each["module"] == "shares"}
+    taken = [float(seconds) for seconds in taken.split()]
+    assert profile["samples"] >= 1000 and profile["categories"]["kernel"] > 0.05
+    assert [shares[name] / sum(shares.values()) for name in ("most", "less", "least")] == approx(
+        [seconds / sum(taken) for seconds in taken], abs=0.03)

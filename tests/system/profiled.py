@@ -49,4 +49,4 @@ def share(profile, module, name=...):
 
 
 def names(profile, module):
-    return {each["name"] for each in profile["functions"] if each["module"] == module}
+    return {each["name"] for each in profile["functions"] or [] if each["module"] == module}

@@ -1,11 +1,11 @@
 /* Spends its CPU time where the arguments say, in turn:
  *   split=S     S seconds in three functions, 6:3:1; prints the time that each took
+ *   paced=S     the same, in rounds of 10 ms that keep step with the clock
  *   kernel=S    reading /dev/zero
  *   jit=S       in code that it has written itself
  *   library=S   in library_work() of the library that is named next, which it then unloads
  *   wait        prints a line, and reads one
  * The macro MOST renames the first function. With -DLIBRARY it is such a library. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -61,6 +61,24 @@ static void repeat(void (*work)(long), double seconds)
         seconds -= timed(work, 5 * ROUND);
 }
 
+static void keep_pace(double seconds)
+{
+    double end = cpu_s() + seconds, taken[3] = {0}, before = cpu_s();
+    for (int part = 0, last = 0; before < end; last = part) {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        long ms = now.tv_nsec / 1000000 % 10;
+        part = (ms >= 6) + (ms >= 9);
+        if (part != last) {
+            double time = cpu_s();
+            taken[last] += time - before;
+            before = time;
+        }
+        (part == 0 ? MOST : part == 1 ? less : least)(ROUND / 10);
+    }
+    printf("%f %f %f\n", taken[0], taken[1], taken[2]);
+}
+
 static void read_zeros(long count)
 {
     static char block[1 << 20];
@@ -78,11 +96,13 @@ int main(int argc, char **argv)
         if (strncmp(argv[i], "split", 5) == 0) {
             double taken[3] = {0};
             while (taken[0] + taken[1] + taken[2] < seconds) {
-                taken[0] += timed(MOST, 6 * ROUND);
-                taken[1] += timed(less, 3 * ROUND);
-                taken[2] += timed(least, ROUND);
+                taken[0] += timed(MOST, 120 * ROUND);
+                taken[1] += timed(less, 60 * ROUND);
+                taken[2] += timed(least, 20 * ROUND);
             }
             printf("%f %f %f\n", taken[0], taken[1], taken[2]);
+        } else if (strncmp(argv[i], "paced", 5) == 0) {
+            keep_pace(seconds);
         } else if (strncmp(argv[i], "kernel", 6) == 0) {
             repeat(read_zeros, seconds);
         } else if (strncmp(argv[i], "jit", 3) == 0) {

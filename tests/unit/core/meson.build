@@ -9,6 +9,9 @@ unit_tests += {
 }
 if get_option('bpf')
   unit_tests += {'exact': {'sources': files('test_exact.c'), 'dependencies': [collectors]}}
+  unit_tests += {
+    'profile_parts': {'sources': files('test_profile_parts.c'), 'dependencies': [daemon, symbols]},
+  }
 endif
 fuzz_targets += {
   'config': {'sources': files('fuzz_config.c'), 'dependencies': [daemon]},
