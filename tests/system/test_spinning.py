@@ -34,7 +34,7 @@ pair_coeff * * 1 1
 neigh_modify every 20 delay 0 check no
 fix move all nve
 fix walls all wall/reflect xlo -0.5 xhi {end}.5
-run 600
+run {steps}
 """
 
 
@@ -75,21 +75,25 @@ def own_share(printed):
 
 def lammps(daemon, folder, end):
     need("lmp", "mpirun.openmpi")
-    (folder / "in.lj").write_text(LAMMPS_INPUT.format(end=end))
+    (folder / "in.lj").write_text(LAMMPS_INPUT.format(end=end, steps=24000 // end))
     printed, findings, shares = measure(daemon, *LAUNCHERS["openmpi"], "lmp", "-log", "none", "-in",
                                         folder / "in.lj", env={"OMP_NUM_THREADS": "1"})
-    check_share(shares["mpi"], float(re.search(r"(?m)^Comm .*\| *([\d.]+)$", printed)[1]) / 100)
+    own = float(re.search(r"(?m)^Comm .*\| *([\d.]+)$", printed)[1]) / 100
     assert daemon.sql("SELECT length(data) FROM run_attachments WHERE part = 'profile'")[0][0] < 1e4
-    return findings
+    return findings, shares["mpi"], own
 
 
 def test_lammps_with_its_atoms_on_one_rank(daemon, folder):
-    assert lammps(daemon, folder, 16)["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
+    findings, sampled, own = lammps(daemon, folder, 16)
+    assert findings["mpi-wait"]["evidence"]["awaited_ranks"] == "0"
     assert daemon.job("1")["imbalance"] == pytest.approx(2, abs=0.25)
+    check_share(sampled, own)
 
 
 def test_balanced_lammps(daemon, folder):
-    assert not lammps(daemon, folder, 40)
+    findings, sampled, own = lammps(daemon, folder, 40)
+    assert not findings
+    check_share(sampled, own)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -9,6 +9,7 @@
 #define SURE 0.15
 
 #define LOST_CPUS 0.2 /* time waiting for a CPU, over CPU time */
+#define UNEVEN 1.25
 
 static double margin_of(const struct run *run, double share)
 {
@@ -29,7 +30,14 @@ static void cite_samples(struct finding *finding, const struct run *run, const c
     cite(finding, "samples", (double)run->profile_samples);
 }
 
-/* One that is kept off its CPU makes all the others wait, however evenly they share the work. */
+/* One that is kept off its CPU makes all the others wait, however evenly they share the work. That
+ * is no fault of the program, and the rules on contention name its cause. */
+static bool is_due_to_lost_cpus(const struct run *run, double spinning_s)
+{
+    return run->wait_s >= spinning_s / 2 && run->imbalance < UNEVEN &&
+           !(run->node_imbalance >= UNEVEN);
+}
+
 static void advise_on_lost_cpus(const struct run *run, struct finding *finding)
 {
     if (!(run->wait_s >= LOST_CPUS * run->cpu_s))
@@ -84,7 +92,7 @@ bool rule_mpi_wait(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double share = run->mpi_s / run->cpu_s;
-    if (!is_large(run, share) || found(facts, "stalled"))
+    if (!is_large(run, share) || found(facts, "stalled") || is_due_to_lost_cpus(run, run->mpi_s))
         return false;
     bool awaited = run->least_mpi_ranks && run->least_mpi_share <= share / 2;
     buf_printf(&finding->summary, "it spent %.0f%% of its CPU time in MPI", 100 * share);
@@ -119,7 +127,8 @@ bool rule_thread_wait(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double share = run->threading_s / run->cpu_s;
-    if (!is_large(run, share) || found(facts, "stalled"))
+    if (!is_large(run, share) || found(facts, "stalled") ||
+        is_due_to_lost_cpus(run, run->threading_s))
         return false;
     buf_printf(&finding->summary,
                "its threads spent %.0f%% of their CPU time waiting for each other", 100 * share);
@@ -128,7 +137,7 @@ bool rule_thread_wait(const struct facts *facts, struct finding *finding)
                "or take %.0f points.",
                100 * share, ceil(100 * margin_of(run, share)));
     advise_on_lost_cpus(run, finding);
-    if (run->imbalance >= 1.25) {
+    if (run->imbalance >= UNEVEN) {
         buf_printf(&finding->message, " The busiest did %.2f times the mean work.", run->imbalance);
         buf_puts(&finding->advice,
                  "Use schedule(dynamic) or schedule(guided) on uneven loops, and "

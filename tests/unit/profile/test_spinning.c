@@ -115,6 +115,10 @@ static void chance_among_many_ranks_is_no_imbalance(UNUSED void **state)
     AUTO_RUN struct run *run = sample_job(all_talk, CATEGORY_MPI, 0, 128, 40, 1);
     assert_contains(findings_of(run), "No rank stands out");
     assert_near(run->imbalance, 1, 0.1);
+
+    /* Ranks that are kept off their CPUs explain that waiting. */
+    run->wait_s = run->mpi_s;
+    assert_null(strstr(findings_of(run), "[mpi-wait]"));
 }
 
 static void threads_at_a_barrier_are_named(UNUSED void **state)
