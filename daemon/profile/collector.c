@@ -74,7 +74,7 @@ static void add_sample(const struct profile_collector *collector, struct job *jo
         sample->module && symbol_table_find(module_table(sample->module), sample->offset, function);
     struct profile_sample added = {
         .cpu_s = (double)sample->period_ns / NS_PER_S,
-        .time_s = (double)MAX(sample->time_ns - job->start_ns, 0) / NS_PER_S,
+        .time_s = job->start_ns ? (double)MAX(sample->time_ns - job->start_ns, 0) / NS_PER_S : 0,
         .function = named ? function : NULL,
         .module = place_of(sample),
         .rank = MAX(sample->rank, RANK_NONE),
@@ -185,7 +185,8 @@ static void take_for_job(struct profile_collector *collector, struct job *job,
                          const struct leaf_sample *leaf, int64_t now_ns)
 {
     int64_t time_ns = (int64_t)leaf->time_ns;
-    if (time_ns < job->start_ns || (job->end_ns && time_ns > job->end_ns) ||
+    if (job->state == JOB_WAITING || time_ns < job->start_ns ||
+        (job->end_ns && time_ns > job->end_ns) ||
         !fast_admit(collector->parts.table, job, leaf, collector->tick_ns, now_ns))
         return;
     if (job_is_located(job))

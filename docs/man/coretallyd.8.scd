@@ -36,6 +36,10 @@ measured and stop the daemon; running jobs carry on when it starts again.
 
 # FILES
 
+_coretally-symbols_
+	A program beside *coretallyd*, which it starts to read the functions of a
+	job's executable or library, with that user's rights.
+
 _/etc/coretally/coretally.conf_
 	The configuration.
 

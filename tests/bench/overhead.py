@@ -177,6 +177,35 @@ def cpu(seconds):
                   memory <= 12)
 
 
+def profiles(seconds):
+    """Two daemons watch one job, half a period apart."""
+    with job_cgroup() as tree, contextlib.ExitStack() as stack:
+        daemons = []
+        for setting in ("on", "off"):
+            daemons.append(stack.enter_context(coretallyd(
+                "--events", EVENTS, "--interval", "1s", "--cgroup-root", tree.root, "--sysfs",
+                "/sys", "--profile", setting)))
+            time.sleep(0.3)
+        with running(LOAD, f"cpu={BUSY}", f"join={tree.make('slurmstepd.scope/job_1/step_0')}",
+                     "spin=9000000"), bpf_timed():
+            time.sleep(10)
+            pids = [daemon.process.pid for daemon in daemons]
+
+            def used_us():
+                return [(cpu_us(family(pid)), timer_bpf_us(pid)) for pid in pids]
+
+            before = used_us()
+            time.sleep(seconds)
+            on, off = [[(end - start) / seconds for start, end in zip(*pair)]
+                       for pair in zip(before, used_us())]
+            memory = [resident_mib(family(pid)) for pid in pids]
+            assert daemons[0].job("1")["profile_samples"] > 0
+    for name, ours, without, unit in (("the daemon's CPU per sample", on[0], off[0], "µs"),
+                                      ("BPF per sample", on[1], off[1], "µs"),
+                                      ("resident memory", *memory, "MiB")):
+        yield row(f"With profiles, {name}", ours, unit, None, None, without, "profile = off")
+
+
 def in_job(tree, *steps):
     path = tree.make("slurmstepd.scope/job_1/step_0")
     printed = subprocess.check_output([LOAD, f"cpu={BUSY}", f"join={path}", *steps])
@@ -288,5 +317,5 @@ def run_parts(description, functions, seconds, seconds_help):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, (cpu, disturbance, switches, slowdown, large), 120,
+    run_parts(__doc__, (cpu, profiles, disturbance, switches, slowdown, large), 120,
               "about how long each part takes")
