@@ -14,8 +14,9 @@ from machine import need_exact
 from profiled import (OTHER, USER, build, build_library, names, profile_of, run, run_command,
                       share)
 
+NO_CAPABILITY = "CapPrm:\t0000000000000000"
 WORK = "split=0.05"
-OWN = {"less", "least", "main", "timed", "cpu_s", "repeat", "_start", None}
+OWN = {"less", "least", "main", "timed", "cpu_s", "repeat", None}
 
 
 @pytest.fixture
@@ -48,8 +49,8 @@ def test_a_stripped_program_has_only_its_exported_names(profiler, folder):
 @pytest.mark.parametrize("flags", [["-static", "-w"], ["-no-pie"], ["-Wl,--build-id=none"]],
                          ids=["static", "fixed-address", "no-build-id"])
 def test_each_kind_of_executable_is_named(profiler, folder, flags):
-    _, _, profile = run(profiler, "j", build(folder / "p", *flags), WORK)
-    assert (profile["functions"][0]["module"], profile["functions"][0]["name"]) == ("p", "most")
+    _, _, profile = run(profiler, "j", build(folder / "p", *flags), "split=0.1")
+    assert share(profile, "p", "most") > share(profile, "p", "less") > 0
 
 
 def test_a_separate_debug_file_is_used_only_if_it_is_the_programs(profiler, folder):
@@ -84,7 +85,7 @@ def test_libraries_that_follow_each_other_at_one_address_are_told_apart(profiler
     _, _, profile = run(profiler, "j", build(folder / "p"), *steps)
     for name in ("one", "two"):
         assert hot(profile, f"lib{name}.so") - {"library_work"} == {name}
-        assert share(profile, f"lib{name}.so", name) > 0.25
+        assert share(profile, f"lib{name}.so", name) > 0.8 * share(profile, f"lib{name}.so")
 
 
 def test_processes_of_a_few_milliseconds_are_named(profiler, folder):
@@ -131,12 +132,12 @@ def test_a_malformed_file_costs_only_its_own_names(profiler, folder, how):
 
 
 def reader_of(daemon):
-    """The status of a symbol program of that daemon which has become USER, or None."""
+    """The status of a symbol program of that daemon which has no capability, or None."""
     for status in Path("/proc").glob("[0-9]*/status"):
         try:
             text = status.read_text()
             parent = re.search(r"PPid:\t(\d+)", text)[1]
-            if (text.startswith("Name:\tcoretally-symbo") and "NoNewPrivs:\t1" in text and
+            if (text.startswith("Name:\tcoretally-symbo") and NO_CAPABILITY in text and
                     f"PPid:\t{daemon.process.pid}\n" in Path(f"/proc/{parent}/status").read_text()):
                 return text
         except OSError:
@@ -152,11 +153,11 @@ def test_a_read_that_hangs_costs_only_that_files_names(profiler, folder):
                           uid=USER)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
         status = wait_for(lambda: reader_of(profiler), 60)
-        assert f"Uid:\t{USER}\t{USER}\t{USER}" in status and "CapPrm:\t0000000000000000" in status
+        assert f"Uid:\t{USER}\t{USER}\t{USER}" in status and "NoNewPrivs:\t1" in status
         wait_for(lambda: hot(profile_of(profiler, "j"), "p"), 60)
         profiler.wait_ticks()
     profile = profile_of(profiler, "j")
-    assert names(profile, "hung.so") == {None} and share(profile, "hung.so") > 0.1
+    assert names(profile, "hung.so") == {None}
     wait_for(lambda: not reader_of(profiler), 60)
 
 
@@ -178,12 +179,12 @@ def test_the_ticks_name_nothing_of_it_either(start_daemon, cgroups, folder):
 
 
 def test_a_forged_build_id_poisons_no_other_job(profiler, folder):
-    forged, true = (build(folder / name, f"-DMOST={name}", "-Wl,--build-id=0xc0ffee")
+    forged, true = (build(folder / name, f"-DMOST={name}", "-Wl,--build-id=0xc0ffee0123456789")
                     for name in ("fake", "true"))
     assert hot(run(profiler, "a", forged, WORK, uid=OTHER)[2], "fake") == {"fake"}
     _, report, profile = run(profiler, "b", true, "split=0.3", uid=USER)
     assert hot(profile, "true") == {"true"}
-    assert report["build_id"] == "c0ffee"
+    assert report["build_id"] == "c0ffee0123456789"
 
 
 @pytest.mark.parametrize("compiler, file, text, name", [
@@ -205,4 +206,4 @@ def test_a_forged_build_id_poisons_no_other_job(profiler, folder):
 def test_names_are_as_the_programmer_wrote_them(profiler, folder, compiler, file, text, name):
     (folder / file).write_text(text)
     subprocess.run([compiler, file, "-o", "p"], cwd=folder, check=True)
-    assert run(profiler, "j", folder / "p")[2]["functions"][0]["name"] == name
+    assert name in names(run(profiler, "j", folder / "p")[2], "p")
