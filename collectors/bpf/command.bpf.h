@@ -35,19 +35,21 @@ __noinline int add_component(__u64 key, __u64 dentry)
     return size > 0;
 }
 
+static __noinline enum step copy_step(struct path_walk *walk, __u64 key)
+{
+    __u64 dentry = (__u64)walk->dentry;
+    enum step step = walk_up(walk);
+    return step == STEP_NAME && !add_component(key, dentry) ? STEP_LOST : step;
+}
+
 /* Returns whether the path is whole. */
 __noinline int copy_path(__u64 key)
 {
     struct path_walk walk = start_walk(BPF_CORE_READ(current_task(), mm, exe_file));
-    for (int i = 0; i < PATH_STEPS; i++) {
-        __u64 dentry = (__u64)walk.dentry;
-        enum step step = walk_up(&walk);
-        if (step >= STEP_ROOT)
-            return step == STEP_ROOT;
-        if (step == STEP_NAME && !add_component(key, dentry))
-            break;
-    }
-    return 0;
+    enum step step = STEP_NAME;
+    for (int i = 0; i < PATH_STEPS && step < STEP_ROOT; i++)
+        step = copy_step(&walk, key);
+    return step == STEP_ROOT;
 }
 
 /* The first 8 bytes of a name as a number, and the mask of those that it has. */

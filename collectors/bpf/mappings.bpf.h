@@ -88,28 +88,30 @@ static __always_inline struct file_version version_of(struct inode *inode)
                                  INODE_TIME_NS(inode, i_mtime), INODE_TIME_NS(inode, i_ctime)};
 }
 
-/* The length is read back from the record at each step, so that the verifier sees one state there.
- */
+/* Returns whether the walk goes on. */
+static __noinline int write_name(struct leaf_file *record, struct path_walk *walk)
+{
+    struct dentry *dentry = walk->dentry;
+    enum step step = walk_up(walk);
+    /* A file that is itself a mount point gets the name that it has there. */
+    if (step == STEP_MOUNT)
+        return 1;
+    const void *name = BPF_CORE_READ(dentry, d_name.name);
+    __u64 at = record->length;
+    barrier_var(at);
+    if (step == STEP_ROOT || at >= LEAF_PATH_BYTES)
+        return 0;
+    long added = bpf_probe_read_kernel_str(record->names + at, LEAF_NAME_BYTES, name);
+    if (added <= 0)
+        return 0;
+    record->length += added;
+    return step != STEP_LOST;
+}
+
 static __always_inline void write_names(struct leaf_file *record, struct file *file)
 {
     struct path_walk walk = start_walk(file);
-    volatile __u32 *length = &record->length;
-    *length = 0;
-    for (int i = 0; i < PATH_STEPS; i++) {
-        struct dentry *dentry = walk.dentry;
-        enum step step = walk_up(&walk);
-        /* A file that is itself a mount point gets the name that it has there. */
-        if (step == STEP_MOUNT)
-            continue;
-        __u64 at = *length;
-        if (step == STEP_ROOT || at >= LEAF_PATH_BYTES)
-            return;
-        long added = bpf_probe_read_kernel_str(record->names + at, LEAF_NAME_BYTES,
-                                               BPF_CORE_READ(dentry, d_name.name));
-        if (added <= 0)
-            return;
-        *length += added;
-        if (step == STEP_LOST)
-            return;
-    }
+    record->length = 0;
+    for (int i = 0; i < PATH_STEPS && write_name(record, &walk); i++)
+        continue;
 }

@@ -1,7 +1,9 @@
 /* The part of exact.bpf.c that walks from a file to the root of its mount namespace. */
 #pragma once
 
-#define PATH_STEPS 32 /* folders and mounts */
+/* Folders and mounts. A loop over them has a function for its body, and so only one way round:
+ * older verifiers refuse a loop that the compiler has closed with anything but a jump. */
+#define PATH_STEPS 32
 
 struct path_walk {
     struct dentry *dentry;
