@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""The hook beside /bin/true, and one job on 256 daemons. With --sizing, what a site needs."""
+"""The hook beside /bin/true, and one job on 256 daemons."""
 import contextlib
 import json
 import os
@@ -15,7 +15,6 @@ from harness import HOOK, Daemon, coretally  # noqa: E402
 
 NODES = 256
 HOOK_TURNS = 300
-SITE_RUNS = 10000
 
 
 def row(measure, ours, unit, target=None, met=None, peer=None, peer_name=None):
@@ -88,57 +87,5 @@ def merge_rows():
                 late < 3)]
 
 
-def widened(run, cpus):
-    """The run as a node with a PMU, RAPL and a thread on each of that many CPUs would have it."""
-    def counts(seed):
-        return {name: 10**digits + 7919 * seed for name, digits in
-                zip(run["counters"], (12, 12, 10, 9, 4, 2, 6))}
-
-    energy = {"package": 11220.123456, "dram": 810.654321}
-    return {**run, "cpus": f"0-{cpus - 1}", "cpu_count": cpus, "counters": counts(cpus),
-            "energy_j": energy, "reason": None,
-            "per_cpu": [{"cpu": cpu, "cpu_s": 597.123456789 + cpu, "counters": counts(cpu),
-                         "energy_j": energy} for cpu in range(cpus)],
-            "thread_times": [{"pid": 40000 + cpu, "tid": 40000 + cpu, "name": "lmp", "cpu": cpu,
-                              "cpu_s": 597.12 + cpu, "wait_s": 0.25} for cpu in range(cpus)]}
-
-
-def cpu_seconds(daemon):
-    """Of the daemon, and of the clients that have ended."""
-    used = os.times()
-    return daemon.get("/v1/status")["cost"]["cpu_s"] + used.children_user + used.children_system
-
-
-def site_rows(run, cpus, nodes, count):
-    name = f"{cpus} CPUs, {nodes} nodes a job"
-    with running_daemon() as site:
-        path = site.folder / "runs"
-        with open(path, "w") as out:
-            wide = widened(run, cpus)
-            for i in range(count):
-                start = 1_700_000_000 + 60 * (i // nodes)
-                print(json.dumps({**wide, "id": str(i // nodes), "host": f"n{i % 1000}",
-                                  "app": f"app{i // nodes % 20}", "start": start,
-                                  "end": start + 600, "runtime_s": 600}, separators=",:"), file=out)
-        before = cpu_seconds(site)
-        site.client("import", path)
-        seconds = cpu_seconds(site) - before
-        site.stop()
-        return [row(f"export, {name}", path.stat().st_size / count / 1e3, "kB a node's run"),
-                row(f"database, {name}", site.database.stat().st_size / count / 1e3,
-                    "kB a node's run"),
-                row(f"import, {name}", seconds / count * 1e3, "ms of CPU time a node's run")]
-
-
-def sizing_rows():
-    with running_daemon() as node:
-        node.start_job("1", cpus="0")
-        node.end_job("1", exit_code=0)
-        run = json.loads(node.client("export").stdout)
-    return (site_rows(run, 1, 1, SITE_RUNS) + site_rows(run, 128, 1, SITE_RUNS // 10) +
-            site_rows(run, 128, NODES, 4 * NODES))
-
-
 if __name__ == "__main__":
-    print(json.dumps(sizing_rows() if "--sizing" in sys.argv else hook_rows() + merge_rows(),
-                     indent=1))
+    print(json.dumps(hook_rows() + merge_rows(), indent=1))
