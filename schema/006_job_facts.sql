@@ -19,6 +19,7 @@ CREATE INDEX runs_by_het_job ON runs (het_job_id, het_job_offset, start_us)
 ALTER TABLE runs ADD COLUMN stall_start_us INTEGER;
 ALTER TABLE runs ADD COLUMN stalled_s REAL;
 ALTER TABLE runs ADD COLUMN serial_s REAL;
+ALTER TABLE runs ADD COLUMN serial_cpu_s REAL;
 ALTER TABLE runs ADD COLUMN serial_tail_s REAL;
 ALTER TABLE runs ADD COLUMN working_cpus REAL;
 ALTER TABLE runs ADD COLUMN used_launcher INTEGER;

@@ -64,7 +64,7 @@ static double time_in_edge(const struct phases *phases, size_t edge, size_t beyo
 /* The buckets from `first` to before `end`, and the parts of their neighbours that belong to it. */
 struct stretch {
     size_t first, end;
-    double lead_s, length_s;
+    double lead_s, length_s, cpu_s;
 };
 
 /* The next stretch, from `from` on, with at most that many CPUs busy; and with no other work, if
@@ -75,17 +75,20 @@ static struct stretch next_stretch(const struct phases *phases, size_t from, dou
     struct stretch stretch = {from, from};
     for (; stretch.end < phases->count; stretch.end++) {
         const struct bucket *bucket = &phases->buckets[stretch.end];
-        if (bucket->cpus <= most && (level > 0 || !bucket->other_work))
+        if (bucket->cpus <= most && (level > 0 || !bucket->other_work)) {
             stretch.length_s += bucket->span_s;
-        else if (stretch.end == stretch.first)
+            stretch.cpu_s += bucket->cpus * bucket->span_s;
+        } else if (stretch.end == stretch.first) {
             stretch.first++;
-        else
+        } else {
             break;
+        }
     }
     if (stretch.end > stretch.first) {
         stretch.lead_s = time_in_edge(phases, stretch.first - 1, stretch.first - 2, level);
-        stretch.length_s +=
-            stretch.lead_s + time_in_edge(phases, stretch.end, stretch.end + 1, level);
+        double edges_s = stretch.lead_s + time_in_edge(phases, stretch.end, stretch.end + 1, level);
+        stretch.cpu_s *= 1 + edges_s / stretch.length_s;
+        stretch.length_s += edges_s;
     }
     return stretch;
 }
@@ -108,10 +111,11 @@ static void find_stall(struct run *run, const struct timeline *timeline,
 
 static void add_up_serial_time(struct run *run, const struct phases *phases)
 {
-    run->serial_s = run->serial_tail_s = 0;
+    run->serial_s = run->serial_cpu_s = run->serial_tail_s = 0;
     for (struct stretch each = {0}; each.end < phases->count;) {
         each = next_stretch(phases, each.end, ONE_CPU, 1);
         run->serial_s += each.length_s;
+        run->serial_cpu_s += each.cpu_s;
         if (each.end == phases->count)
             run->serial_tail_s = each.length_s;
     }

@@ -92,11 +92,11 @@ def test_jobs_that_run_out_of_time(slurm):
 
 NUMPY = "import numpy as n; a = n.random.rand(900, 900); [n.linalg.svd(a) for _ in range(4)]"
 HEALTHY = {
-    "lmp": ("sed \"s/^run.*/run 2500/\" /usr/share/lammps/examples/melt/in.melt >in; "
+    "lmp": ("sed \"s/^run.*/run 9000/\" /usr/share/lammps/examples/melt/in.melt >in; "
             "srun --mpi=pmix lmp -in in", "-n2"),
     "hpcc": ("mpirun hpcc", "-n2"),
-    "cc1": ("ls lib/*/*.c | head -50 | xargs -P2 -n1 gcc -O2 -D_GNU_SOURCE -I. -c -o /dev/null",
-            "-c2"),
+    "cc1": ("ls lib/runs/*.c lib/analysis/*.c lib/accounting/*.c | "
+            "xargs -P2 -n1 gcc -O2 -D_GNU_SOURCE -I. -c", "-c2"),
     "gzip": ("seq 12000000 >numbers; gzip -9 numbers", ""),
     "svd.py": ("/usr/bin/python3 svd.py", ""),
 }
@@ -108,7 +108,7 @@ def test_a_healthy_program_gets_no_finding(slurm, app):
     work = slurm.folder / "work"
     shutil.copytree(ROOT / "lib", work / "lib", dirs_exist_ok=True)
     (work / "svd.py").write_text(NUMPY)
-    (work / "hpccinf.txt").write_text(hpcc_input(1500))
+    (work / "hpccinf.txt").write_text(hpcc_input(3000))
     script, options = HEALTHY[app]
     with slurm.ahead_of_others():
         runs, _ = slurm.answers({app: tickets.Ticket(script, f"--mem=800 {options}")})

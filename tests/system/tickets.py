@@ -111,7 +111,7 @@ def check(name, ticket, runs, records):
     for record in slurms:
         run = by_id[record["JobId"]]
         said = "requeued" if record["Restarts"] != "0" else record["JobState"].lower()
-        assert run["outcome"] == said == ticket.outcome
+        assert run["outcome"] == said == ticket.outcome, (said, run)
         assert (run["partition"], run["array_job_id"], str(run["array_task_id"])) == (
             record["Partition"], record.get("ArrayJobId"), record.get("ArrayTaskId", "None"))
         megabytes = int(re.search(r"mem=(\d+)M", record["TRES"])[1])

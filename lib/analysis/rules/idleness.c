@@ -114,9 +114,9 @@ bool rule_serial_phase(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double nodes = kept_share(facts) * (double)run_covered_nodes(run);
-    /* A stall is no serial work, and nor is time in which threads queued for a CPU. */
+    /* Waiting, as at the start of MPI, is no serial work, and nor is queueing for a CPU. */
     double serial_s = run->serial_s - fmax(run->stalled_s, 0);
-    double certain_s = serial_s - fmax(run->wait_s, 0) / nodes;
+    double certain_s = MIN(serial_s - fmax(run->wait_s, 0) / nodes, run->serial_cpu_s);
     /* A thread with more than its share of the work also ends alone. */
     if (threads_are_imbalanced(facts))
         certain_s -= fmax(run->serial_tail_s, 0);

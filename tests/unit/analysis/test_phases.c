@@ -45,6 +45,7 @@ static void planted_phases_are_found_inside_their_buckets(UNUSED void **state)
         add_phase(run, parallel_s, cpus);
         double slack_s = 0.16 * (double)run->timeline->width_us / US_PER_S;
         assert_near(run->serial_s, serial_s, slack_s);
+        assert_near(run->serial_cpu_s, serial_s, 2 * slack_s);
         assert_near(run->serial_tail_s + run->stalled_s, 0, 0);
         assert_near(run->working_cpus, cpus, 0.01);
 
