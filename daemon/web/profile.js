@@ -19,7 +19,7 @@ const categoryBar = ({ categories }) => [
     el("span", swatch(CATEGORY_COLOURS[name]), el("b", show.roundPercent(categories[name])), ` ${categoryLabel(name)}`))),
 ];
 
-const codeName = (row) => row.name ?? (row.category === "kernel" ? "(in the kernel)" : "(no symbol)");
+const codeName = (row) => row.name ?? labelOf(row.category === "kernel" ? "unnamed_kernel_code" : "unnamed_code");
 
 function codeTable(profile, kind) {
   const rows = profile[kind];

@@ -75,6 +75,10 @@ static const struct label {
     {"read_bytes", "Read from storage"},
     {"write_bytes", "Written to storage"},
 
+    /* A profile's rows that name no function. */
+    {"unnamed_code", "(no symbol)"},
+    {"unnamed_kernel_code", "(in the kernel)"},
+
     /* The other columns of a run table, which models name. */
     {"runtime_s", "Runtime"},
     {"cpu_s", "CPU time"},

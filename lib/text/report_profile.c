@@ -3,6 +3,7 @@
 #include "lib/profile/profile.h"
 #include "lib/text/answer.h"
 #include "lib/text/coverage.h"
+#include "lib/text/labels.h"
 #include "lib/text/lines.h"
 #include "lib/text/report.h"
 
@@ -50,6 +51,20 @@ void report_breakdown(FILE *out, const json_t *run)
     print_wrapped(out, "  CPU time: ", text.data);
 }
 
+static const char *category_label(const char *key)
+{
+    for (int i = 0; i < CATEGORY_COUNT; i++)
+        if (streq(categories[i].key, key))
+            return label_of(categories[i].member);
+    return key;
+}
+
+static const char *function_label(const json_t *row)
+{
+    bool kernel = streq(json_get_text(row, "category"), "kernel");
+    return text_or(row, "name", label_of(kernel ? "unnamed_kernel_code" : "unnamed_code"));
+}
+
 static void print_title(FILE *out, const json_t *profile)
 {
     AUTO_BUF struct buf title = {0};
@@ -87,7 +102,7 @@ static void print_categories(FILE *out, const json_t *profile)
             continue;
         add_share(&table, share, nested_figure(profile, "margins", categories[i].key),
                   json_get_figure(profile, "cpu_s"));
-        table_cell(&table, categories[i].key);
+        table_cell(&table, category_label(categories[i].key));
     }
     print_section(out, &table);
 }
@@ -108,10 +123,10 @@ static void print_code(FILE *out, const json_t *profile, const char *member, siz
         }
         add_share(&table, json_get_figure(row, "share"), json_get_figure(row, "margin"),
                   json_get_figure(profile, "cpu_s"));
-        table_cell(&table, json_get_text(row, "category"));
+        table_cell(&table, category_label(json_get_text(row, "category")));
         table_cell(&table, text_or(row, "module", "(unknown)"));
         if (functions)
-            table_cell(&table, text_or(row, "name", "(no symbol)"));
+            table_cell(&table, function_label(row));
     }
     print_section(out, &table);
     if (rest > 0)
@@ -242,7 +257,7 @@ static bool ends_with(const char *text, const char *ending)
 static struct shown show_figure(const char *name, double value)
 {
     if (name && strchr(name, '.'))
-        return show_number(value);
+        return show_metric(strchr(name, '.') + 1, value);
     if (!name || streq(name, "cpu_s"))
         return show_core_time(value);
     if (ends_with(name, "_s"))
@@ -272,7 +287,7 @@ static void add_difference(struct table *table, const json_t *row, const char *n
 static void print_differences(FILE *out, const json_t *comparison, const char *member,
                               const char *heading)
 {
-    bool figures = streq(member, "figures");
+    bool figures = streq(member, "figures"), functions = streq(member, "functions");
     AUTO_TABLE struct table table = {.indent = "  "};
     table_columns(&table, ">A\t>B\t>B - A\t>CHANGE\t>SPREAD\tREAL");
     table_column(&table, heading, false);
@@ -283,10 +298,15 @@ static void print_differences(FILE *out, const json_t *comparison, const char *m
         if (json_get_figure(row, "a") == 0 && json_get_figure(row, "b") == 0)
             continue;
         add_difference(&table, row, figures ? name : NULL);
-        if (name)
-            table_cell(&table, figures && dot ? dot + 1 : name);
+        if (figures)
+            table_cell(&table, label_of(dot ? dot + 1 : name));
+        else if (!functions)
+            table_cell(&table, category_label(name));
+        else if (name || streq(json_get_text(row, "category"), "kernel"))
+            table_cell(&table, function_label(row));
         else
-            table_cellf(&table, "(no symbol, in %s)", text_or(row, "module", "an unknown module"));
+            table_cellf(&table, "%s in %s", function_label(row),
+                        text_or(row, "module", "an unknown module"));
     }
     table_drop_if_missing(&table, "SPREAD");
     table_drop_if_missing(&table, "REAL");

@@ -176,6 +176,7 @@ def test_a_comparison_tells_a_change_from_chance(daemon):
 
     text = daemon.client("compare", "--app", "solver", "version=1", "version=2").stdout
     assert "more time than A. That exceeds the spread" in text
+    assert "  Runtime\n" in text and "  Application\n" in text and "runtime_s" not in text
     for query, status, cause in [("a=x", 400, "give a and b"), ("a=x&b=y", 404, 'no job "y"'),
                                  ("app=solver&a=1&b=2", 400, "a must be a tag"),
                                  ("app=solver&a=v=1&b=v=2", 404, 'no successful run for "v=1"'),
