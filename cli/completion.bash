@@ -46,10 +46,14 @@ _coretally() {
         _coretally_offer "$word" < <(_coretally_names app "${ask[@]}" apps)
     elif [[ $previous == --state && $command == jobs ]]; then
         _coretally_offer "$word" <<<$'running\nfinished\nlost'
+    elif [[ $previous == --outcome ]]; then
+        _coretally_offer "$word" < <(printf '%s\n' completed failed out_of_memory timeout cancelled requeued killed)
     elif [[ $previous == --sort ]]; then
         _coretally_offer "$word" < <(sed -n 's/.*--sort KEY//p' <<<"$help" | grep -oE '[a-z_]{2,}' | grep -vx or)
     elif [[ $previous == --by && $command == report ]]; then
         _coretally_offer "$word" <<<$'account\npartition\nuser\napp\nnode'
+    elif [[ $previous == --by && $command == waste ]]; then
+        _coretally_offer "$word" <<<$'core_hours\ngpu_hours\nenergy'
     elif [[ $previous == --user ]]; then
         _coretally_offer "$word" < <(compgen -u)
     elif [[ $previous == -* && $help == *" $previous "[A-Z]* ]]; then

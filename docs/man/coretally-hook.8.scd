@@ -55,6 +55,9 @@ _SOCKET_*.spool*, and the daemon replays it with its true time.
 *--strict*
 	Let failures show in the exit status.
 
+*--help*, *--version*
+	Show the flags, or the version.
+
 # EXIT STATUS
 
 0, within a second, whatever happens. With *--strict*, 1 if the daemon did not

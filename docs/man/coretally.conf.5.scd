@@ -25,6 +25,10 @@ the manual explains them.
 *sysfs*, *idle-power*
 	Where energy meters are, and the power of idle packages.
 
+*profile*, *profile-categories*
+	Whether jobs are profiled by function, and the site's own patterns for the
+	categories of code.
+
 *carbon-intensity*
 	Grams of CO2 for each kWh, for reports.
 

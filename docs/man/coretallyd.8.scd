@@ -29,6 +29,9 @@ says what is missing, why, and the remedy.
 *--*_KEY_ _VALUE_
 	Override any key of *coretally.conf*(5).
 
+*--help*, *--version*
+	Show the flags with their defaults, or the version.
+
 # SIGNALS
 
 *SIGHUP* reloads the configuration. *SIGTERM* and *SIGINT* store what has been

@@ -15,31 +15,19 @@ import termios
 
 import pytest
 
-from harness import CLIENT, ROOT, coretally, needs_root, wait_for
+from harness import CLIENT, coretally, needs_root, wait_for
 from machine import CAN_RUN_BPF
+from manual import complete
 
 HOSTILE = "x\033]0;title\007\033[2J\u009b\u202e\r"
 STEERS = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 SPIN = "import time\nwhile time.process_time() < 0.4: pass"
 
 
-def commands():
-    return re.findall(r"(?m)^  ([a-z][a-z-]*) ", coretally("--help").stdout)
-
-
 def add_runs(daemon, *runs):
     usual = {"host": "n1", "start": "2027-01-02T09:00:00Z", "runtime_s": 100, "exit_code": 0,
              "uid": 1000}
     daemon.call("POST", "/v1/import", "".join(json.dumps({**usual, **run}) for run in runs))
-
-
-def test_every_command_has_help_and_is_in_the_manual():
-    manual = (ROOT / "docs/cli.md").read_text()
-    page = (ROOT / "docs/man/coretally.1.scd").read_text()
-    assert len(commands()) >= 20
-    for command in commands():
-        assert f"Usage: coretally {command}" in coretally("--help", command).stdout
-        assert f"`{command}" in manual and f"*{command}*" in page
 
 
 @pytest.mark.parametrize("args, named", [
@@ -373,17 +361,12 @@ def test_an_ordinary_user(daemon, folder):
 def test_completion(daemon, folder):
     add_runs(daemon, {"id": "41", "app": "$(touch ran)"})
 
-    def complete(*words):
-        script = ('. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1));'
-                  '_coretally "$1" "${@: -1}" "${@: -2:1}"; printf "%s\\n" "${COMPREPLY[@]}"')
-        return subprocess.check_output(
-            ["bash", "-c", script, ROOT / "cli/completion.bash", CLIENT, "--socket", daemon.socket,
-             *words], text=True, cwd=folder).splitlines()
+    def offers(*words):
+        return complete("--socket", daemon.socket, *words, cwd=folder)
 
-    assert complete("") == commands()
-    assert complete("threads", "--by") == ["--by-core"]
-    assert complete("doctor", "--se") == ["--self-test"]
-    assert complete("job", "--run", "1", "") == ["41"]
-    assert complete("model", "") == ["fit", "predict", "show", "what-if"]
-    assert complete("model", "what-if", "--sl") == ["--slowdown"]
-    assert complete("scaling", "") == ["\\$\\(touch\\ ran\\)"] and not (folder / "ran").exists()
+    assert offers("threads", "--by") == ["--by-core"]
+    assert offers("doctor", "--se") == ["--self-test"]
+    assert offers("job", "--run", "1", "") == ["41"]
+    assert offers("jobs", "--outcome", "t") == ["timeout"]
+    assert offers("model", "what-if", "--sl") == ["--slowdown"]
+    assert offers("scaling", "") == ["\\$\\(touch\\ ran\\)"] and not (folder / "ran").exists()
