@@ -123,14 +123,16 @@ class Site(Daemon):
                 server.shutdown()
 
 
+RUNS = ("SELECT daemon_id, job_id, start_us, state, coalesce(exit_code, -1), coalesce(outcome, '') "
+        "FROM runs WHERE origin = ?")
+
+
 def node_runs(site):
-    return sorted(site.sql("SELECT daemon_id, job_id, start_us, state FROM runs "
-                           "WHERE origin = 'imported'"))
+    return sorted(site.sql(RUNS, "imported"))
 
 
 def own_runs(*nodes):
-    return sorted(row for node in nodes for row in node.sql(
-        "SELECT daemon_id, job_id, start_us, state FROM runs WHERE origin = 'local'"))
+    return sorted(row for node in nodes for row in node.sql(RUNS, "local"))
 
 
 @contextlib.contextmanager

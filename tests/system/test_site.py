@@ -205,7 +205,7 @@ def test_only_a_later_version_replaces_a_run(site):
 def test_a_running_run_may_change_its_id_and_start(site):
     site.post("n1", [version("running", 10, 0)])
     site.post("n1", [version("finished", 50, 9, start_s=-3, job="7.server")])
-    assert [row[1::2] for row in node_runs(site)] == [("7.server", "finished")]
+    assert [row[1:4:2] for row in node_runs(site)] == [("7.server", "finished")]
 
 
 def test_a_running_job_merges_and_a_requeued_one_does_not(site):

@@ -51,22 +51,25 @@ def test_a_user_on_the_login_node_sees_their_own_jobs(cluster):
         running = ask(f"job {wide}")
         assert [(each["host"], each["state"]) for each in running["per_node"]] == [
             ("n1", "running"), ("n2", "running"), ("n3", "running")]
-    array = shell("sbatch --parsable --array=3-4 --wrap 'exit $SLURM_ARRAY_TASK_ID'").stdout.strip()
+        array = shell("sbatch --parsable --array=3-4 "
+                      "--wrap 'sh task; exit $SLURM_ARRAY_TASK_ID'").stdout.strip()
+        wait_for(lambda: all(cluster.mgmt.job(f"{array}_{task}") for task in (3, 4)), 120)
+        assert ask(f"job {array}_3")["state"] == "running"
     secret = shell("sbatch --parsable -J secret --wrap true", "bo").stdout.strip()
     wait_for(lambda: not shell("squeue -h").stdout, 120)
-    wait_for(lambda: all(row[3] == "finished" for row in own_runs(*cluster.nodes)), 60)
+    wait_for(lambda: [row[3] for row in own_runs(*cluster.nodes)] == ["finished"] * 6, 60)
+    wait_for(lambda: sorted(code for node in cluster.nodes for code, in node.sql(
+        "SELECT exit_code FROM runs WHERE exit_code")) == [3, 4], 60)
     await_delivery(cluster)
 
-    def is_whole():
-        return [(cluster.mgmt.job(job) or {}).get("exit_code")
-                for job in (wide, f"{array}_3", f"{array}_4")] == [0, 3, 4]
-
-    wait_for(is_whole, 60)
     ended = ask(f"job {wide}")
     assert [ended[key] for key in ("state", "outcome", "user", "name", "merged_nodes")] == [
         "finished", "completed", "ada", "wide", 3]
     assert ended["cpu_s"] == pytest.approx(sum(node.job(wide)["cpu_s"] for node in cluster.nodes))
     assert "n3" in shell(f"coretally job {wide}").stdout
+    assert ask(f"job {wide} --series")["points"]
+    for user in "ada", "bo":
+        assert [row["key"] for row in ask("report --by user", user)["rows"]] == [user]
     assert ask(f"profile {wide}")["samples"] == sum(
         node.get(f"/v1/jobs/{wide}/profile")["samples"] for node in cluster.nodes)
     assert ask(f"job {array}_4")["exit_code"] == 4
