@@ -36,7 +36,7 @@ class TicketCluster(Cluster):
     def ahead_of_others(self):
         """Other work on this machine would change what the jobs show."""
         shares = self.cgroups[self.cpu] / "cpu.shares"
-        shares.write_text("100000")
+        shares.write_text("262144")
         yield
         shares.write_text("1024")
 
