@@ -18,7 +18,7 @@ static void add_app(struct table *table, const json_t *app)
     table_cell(table, text_or(app, "app", "(no application)"));
     table_cell(table, runs.data);
     table_cell(table, show_member(app, "running").text);
-    add_total_cell(table, show_hours(json_get_figure(sums, "core_hours")), sums, "cpu_s");
+    add_total_cell(table, show_hours(json_get_figure(sums, "core_hours")), sums, "core_hours");
     add_total_cell(table, show_hours(json_get_figure(sums, "cpu_s") / 3600), sums, "cpu_s");
     table_cell(table, show_percent(nested_figure(app, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(app, "metrics", "ipc"), 2).text);

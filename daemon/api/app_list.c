@@ -28,7 +28,10 @@ static double sort_figure(const struct snapshot *snapshot, enum app_sort sort)
     case BY_RUNTIME:
         return snapshot_total(snapshot, TOTAL_RUNTIME_S);
     case BY_CORE_HOURS:
-        return snapshot_total(snapshot, TOTAL_GIVEN_CORE_S);
+        /* A run outside a scheduler is given no CPUs, and takes what it uses. */
+        return snapshot_total(snapshot, isnan(snapshot_total(snapshot, TOTAL_GIVEN_CORE_S))
+                                            ? TOTAL_CPU_S
+                                            : TOTAL_GIVEN_CORE_S);
     case BY_ENERGY:
         return snapshot_total(snapshot, TOTAL_WIDEST_J);
     default:

@@ -23,9 +23,9 @@ function appTable(apps, order, period) {
     { title: "Runs", sort: "runs", value: (app) => app.words.runs, format: show.plain, minor: true },
     { title: "Running", value: (app) => app.running || null, format: show.whole, minor: true },
     { title: "Core-hours", sort: "core_hours", value: (app) => appSums(app).core_hours, format: show.hours,
-      share: (app) => quotient(appSums(app).core_hours, most), lack: (app) => lacks(appSums(app), "cpu_s") },
+      share: (app) => quotient(appSums(app).core_hours, most), lack: (app) => lacks(appSums(app), "core_hours") },
     { title: "Used", value: (app) => quotient(appSums(app).cpu_s, 3600), format: show.hours, minor: true,
-      lack: (app) => !measured(appSums(app).core_hours) && lacks(appSums(app), "cpu_s") },
+      lack: (app) => lacks(appSums(app), "cpu_s") },
     { ...useColumn, share: null },
     { title: labelOf("ipc"), value: (app) => app.metrics.ipc, format: show.fixed, minor: true },
     energyColumn(appSums),
@@ -63,11 +63,6 @@ async function appsView(machine, _, query) {
   };
 }
 
-const SUMS_NOTES = {
-  nested: "All its runs were within other jobs, which have these figures too.",
-  lost_sums: "The end of none of its runs was seen, so these figures reach only as far as they were measured.",
-};
-
 async function appView(machine, app, query) {
   const period = pick(query, "since", "until");
   const snapshot = await getTyped(["apps", app], period);
@@ -88,7 +83,7 @@ async function appView(machine, app, query) {
       el("div.top", heading(app, snapshot.running > 0 && `${snapshot.running} running`,
         snapshot.first_start && `first run ${show.minute(snapshot.first_start)}`, snapshot.last_start && `last ${show.minute(snapshot.last_start)}`,
         link("compare two tags or periods", "compare", null, { app })), form),
-      snapshot.words.sums && notice("info", SUMS_NOTES[snapshot.words.sums]),
+      snapshot.words.sums && notice("info", snapshot.words.sums_note),
       snapshot.last_start ? tiles({ label: "Runs", value: snapshot.words.runs, format: show.plain,
         detail: spread?.runs > 1 && `${show.duration(spread.min)} to ${show.duration(spread.max)} each` }, ...totalTiles(sums, why))
         : notice("info", show.sentence(snapshot.reason)),

@@ -59,7 +59,7 @@ async function compareView(_machine, _name, typed) {
     refine(Object.fromEntries(Object.keys(formValues(form)).map((name) => [`${name}_run`, null])));
   };
   const help = emptyState("See what changed", "Give the ids of two jobs.",
-    ["Or give an application, and two of its tags such as ", code("version=1"), ", or two periods such as ", code("14d..7d"), " and ", code("7d.."), "."]);
+    ["Or give an application, and two of its tags such as ", code("version=1"), ", or two periods such as ", code("14d..7d"), " and ", code("7d..")]);
   return {
     title: "Compare",
     content: [el("div.top", heading("Compare"), form),

@@ -3,6 +3,9 @@
 
 const measured = (value) => value !== null && value !== undefined;
 
+const KWH_J = 3.6e6;
+const KWH_FROM_J = KWH_J / 100;
+
 const show = {
   plain: (value) => String(value),
   fixed: (value) => value.toFixed(2),
@@ -12,7 +15,7 @@ const show = {
   roundPercent: (share) => `${+(100 * share).toFixed(Math.abs(share) < 0.01 ? 1 : 0)}%`,
   change: (percent) => `${percent > 0 ? "+" : ""}${+percent.toFixed(1)}%`,
   watts: (value) => show.unit(value, "W"),
-  energy: (joules) => (joules < 36000 ? show.unit(joules, "J") : `${show.hours(joules / 3.6e6)} kWh`),
+  energy: (joules) => (joules < KWH_FROM_J ? show.unit(joules, "J") : `${show.hours(joules / KWH_J)} kWh`),
   hours: (hours) => (hours > 0 && hours < 0.01 ? "<0.01" : hours < 999.5 ? show.number(hours) : show.whole(hours)),
   coreTime: (seconds) => (seconds < 3600 ? show.duration(seconds) : `${show.hours(seconds / 3600)} core-hour${seconds < 3618 ? "" : "s"}`),
   gigahertz: (value) => `${value.toFixed(2)} GHz`,

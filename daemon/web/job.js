@@ -5,11 +5,12 @@ const energyDetail = (totals) =>
 
 // Of a run or an application.
 const totalTiles = (totals, why) => [
-  measured(totals.core_hours) && { label: "Core-hours", value: totals.core_hours, format: show.hours,
-    lack: totals.id ? totals.words.nodes : lacks(totals, "cpu_s"), detail: totals.id && `on ${show.several(totals.cpu_count, "CPU")}` },
-  { label: "Core-hours used", value: quotient(totals.cpu_s, 3600), format: show.hours, reason: why.otherwise, lack: lacks(totals, "cpu_s"),
-    detail: joined([measured(totals.metrics.cpu_utilization) && `${show.percent(totals.metrics.cpu_utilization)} of those given`,
-      measured(totals.cpu_s) && totals.cpu_s < 3600 && `${show.duration(totals.cpu_s)} of CPU time`]) },
+  totals.core_hours >= 0.01 && { label: "Core-hours", value: totals.core_hours, format: show.hours,
+    lack: totals.id ? totals.words.nodes : lacks(totals, "core_hours"), detail: totals.id && `on ${show.several(totals.cpu_count, "CPU")}` },
+  { ...(totals.cpu_s >= 3600 ? { label: "Core-hours used", format: (seconds) => show.hours(seconds / 3600) } : { label: "CPU time", format: show.duration }),
+    value: totals.cpu_s, reason: why.otherwise, lack: lacks(totals, "cpu_s"),
+    detail: measured(totals.metrics.cpu_utilization) ? `${show.percent(totals.metrics.cpu_utilization)} CPU use`
+      : totals.verdict?.use.find(({ resource }) => resource === "cpu")?.text },
   { label: "Energy", value: totals.energy_total_j, format: show.energy, reason: why.energy, lack: lacks(totals, "energy_total_j"),
     detail: energyDetail(totals) },
   { label: labelOf("ipc"), value: totals.metrics.ipc, format: show.fixed, reason: why.event("instructions"),

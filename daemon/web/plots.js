@@ -57,7 +57,9 @@ function plotSettings(lines, x, y) {
     return {
       label, data: points, borderColor: ink, pointBackgroundColor: ink, clip: 6, showLine: !dots,
       backgroundColor: filled && !y.stacked ? `${ink}22` : ink, fill: filled && (y.stacked ? "stack" : "origin"),
-      borderWidth: y.stacked ? 0 : guide ? 1 : 1.75, borderDash: guide ? [4, 4] : [],
+      // A point of a time line is the mean of the step before it.
+      stepped: (y.filled || y.stacked) && "after",
+      borderWidth: y.stacked || guide ? 1 : 1.75, borderDash: guide ? [4, 4] : [],
       pointRadius: points.map((_, at) => dots ?? (!guide && !line.bare && ((!y.filled && !y.stacked && points.length <= 32) || alone(at)) ? 2.5 : 0)),
     };
   });

@@ -2,7 +2,7 @@
 
 const GROUPINGS = { account: "Account", partition: "Partition", user: "User", app: "Application", node: "Node" };
 
-const kilowattHours = (value) => show.energy(3.6e6 * value);
+const kilowattHours = (value) => show.energy(KWH_J * value);
 const kilograms = (value) => (value < 999.5 ? `${show.number(value)} kg` : show.scaled(value / 1000, "t"));
 
 // In percent, against the period before.
@@ -74,7 +74,7 @@ async function reportView(machine, _, query) {
     title,
     content: [
       el("div.top", heading(title, `${answer.since ? show.minute(answer.since) : "All"} to ${answer.until ? show.minute(answer.until) : "now"}`,
-        answer.previous_since && `changes are against the period from ${show.minute(answer.previous_since)}`), form),
+        answer.total.previous?.runs > 0 && answer.total.runs > 0 && `changes are against the period from ${show.minute(answer.previous_since)}`), form),
       answer.total.runs > 0 && reportTiles(answer), slow.nodes?.length > 0 && slowNodesCard(slow),
       el("section", answer.total.runs === 0 ? emptyState("No job ran in this period", ["Choose another period, or see ", link("all the jobs", "jobs"), "."]) : [
         el("div.row.apart", menu("By", groupings, answer.by, (by) => goTo({ by })),

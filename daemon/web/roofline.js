@@ -49,6 +49,6 @@ function rooflineCard(run, series, matrix, why) {
       pace > 0 && ` and ${show.number(whole.y / pace)} in each cycle`, ". ",
       used > 0 && `That traffic is ${show.roundPercent(used)} of what ${run.per_node ? "its nodes'" : "the node's"} memory can move, by the stored bandwidth matrix.`),
     plot("Speed against arithmetic intensity", lines, x, y),
-    note(ceilings.length > 0 && "The level lines are what its own cycles could do in double precision, on a core with two such units. ",
+    note(ceilings.length > 0 && "The level lines are what its own cycles could do in double precision, on cores with two fused multiply-add units. ",
       !roof && ["A memory roof needs the bandwidth of one of its nodes, from ", code("coretally bandwidth measure"), "."]));
 }

@@ -28,7 +28,7 @@ function healthNotices({ health }) {
   return [
     checks.map(({ state, detail, remedy }) =>
       notice(state === "problem" ? "bad" : "warn", el("b", show.sentence(detail ?? state)), " ", remedy)),
-    [...warnings].filter((warning) => !checks.some(({ detail }) => detail === warning)).map((warning) =>
+    [...warnings].filter((warning) => !checks.some(({ detail }) => detail?.startsWith(warning.split(":")[0]))).map((warning) =>
       notice("bad", el("b", show.sentence(warning)), " This view has only the runs in the daemon's memory.")),
   ];
 }

@@ -20,8 +20,9 @@ function timeCharts(run, series, charts) {
   }
   const drawn = charts.filter(Boolean).map((chart) =>
     ({ ...chart, lines: chart.lines.map(line).filter(({ points }) => points.some(({ y }) => measured(y))) }));
+  const filled = drawn.filter(({ lines }) => lines.length);
   return [
-    el("div.plots", drawn.filter(({ lines }) => lines.length).map(({ title, lines, axis, limit }) => {
+    el(filled.length === 4 ? "div.plots.pairs" : "div.plots", filled.map(({ title, lines, axis, limit }) => {
       const peak = greatest(lines.flatMap(({ points }) => points.map(({ y }) => y)));
       // A limit far above the use would flatten the curve.
       const guides = limit?.y > 0 && limit.y < 20 * peak

@@ -10,10 +10,8 @@ function useColour({ resource, share }) {
 
 const useBars = (uses) =>
   el("div.uses", uses.map((use) =>
-    el("div",
-      el("p", el("b", RESOURCES[use.resource]), el("span.faint", use.text),
-        measured(use.share) ? el("b", show.roundPercent(use.share)) : el("span.faint", "no request known")),
-      measured(use.share) && meter(use.share, useColour(use)))));
+    el("div", el("p", el("b", RESOURCES[use.resource]), el("span.faint", use.text), el("b", show.roundPercent(use.share))),
+      meter(use.share, useColour(use)))));
 
 const findingBlock = ({ code: name, message, advice }) =>
   el("div.finding", el("span.badge.warn", name), el("p", message), el("p", el("b", "What to do: "), advice));
@@ -24,7 +22,10 @@ function verdictCard(run) {
   const tone = failed ? "bad" : run.findings.length ? "plot1" : run.outcome === "completed" ? "good" : "accent";
   const script = sbatch.length > 0 &&
     el("div", el("h3", "For the next run, in place of the script's lines for the same things"), el("pre", sbatch.join("\n")));
-  const findings = run.findings.length ? run.findings.map(findingBlock) : note("There is no finding, in what was measured.");
-  return styled(el("section.verdict", el("h2", summary), el("div.columns", useBars(use), el("div", findings), script)),
-    { ink: `var(--${tone})` });
+  // Without a request there is nothing to draw a use against, and the totals below have it.
+  const bars = use.filter(({ share }) => measured(share));
+  const findings = run.findings.length > 0 && el("div.findings", run.findings.map(findingBlock));
+  return styled(el("section.verdict", el("h2", summary),
+    (bars.length > 0 || findings || script) && el("div.columns", bars.length > 0 && useBars(bars), findings, script),
+    !findings && note("There is no finding, in what was measured.")), { ink: `var(--${tone})` });
 }

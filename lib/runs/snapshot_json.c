@@ -75,6 +75,9 @@ static void add_sums(json_t *object, const struct snapshot *snapshot, bool neste
              figures_covered(sum_total(snapshot, TOTAL_RUNTIME_S, nested),
                              time_with(snapshot, TOTAL_CPU_S, TOTAL_MEASURED_S, nested),
                              sum_total(snapshot, TOTAL_WIDEST_METERED_S, nested), metered_s));
+    json_put(json_object_get(object, "covered"), "core_hours",
+             json_share(time_with(snapshot, TOTAL_GIVEN_CORE_S, TOTAL_MEASURED_S, nested),
+                        sum_total(snapshot, TOTAL_RUNTIME_S, nested)));
     add_short_runs(object, snapshot, nested);
 }
 

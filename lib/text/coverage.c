@@ -85,6 +85,17 @@ const json_t *app_sums(const json_t *app)
     return member ? json_object_get(app, member) : app;
 }
 
+const char *app_sums_note(const json_t *app)
+{
+    const char *member = app_sums_member(app);
+    if (!member)
+        return NULL;
+    return streq(member, "nested")
+               ? "These are the sums of its runs within other jobs, which have these figures too."
+               : "The end of none of its runs was seen, so these figures reach only as far as they "
+                 "were measured.";
+}
+
 void add_run_count(struct buf *out, const json_t *app)
 {
     const double counts[] = {json_get_figure(app, "runs"), nested_figure(app, "nested", "runs"),

@@ -26,6 +26,9 @@ bool add_covered_nodes(struct buf *out, const json_t *run, const char *before);
 const json_t *app_sums(const json_t *app);
 const char *app_sums_member(const json_t *app);
 
+/* A sentence that says so, or NULL. */
+const char *app_sums_note(const json_t *app);
+
 /* Appends an application's runs: "120", "118 + 2 lost", "3 nested". */
 void add_run_count(struct buf *out, const json_t *app);
 

@@ -1,4 +1,5 @@
 #include "lib/text/answer.h"
+#include "lib/text/coverage.h"
 #include "lib/text/lines.h"
 #include "lib/text/report_parts.h"
 
@@ -68,7 +69,7 @@ static void add_note(struct buf *title, double count, const char *what)
         buf_printf(title, ", %.0f %s", count, what);
 }
 
-void report_app(FILE *out, json_t *app)
+static void print_title(FILE *out, const json_t *app)
 {
     AUTO_BUF struct buf title = {0};
     double runs = json_get_figure(app, "runs");
@@ -78,6 +79,21 @@ void report_app(FILE *out, json_t *app)
     add_note(&title, json_get_figure(app, "lost"), "lost (not counted)");
     add_note(&title, nested_figure(app, "nested", "runs"), "within other jobs (not counted)");
     print_line(out, "%s", title.data);
+}
+
+void report_app(FILE *out, json_t *given)
+{
+    AUTO_JSON json_t *app = json_copy(given);
+    if (app_sums_note(given)) {
+        AUTO_BUF struct buf runs = {0};
+        add_run_count(&runs, given);
+        print_line(out, "Application %s: %s", text_or(app, "app", "-"), runs.data);
+        print_wrapped(out, "", app_sums_note(given));
+        json_object_update(app, json_object_get(given, app_sums_member(given)));
+        json_object_del(app, "reason");
+    } else {
+        print_title(out, app);
+    }
     print_sums(out, app);
 
     AUTO_TABLE struct table table = {.indent = "  "};

@@ -33,6 +33,7 @@ static json_t *words_for(const json_t *totals)
         add_run_count(&text, totals);
         put_text(words, "runs", &text);
         json_object_set_new(words, "sums", json_text(app_sums_member(totals)));
+        json_object_set_new(words, "sums_note", json_text(app_sums_note(totals)));
     }
     return words;
 }

@@ -22,6 +22,7 @@ def chromium(webdriver):
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
     with webdriver.Chrome(service=service, options=options) as driver:
+        driver.set_script_timeout(120)
         yield driver
 
 

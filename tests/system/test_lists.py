@@ -8,7 +8,7 @@ import pytest
 from harness import Daemon, needs_root, quote
 from records import import_records, record
 
-START = 1800000000
+START = 1790000000
 NAMES = ["Relax_1", "relax_10", "relax_9", "50% done", "wärme", None]
 
 
@@ -164,6 +164,17 @@ def test_an_application_of_nested_or_lost_runs_has_their_sums(daemon):
     table = daemon.client("apps").stdout
     assert re.search(r"inner +2 nested +0 +4 .* 2 kWh", table), table
     assert re.search(r"gone +3 lost +0 +6 .* 3 kWh", table), table
+    for app, runs, energy in ("inner", "2 nested", "2 kWh"), ("gone", "3 lost", "3 kWh"):
+        text = daemon.client("app", app).stdout
+        assert text.startswith(f"Application {app}: {runs}\n") and energy in text
+
+
+def test_core_hours_of_runs_that_were_given_no_cpus(daemon):
+    import_records(daemon, [record("1", "free", 3600, cpu_s=9 * 3600),
+                            record("2", "half", 3600, cpu_s=3600, cpu_count=2),
+                            record("3", "half", 3600, cpu_s=3600)])
+    lines = daemon.client("apps").stdout.splitlines()
+    assert lines[1].startswith("free") and "2 (50.0% of the time)" in lines[2]
 
 
 @pytest.mark.parametrize("path", ["/v1/jobs/900", "/v1/topology", "/v1/jobs/absent", "/v1/absent"])

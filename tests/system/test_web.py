@@ -20,6 +20,7 @@ from harness import Daemon, needs_root, outside_data, quote, wait_for
 from machine import HAS_PMU
 from records import import_records, numa_matrix, record
 from site_records import array_tasks, site_runs, wide_job
+from test_slow_nodes import Cluster
 
 webdriver = pytest.importorskip("selenium.webdriver")
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs chromium-driver")
@@ -56,6 +57,7 @@ def site(tmp_path_factory):
         *site_runs(109, SITE_END), *wide_job("481777", SITE_END - 9000),
         *wide_job("481778", SITE_END - 19000, steps=48, pair=0.4),
         *array_tasks(490000, SITE_END - 400000, 20)])
+    daemon.call("PUT", "/v1/bandwidth", {**numa_matrix(2, 2), "host": "n001"})
     yield daemon
     daemon.stop()
 
@@ -110,8 +112,9 @@ def test_real_data_with_markup_in_every_name(daemon, page, visit, folder):
     daemon.client("job", MARKUP, "--html", folder / "report.html")
     daemon.stop()
     report = page.open((folder / "report.html").as_uri())
-    assert report.split("started")[1] == job.split("started")[1].replace("; see the remedy", "")
-    assert page.count("a") == 0 == page.js("performance.getEntriesByType('resource').length")
+    assert f"Job {MARKUP}" in report and f"k={MARKUP}" in report and page.count("canvas") > 0
+    assert page.count(":not(.tabs) > a") == 0
+    assert page.js("performance.getEntriesByType('resource').length") == 0
 
 
 def rapl(folder):
@@ -181,7 +184,7 @@ def test_272_cpus(start_daemon, page, visit, folder):
     daemon.rescript({**script, "busy": 0})
     page.wait_text("Busy\n0%")
     job = page.follow("4713")
-    assert job.index(daemon.job("4713")["findings"][0]["code"]) < job.index("Over time")
+    assert job.index("It has been running") < job.index("Over time")
     assert page.count(".cpu") == 12
     page.picture("job")
 
@@ -260,9 +263,11 @@ def test_a_job_leads_with_its_verdict(site, page, visit, folder):
     order = [verdict["summary"], *(use["text"] for use in verdict["use"]),
              run["findings"][0]["advice"], *verdict["sbatch"], "Core-hours", "1.59 kWh",
              "Where its time went", "46% MPI", "PairLJCut", "Rank 63", "Shares over time",
-             "Roofline", "Account\nchem", "Context switches"]
+             "Over time\nCPUs busy", "In use", "Written", "Power", "Roofline", "Account\nchem",
+             "Context switches"]
     assert sorted(order, key=text.index) == order
     assert "232 GFLOP/s, at 2 operations for each byte" in text
+    assert "Memory: 242 GB/s" in text and "That traffic is 48% of" in text
     assert not re.search("_share|_ghz|ipc|fp-operations", text)
     page.picture("site-job")
     functions = site.get("/v1/jobs/481777/profile")["functions"]
@@ -271,7 +276,9 @@ def test_a_job_leads_with_its_verdict(site, page, visit, folder):
 
     site.client("job", "481777", "--html", folder / "report.html")
     report = page.open((folder / "report.html").as_uri())
-    assert sorted(order, key=report.index) == order
+    assert report.split("started")[1].split() == re.sub(
+        "Compare with another|Download for speedscope|Choose a node.*", "",
+        text.split("started")[1]).split()
     assert page.follow("Libraries") and page.rows()[0]["Library"] == "liblammps.so.0"
 
 
@@ -318,6 +325,20 @@ def test_the_report_and_its_csv(site, page, visit, folder):
     assert "No job ran in this period" in page.go("report?until=2020-01-01T00:00:00Z")
 
 
+def test_a_site_opens_on_its_jobs_and_names_a_slow_node(start_daemon, page, visit):
+    site = start_daemon("--role", "site")
+    assert "No job yet" in visit(site) and "Node" not in page.js("nav.innerText")
+    cluster = Cluster(1)
+    cluster.change("n02", ghz=0.8)
+    job = cluster.add_job(cluster.hosts[:8])
+    cluster.send(site)
+    [slow] = site.get("/v1/slow-nodes")["nodes"]
+    assert slow["message"] in page.go("report?since=2020-01-01")
+    page.picture("slow-node")
+    page.follow("n02")
+    assert job_ids(page) == [job]
+
+
 def test_every_view_fits_a_phone(site, page, visit):
     page.resize(PHONE)
     visit(site)
@@ -332,6 +353,7 @@ def test_scaling_model_and_matrix(daemon, page, visit, folder):
     runs = scaling_study("lmp")
     for run in runs:
         run["counters"]["PAPI_TOT_CYC"] = run["counters"].pop("cycles")
+        run["counters"]["LONGEST_LAT_CACHE.MISS"] = run["counters"].pop("cache-misses")
     import_records(daemon, runs)
     daemon.client("model", "fit", "--app", "lmp", "--output", folder / "model.json")
     daemon.call("PUT", "/v1/bandwidth", numa_matrix(8, 4))
@@ -373,7 +395,7 @@ def test_a_site_gives_each_runs_own_reason(daemon, page, visit):
     for view in "jobs/bare", "apps/a", "jobs", "apps":
         assert not re.search("remedy|this (node|machine)|sysfs", page.go(view))
     page.go("jobs/twins")
-    assert "22 s of CPU time" in page.follow("localhost (bbbb)")
+    assert "CPU time\n22 s" in page.follow("localhost (bbbb)")
     assert "Runs\n1 nested\nCore-hours\n4\nEnergy\n1 kWh" in page.go("apps/inner")
     assert "Runs\n1 lost\nCore-hours\n8" in page.go("apps/gone")
 
