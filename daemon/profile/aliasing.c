@@ -1,9 +1,11 @@
 #include "daemon/profile/aliasing.h"
 
-/* Both grow fourfold with each probe, so at most one sample in 64 is of a program in step. */
+/* The first grows fourfold with each probe that finds nothing, and the second with each other. */
 #define FIRST_REPEATS 16
 #define FIRST_SWEEP_TICKS 1024
 #define MOST_GROWTHS 4
+/* A sample elsewhere, as in a page fault, undoes so many repeats. */
+#define STRAY_COST 8
 
 /* In so many samples, those between the ticks go once round the interval. */
 #define PROBE_SAMPLES 26
@@ -16,8 +18,10 @@ static void probe(struct aliasing *aliasing, const struct aliasing_sample *sampl
     aliasing->elsewhere += sample->place != aliasing->place;
     if (++aliasing->probed < PROBE_SAMPLES)
         return;
-    bool in_step = 8 * aliasing->elsewhere >= aliasing->probed;
-    int64_t ticks = (int64_t)FIRST_SWEEP_TICKS << 2 * (aliasing->probes - 1);
+    bool in_step = 6 * aliasing->elsewhere >= aliasing->probed;
+    int64_t ticks = (int64_t)FIRST_SWEEP_TICKS << 2 * aliasing->confirmed;
+    int *count = in_step ? &aliasing->confirmed : &aliasing->cleared;
+    *count = MIN(*count + 1, MOST_GROWTHS);
     aliasing->sweep_until_ns = in_step ? now_ns + ticks * tick_ns : 0;
     aliasing->probing = false;
 }
@@ -38,11 +42,13 @@ void aliasing_note(struct aliasing *aliasing, const struct aliasing_sample *samp
         probe(aliasing, sample, tick_ns, now_ns);
     if (!sample->at_tick || aliasing_wants_sweep(aliasing, now_ns))
         return;
-    aliasing->repeats = sample->place == aliasing->place ? aliasing->repeats + 1 : 1;
-    aliasing->place = sample->place;
-    if (aliasing->repeats < FIRST_REPEATS << 2 * aliasing->probes)
+    aliasing->repeats += (sample->place == aliasing->place ? 1 : -STRAY_COST);
+    if (aliasing->repeats <= 0) {
+        aliasing->place = sample->place;
+        aliasing->repeats = 1;
+    }
+    if (aliasing->repeats < FIRST_REPEATS << 2 * aliasing->cleared)
         return;
-    aliasing->probes = MIN(aliasing->probes + 1, MOST_GROWTHS);
     aliasing->probing = true;
     aliasing->repeats = aliasing->probed = aliasing->elsewhere = 0;
     aliasing->sweep_until_ns = now_ns + PROBE_TICKS * tick_ns;

@@ -10,8 +10,8 @@ struct aliasing {
     int tid;
     int64_t seen_ns;
     uint64_t place;
-    int repeats; /* samples of the ticks in that place, one after another */
-    int probes;  /* each makes the next one rarer */
+    int repeats;            /* how long the ticks' samples have been in that place */
+    int confirmed, cleared; /* the probes that found a program in step, and the others */
     bool probing;
     int probed, elsewhere; /* the samples of this probe */
     int64_t sweep_until_ns;

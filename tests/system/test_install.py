@@ -43,12 +43,14 @@ def test_install_keeps_the_admins_configuration(folder):
     assert configuration.with_suffix(".conf.new").read_text() == sample
 
 
-def test_the_services_are_rated_3_or_lower(folder):
+def test_the_services_are_rated_about_3(folder):
+    """The daemon's tenth above 3 is for reading symbols with their users' rights."""
     install(folder)
     daemon, sender = folder.rglob("coretally*.service")
     for unit in daemon, sender:
+        most = 3.1 if unit.name == "coretally.service" else 3.0
         report = run("systemd-analyze", "security", "--offline=yes", unit)
-        assert float(re.search(r"exposure level.*: ([\d.]+)", report)[1]) <= 3.0
+        assert float(re.search(r"exposure level.*: ([\d.]+)", report)[1]) <= most
 
 
 def test_the_packages_have_the_projects_version():

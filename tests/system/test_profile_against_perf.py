@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from machine import need_exact
-from profiled import run
+from profiled import profile_of, run_command
 
 pytestmark = pytest.mark.slow
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-np", "2"]
@@ -34,15 +34,15 @@ def lammps(folder):
 
 def hpcc(folder):
     lines = open("/usr/share/doc/hpcc/examples/_hpccinf.txt").read().splitlines()
-    lines[5], lines[10], lines[11] = "1200 Ns", "1 Ps", "2 Qs"
+    lines[5], lines[10], lines[11] = "1000 Ns", "1 Ps", "2 Qs"
     (folder / "hpccinf.txt").write_text("\n".join(lines) + "\n")
     return [*MPIRUN, "hpcc"]
 
 
-def perf_shares(data):
+def perf_shares(data, comms):
     """By module and name. All that has no name in a module is one entry, and so is the kernel."""
     report = subprocess.check_output(["perf", "report", "-i", data, "--stdio", "-q", "-t", "\t",
-                                      "-F", "sample,dso,sym"], text=True)
+                                      "-F", "sample,dso,sym", "--comms", comms], text=True)
     samples = collections.Counter()
     for line in filter(None, report.splitlines()):
         count, module, symbol = (field.strip() for field in line.split("\t"))
@@ -56,10 +56,12 @@ def perf_shares(data):
 def test_the_top_five_functions_agree(start_daemon, folder, monkeypatch, application):
     monkeypatch.chdir(folder)
     daemon = need_exact(start_daemon("--interval", "1s"))
-    _, _, profile = run(daemon, "j", "perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F",
-                        "997", "-o", "perf.data", "--", *application(folder))
+    subprocess.run(["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", "997", "-o",
+                    "perf.data", "--", *run_command(daemon, "j", *application(folder))],
+                   check=True, stdout=subprocess.DEVNULL)
+    profile = profile_of(daemon, "j")
     ours = {(each["module"], each["name"]): each["share"] for each in profile["functions"]}
-    theirs = perf_shares("perf.data")
+    theirs = perf_shares("perf.data", "lmp,hpcc,mpirun.openmpi")
     top = {place for shares in (ours, theirs)
            for named in ([*shares], [place for place in shares if place[1]])
            for place in sorted(named, key=shares.get)[-5:]}

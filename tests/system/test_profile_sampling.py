@@ -205,7 +205,7 @@ def test_a_hundred_thousand_processes_leave_the_memory_bounded(start_daemon, cgr
     sizes = []
     for _ in range(5):
         in_cgroup(cgroup, folder / "forks")
-        sizes.append(daemon.get("/v1/status")["memory_bytes"])
+        sizes.append(int(Path(f"/proc/{daemon.process.pid}/statm").read_text().split()[1]))
     daemon.end_job("j")
     profile = profile_of(daemon, "j")
     print(sizes, profile["samples"], len(profile["ranks"]))
