@@ -1,5 +1,6 @@
 """The cases of tests/system/tickets.py, under Slurm on cgroup v2."""
 import base64
+import dataclasses
 import subprocess
 import sys
 
@@ -13,7 +14,9 @@ sys.path.append(str(ROOT / "tests/system"))
 import tickets  # noqa: E402
 
 pytestmark = pytest.mark.slow
-CASES = tickets.DEATHS | tickets.SLOW_JOBS | tickets.TIMEOUTS
+# The guest has only 2 GB, and Slurm would lower a larger limit to that.
+CASES = {name: dataclasses.replace(ticket, options=ticket.options.replace("3500", "1500"))
+         for name, ticket in (tickets.DEATHS | tickets.SLOW_JOBS | tickets.TIMEOUTS).items()}
 # The other nodes' slurmds run on this one, without hooks or cgroups.
 SET_UP = r"""
     cd /etc/slurm
