@@ -118,8 +118,9 @@ def check(name, ticket, runs, records):
         assert run["memory_limit_bytes"] * run["nodes"] == megabytes << 20
         assert run["time_limit_s"] in (None, 60 if "-t1" in ticket.options else None)
 
-        # The machine's other work is no fault of the job, and the finding is then true.
-        found = [each for each in run["findings"] if each["code"] != "noisy-neighbour"]
+        # These two are true, but come from the machine's other work and from earlier cases.
+        found = [each for each in run["findings"]
+                 if each["code"] not in ("noisy-neighbour", "slower-than-usual")]
         options = " ".join(line.removeprefix("#SBATCH ") for line in run["verdict"]["sbatch"])
         assert " ".join(each["code"] for each in found) == ticket.findings, run
         assert re.fullmatch(ticket.lines, options), run
