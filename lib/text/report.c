@@ -4,6 +4,7 @@
 
 #include "lib/text/answer.h"
 #include "lib/text/coverage.h"
+#include "lib/text/labels.h"
 #include "lib/text/lines.h"
 #include "lib/text/report_parts.h"
 #include "lib/text/report_profile.h"
@@ -126,7 +127,7 @@ static void print_title(FILE *out, const json_t *run)
 static void print_metrics(FILE *out, json_t *totals)
 {
     AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table, "METRIC\t>VALUE");
+    table_columns(&table, "METRIC\t>VALUE\tMEANING");
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(totals, "metrics"), name, value) {
@@ -134,8 +135,10 @@ static void print_metrics(FILE *out, json_t *totals)
         if (json_is_number(value) && !streq(name, "cpu_utilization")) {
             table_cell(&table, name);
             table_cell(&table, show_number(json_number_value(value)).text);
+            table_cell(&table, label_of(name) == name ? NULL : label_of(name));
         }
     }
+    table_drop_if_missing(&table, "MEANING");
     print_section(out, &table);
 }
 
