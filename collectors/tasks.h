@@ -3,8 +3,8 @@
 
 #include "collectors/cgroup.h"
 #include "collectors/memory.h"
-#include "lib/accounting/command_line.h"
 #include "collectors/process_io.h"
+#include "lib/accounting/command_line.h"
 #include "lib/accounting/job_environment.h"
 
 struct task_stat {
