@@ -2,6 +2,7 @@
  * /proc would be too late for a brief process. All of it reads the current task. */
 #pragma once
 
+#include "collectors/bpf/names.bpf.h"
 #include "collectors/bpf/path.bpf.h"
 
 MAP(commands, HASH, __u64, sizeof(struct exact_command_line), 1, 0);
@@ -52,17 +53,10 @@ __noinline int copy_path(__u64 key)
     return step == STEP_ROOT;
 }
 
-/* The first 8 bytes of a name as a number, and the mask of those that it has. */
-#define NAME_BYTE(text, i) ((__u64)(text "\0\0\0\0\0\0\0")[i] << 8 * (i))
-#define NAME_WORD(text)                                                                            \
-    (NAME_BYTE(text, 0) | NAME_BYTE(text, 1) | NAME_BYTE(text, 2) | NAME_BYTE(text, 3) |           \
-     NAME_BYTE(text, 4) | NAME_BYTE(text, 5) | NAME_BYTE(text, 6) | NAME_BYTE(text, 7))
-#define NAME_MASK(text) (~0ULL >> 8 * (sizeof(text) > 8 ? 0 : 9 - sizeof(text)))
-
 __noinline int may_be_interpreter(__u64 name)
 {
 #define INTERPRETER(start, ...)                                                                    \
-    if ((name & NAME_MASK(start)) == NAME_WORD(start))                                             \
+    if (NAME_BEGINS(name, start))                                                                  \
         return 1;
 #include "lib/accounting/interpreters.def"
     return 0;

@@ -2,6 +2,8 @@
  * would be too late for a job that fails at once, and shows what the task has made of them. */
 #pragma once
 
+#include "collectors/bpf/names.bpf.h"
+
 #define VARIABLE_BYTES 320 /* that are kept of one */
 #define ENVIRONMENT_READS 2048
 
@@ -14,16 +16,6 @@ struct environment_copy {
 
 MAP(environments, HASH, __u64, sizeof(struct exact_environment), EXACT_ENVIRONMENTS, 0);
 MAP(environment_copies, PERCPU_ARRAY, __u32, sizeof(struct environment_copy), 1, 0);
-
-static __always_inline int begins(const char *text, const char *start, int length)
-{
-    int same = 1;
-#pragma unroll
-    for (int i = 0; i < length; i++)
-        same &= text[i] == start[i];
-    return same;
-}
-#define BEGINS(text, start) begins(text, start, sizeof(start) - 1)
 
 /* Unwanted variables pass through the buffer, and must not leave the kernel. A read that fails
  * fills its target with zeros. */
@@ -48,18 +40,22 @@ __noinline int copy_variable(void)
         return COPY_DONE;
     char *text = copy->kept.text + used;
     long size = bpf_probe_read_user_str(text, VARIABLE_BYTES, (void *)copy->at);
-    if (size <= 0)
+    if (size < 0)
         return COPY_DROPPED;
+    /* Older kernels give 0 for an empty string, as is the rest of a variable that filled a read. */
+    size += !size;
     copy->within = size == VARIABLE_BYTES;
     copy->at += size - copy->within;
-    if (within || !BEGINS(text, "SLURM_"))
+    if (within || !NAME_BEGINS(name_word(text), "SLURM_"))
         return COPY_MORE;
     const char *name = text + sizeof("SLURM_") - 1;
+    __u64 word = name_word(name);
     /* One task speaks for its step. */
-    if (BEGINS(name, "LOCALID=") && name[sizeof("LOCALID=") - 1] != '0')
+    if (NAME_BEGINS(word, "LOCALID=") && name[sizeof("LOCALID=") - 1] != '0')
         return COPY_DROPPED;
-    if ((BEGINS(name, "JOB_") && !BEGINS(name, "JOB_NODELIST")) || BEGINS(name, "ARRAY_") ||
-        BEGINS(name, "MEM_PER_") || BEGINS(name, "CLUSTER_"))
+    if ((NAME_BEGINS(word, "JOB_") && !NAME_BEGINS(word, "JOB_NODE")) ||
+        NAME_BEGINS(word, "ARRAY_") || NAME_BEGINS(word, "MEM_PER_") ||
+        NAME_BEGINS(word, "CLUSTER_"))
         copy->kept.size = used + size;
     return COPY_MORE;
 }
@@ -93,12 +89,13 @@ __noinline int copy_environment(__u64 owner, __u64 start, __u64 end)
 static __always_inline void note_environment(const struct here *here, struct task_struct *task)
 {
     struct task_struct *parent = task->real_parent;
-    char name[16];
+    __u64 name[2];
     if (!here->globals->record_threads || task->self_exec_id != task->parent_exec_id + 1 ||
         !is_root(task))
         return;
     bpf_core_read_str(name, sizeof(name), &parent->group_leader->comm);
-    if (BEGINS(name, "slurmstepd") && parent->real_cred->suid.val == 0)
+    if (NAME_BEGINS(name[0], "slurmste") && NAME_BEGINS(name[1], "pd") &&
+        parent->real_cred->suid.val == 0)
         copy_environment(owner_of(here, task->cgroups, here->state->tag), task->mm->env_start,
                          task->mm->env_end);
 }

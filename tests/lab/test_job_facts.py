@@ -12,8 +12,6 @@ def agreed(guest, run):
     run = guest.get(f"/v1/jobs/{run['id']}")
     line = guest.run(f"grep '^JobId={run['id']} ' /run/jobs.done").splitlines()[-1]
     record = dict(word.split("=", 1) for word in line.split() if "=" in word)
-    if guest.release == 11 and run["name"] is None:
-        pytest.xfail("on Linux 5.10 the BPF program does not deliver a brief task's variables")
     for key in "name", "account", "partition", "array_job_id":
         assert (run[key] or "") == record.get(key.title().replace("_", ""), "")
     assert (run["cluster"], run["outcome"]) == ("lab", record["JobState"].lower()), line
@@ -24,9 +22,9 @@ def agreed(guest, run):
     return run
 
 
-@pytest.mark.slow
 def test_an_array_task_that_fails_at_once(guest):
-    run, = runs_of(guest, "submit 'exit 3' --array=4 -Jsweep -Achem --mem=90 -t7")
+    """One variable is just as long as the BPF program reads at a time."""
+    run, = runs_of(guest, f"A={'a' * 317} submit 'exit 3' --array=4 -Jsweep -Achem --mem=90 -t7")
     assert agreed(guest, run)["id"] == guest.get(f"/v1/jobs/{run['id']}_4")["id"]
 
 
