@@ -69,6 +69,9 @@ CASES = {
     "disk": (job((60, 0.1, DISK), **SERIAL, **BIG), "io-bound", ""),
     "disk, on a crowded node": (job((60, 0.03, {"io_wait_s": 0.08}), wait_s=3200, **SERIAL),
                                 "io-bound", ""),
+    "fast disk, on a crowded node": (
+        job((60, 0.075, DISK | {"io_wait_s": 0.024, "write_bytes": 18e6}), wait_s=3400,
+            foreign_cpu_s=30000, **SERIAL), "io-bound noisy-neighbour", ""),
     "network file system": (job((60, 0.1, {"read_bytes": 2e8}), **SERIAL), "io-bound", ""),
     "output beside work": (job((60, 7.5, DISK)), "", ""),
     "time limit": (job((60, 8), **TIMEOUT), "time-limit", "time=02:15:00"),
@@ -118,7 +121,9 @@ def test_each_cause_gets_its_findings_and_lines(daemon):
     for name, run in listed.items():
         assert run["verdict"] == daemon.job(name)["verdict"]
         advice = " ".join(finding["advice"] for finding in run["findings"])
-        if re.search("hang|pause|disk|file system|sleep", name):
+        if "noisy-neighbour" in CASES[name][1]:
+            assert not re.search(r"will not help|Ask for \d|OMP_NUM_THREADS", advice), name
+        elif re.search("hang|pause|disk|file system|sleep", name):
             assert not re.search("Ask for|OMP_NUM_THREADS", advice), name
         text = daemon.request("GET", f"/v1/jobs/{name.replace(' ', '%20')}?format=text").text
         assert not re.search(r"\bnan\b|\binf\b|\d{3}\.\d s|\(null\)|  - *$", text), text

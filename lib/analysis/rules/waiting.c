@@ -116,11 +116,15 @@ bool rule_io_bound(const struct facts *facts, struct finding *finding)
     double share = run->io_wait_s / (run->io_wait_s + run->cpu_s);
     /* Time that it lost to others on its CPUs was neither kind of work. */
     double own_s = MAX(node_time(facts) - fmax(run->wait_s, 0), 0.2 * node_time(facts));
-    bool blocked = share >= 0.3 && run->io_wait_s >= 0.25 * own_s;
+    bool heavy = moved_bytes(run) >= HEAVY_IO_BYTES_PER_S * node_time(facts);
+    /* Much of the I/O of a thread that mostly queues for a CPU is done meanwhile, and never blocks
+     * it. */
+    bool starved = run->wait_s >= 2 * (run->io_wait_s + run->cpu_s);
+    bool blocked =
+        (share >= 0.3 && run->io_wait_s >= 0.25 * own_s) || (starved && heavy && share >= 0.1);
     /* The kernel does not count every wait for a network file system or a journal as one for I/O.
      */
-    bool streaming = moved_bytes(run) >= HEAVY_IO_BYTES_PER_S * node_time(facts) &&
-                     run->cpu_s + fmax(run->wait_s, 0) < 0.5 * node_time(facts) &&
+    bool streaming = heavy && run->cpu_s + fmax(run->wait_s, 0) < 0.5 * node_time(facts) &&
                      !(run->stalled_s >= 0.25 * facts->time_s);
     if (!blocked && !streaming)
         return false;
@@ -135,8 +139,12 @@ bool rule_io_bound(const struct facts *facts, struct finding *finding)
                    show_duration(run->cpu_s).text);
     }
     describe_io(facts, &finding->message);
+    buf_puts(
+        &finding->advice,
+        starved ? "It waited still longer for a CPU, but storage will hold it back once it has one."
+                : "Storage sets its pace, so more CPUs will not help.");
     buf_puts(&finding->advice,
-             "Storage sets its pace, so more CPUs will not help. Work on the node's own disk or "
+             " Work on the node's own disk or "
              "the fastest scratch space, read and write in large blocks and few files, and sync "
              "or write output less often.");
     cite(finding, "io_wait_s", run->io_wait_s);
