@@ -40,9 +40,10 @@ def busy(pid, **more):
             "processes": [{"pid": pid, "memory_bytes": 4e9, "utilization": 80}], **more}
 
 
-def start_jobs(daemon, pids):
+def start_jobs(daemon, pids, *without_tasks):
     """A job that is alone pays for all GPUs, so one without tasks comes first."""
-    daemon.start_job("first")
+    for name in "first", *without_tasks:
+        daemon.start_job(name)
     for name, pid in zip("ab", pids):
         daemon.start_job(name, pid=pid)
     daemon.end_job("first")
@@ -234,15 +235,18 @@ def test_one_dead_gpu_of_two_leaves_a_jobs_figures_null(start_daemon, nvidia, pi
 
 
 def start_amd(start_daemon, amd, pids, *flags, **options):
-    """A job that is alone holds the node, so a third one is there first."""
     daemon = start_daemon("--sysfs", amd.root, *flags, **options)
-    daemon.start_job("bystander")
-    start_jobs(daemon, pids)
+    start_jobs(daemon, pids, "bystander")
     return daemon
 
 
 def figures(run):
     return run["gpus"], run["power_w"]["gpu"], run["gpu_utilization"], run["gpu_peak_memory_bytes"]
+
+
+def await_figures(daemon, job, *expected):
+    """The thread that advances an energy counter may be behind at any one read."""
+    wait_for(lambda: figures(gpu_run(daemon, job, 3)) == expected)
 
 
 def test_amd_gpus_go_to_the_jobs_that_use_them(start_daemon, amd, pids):
@@ -253,11 +257,11 @@ def test_amd_gpus_go_to_the_jobs_that_use_them(start_daemon, amd, pids):
     amd.run(pids[0], first, 5 << 30)
     amd.run(pids[1], second, 1 << 30)
     daemon = start_amd(start_daemon, amd, pids)
-    assert figures(gpu_run(daemon, "b", 3)) == (1, near(120), pytest.approx(0.4), 1 << 30)
+    await_figures(daemon, "b", 1, near(120), pytest.approx(0.4), 1 << 30)
     assert figures(daemon.job("a")) == pytest.approx((1, 250, 0.9, 5 << 30))
     assert daemon.job("bystander")["energy_j"]["gpu"] is None
+    wait_for(lambda: daemon.get("/v1/node")["power_w"]["gpu"] == near(400))
     node = daemon.get("/v1/node")
-    assert node["power_w"]["gpu"] == near(400)
     assert node["gpus"][0]["name"] == "Instinct MI210"
     assert node["gpus"][2] == {"gpu": 2, "name": "AMD GPU 73bf", "power_w": pytest.approx(30),
                                "utilization": 0, "memory_bytes": 6 << 30, "reason": None}
@@ -273,8 +277,8 @@ def test_the_dies_of_an_mi250x_share_its_cards_energy(start_daemon, amd, pids):
     amd.run(pids[0], first, 1 << 30)
     amd.run(pids[1], second, 2 << 30)
     daemon = start_amd(start_daemon, amd, pids)
-    assert figures(gpu_run(daemon, "b", 3)) == (1, near(120), pytest.approx(0.25), 2 << 30)
-    assert daemon.job("a")["power_w"]["gpu"] == near(360)
+    await_figures(daemon, "b", 1, near(120), pytest.approx(0.25), 2 << 30)
+    await_figures(daemon, "a", 1, near(360), pytest.approx(0.75), 1 << 30)
     assert [gpu["reason"] for gpu in node_gpus(daemon)] == [
         None, None, "its power reads 0", "the first die of its card gives no power"]
 
@@ -284,8 +288,8 @@ def test_partitions_of_an_mi300x_share_it_by_their_compute_units(start_daemon, a
     amd.run(pids[0], ids[0], 1 << 30, compute_units=30)
     amd.run(pids[1], ids[5], 0, compute_units=10)
     daemon = start_amd(start_daemon, amd, pids)
-    assert figures(gpu_run(daemon, "b", 3)) == (1, near(150), pytest.approx(0.2), 0)
-    assert figures(daemon.job("a")) == (1, near(450), pytest.approx(0.6), 1 << 30)
+    await_figures(daemon, "b", 1, near(150), pytest.approx(0.2), 0)
+    await_figures(daemon, "a", 1, near(450), pytest.approx(0.6), 1 << 30)
     assert len(node_gpus(daemon)) == 1
 
 
