@@ -93,6 +93,8 @@ static void add_slurm_end(json_t *body)
         return;
     }
     /* A step that ended before the job did has left its status in SLURM_JOB_DERIVED_EC. */
+    if (of_steps == 0)
+        json_object_set_new(body, "no_step_failed", json_true());
     if (status == 0)
         fields_set(body, "kill_cause", slurmd_log_kill_cause(getenv("SLURM_JOB_ID"), of_steps == 0),
                    NULL);

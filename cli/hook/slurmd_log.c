@@ -100,12 +100,23 @@ static const char *cause_in(const char *message, time_t since)
     const char *rest = at ? strptime(at + strlen(marker), "%Y-%m-%dT%T", &local) : NULL;
     local.tm_isdst = -1;
     /* A SIGTERM from --signal is logged in the same words, and the job may long outlive it. */
-    if (!rest || mktime(&local) < since)
+    time_t when = rest ? mktime(&local) : 0;
+    if (when < since || when > time(NULL))
         return NULL;
     return strstr(rest, " DUE TO TIME LIMIT")    ? "timeout"
            : strstr(rest, " DUE TO JOB REQUEUE") ? "requeued"
            : strstr(rest, " DUE TO ")            ? "killed"
                                                  : "cancelled";
+}
+
+/* Slurm logs users' paths and commands as they are, newlines and all, so any line may be forged.
+ * But the true one is there too: where lines differ, none is believed. That of a requeue may be an
+ * earlier attempt's. */
+static const char *reconcile(const char *known, const char *cause)
+{
+    if (!known || (cause && streq(known, "requeued")))
+        return cause;
+    return !cause || streq(cause, known) || streq(cause, "requeued") ? known : "killed";
 }
 
 const char *slurmd_log_kill_cause(const char *job_id, bool steps_count)
@@ -115,22 +126,19 @@ const char *slurmd_log_kill_cause(const char *job_id, bool steps_count)
     if (configuration)
         read_settings(configuration, 0, &settings);
     AUTO_FREE char *path = settings.log, *text = path ? read_tail(path, LOG_TAIL_BYTES) : NULL;
-    AUTO_FREE char *launch = xasprintf("Launching batch job %s ", job_id),
-                   *tag = xasprintf("[%s.", job_id), *of_job = xasprintf("*** JOB %s ON ", job_id),
+    AUTO_FREE char *tag = xasprintf("[%s.", job_id), *of_job = xasprintf("*** JOB %s ON ", job_id),
                    *of_step = xasprintf("*** STEP %s.", job_id);
     time_t since = time(NULL) - settings.kill_wait_s - CLEAN_UP_S;
     const char *job_cause = NULL, *step_cause = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         const char *source = strstr(line, tag), *message;
-        if (strstr(line, launch))
-            job_cause = NULL;
         if (!source)
             continue;
         steps_count &= !text_after(source + strlen(tag), "batch]");
         if ((message = strstr(source, of_job)))
-            job_cause = cause_in(message, since);
+            job_cause = reconcile(job_cause, cause_in(message, since));
         else if ((message = strstr(source, of_step)))
-            step_cause = cause_in(message, since);
+            step_cause = reconcile(step_cause, cause_in(message, since));
     }
     return job_cause || !steps_count ? job_cause : step_cause;
 }

@@ -4,5 +4,6 @@
 #include <stdbool.h>
 
 /* "timeout", "cancelled", "requeued" or "killed", by the log that $SLURM_CONF names; NULL where it
- * does not say. With `steps_count`, a job without a batch script here may be judged by a step. */
+ * does not say. With `steps_count`, a job without a batch script here may be judged by a step.
+ * It is no proof that the job was ended: users can get text into that log. */
 const char *slurmd_log_kill_cause(const char *job_id, bool steps_count);

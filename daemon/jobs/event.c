@@ -51,6 +51,7 @@ static const struct field {
     {FIELD(killed, FLAG)},
     {FIELD(outcome, CAUSE)},
     {FIELD(kill_cause, CAUSE)},
+    {FIELD(no_step_failed, FLAG)},
     {FIELD(oom_kills, INTEGER), 0, INT32_MAX},
     {FIELD(restarts, INTEGER), 0, INT32_MAX},
 };
@@ -189,6 +190,7 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
                        : event->exit_code >= 0 ? "exit_code"
                        : event->outcome        ? "outcome"
                        : event->kill_cause     ? "kill_cause"
+                       : event->no_step_failed ? "no_step_failed"
                        : event->oom_kills >= 0 ? "oom_kills"
                                                : NULL;
     if (!is_end && late)

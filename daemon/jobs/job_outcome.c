@@ -71,25 +71,34 @@ static bool signalled_at_deadline(const struct job *job, const struct task_verdi
            signal_us <= deadline_us + AFTER_DEADLINE_US;
 }
 
-/* Why the scheduler ended it; unknown if nothing shows that it did. */
-static enum run_outcome cause_of_kill(const struct job *job, const struct task_verdict *verdict)
+/* A script may see its step die, and exit, before its own signal comes. Slurm had then ended the
+ * job already, which shows in a failure that it knows nothing of. */
+static bool was_overtaken(const struct job *job, const struct task_verdict *verdict)
 {
     const struct job_ending *ending = &job->ending;
-    enum run_outcome cause = ending->kill_cause;
-    /* A script may see its step die, and exit, before its own signal comes. Slurm's 0 then shows
-     * that the job had been ended already. */
-    bool overtaken = ending->tasks.outcome == OUTCOME_KILLED &&
-                     (cause || (verdict->outcome == OUTCOME_FAILED && ending->hook_code == 0 &&
-                                ending->zero_is_unsure));
-    if (verdict->outcome != OUTCOME_KILLED && !overtaken && (verdict->outcome || !cause))
-        return OUTCOME_UNKNOWN;
+    if (verdict->outcome == OUTCOME_KILLED || ending->tasks.outcome != OUTCOME_KILLED ||
+        ending->hook_code != 0 || !ending->zero_is_unsure)
+        return false;
+    return verdict->outcome == OUTCOME_FAILED ||
+           (ending->kill_cause && ending->no_step_failed && ending->tasks.exit_code > 0);
+}
+
+/* Why the scheduler ended it; unknown if nothing shows that it did. Users can get text into the log
+ * that `kill_cause` comes from, so that says only why, and never whether. */
+static enum run_outcome cause_of_kill(const struct job *job, const struct task_verdict *verdict)
+{
+    enum run_outcome cause = job->ending.kill_cause;
+    bool overtaken = was_overtaken(job, verdict);
+    bool at_deadline = signalled_at_deadline(job, overtaken ? &job->ending.tasks : verdict);
+    if (verdict->outcome != OUTCOME_KILLED && !overtaken)
+        return !verdict->outcome && cause == OUTCOME_TIMEOUT && at_deadline ? cause
+                                                                            : OUTCOME_UNKNOWN;
     /* A job that exits with 0 on the SIGTERM of --signal has completed, and the node sees just the
      * same as when it does so on that of scancel. */
-    if (cause == OUTCOME_CANCELLED && (!verdict->outcome || verdict->exit_code == 0))
+    if (cause == OUTCOME_CANCELLED && verdict->exit_code == 0 && !overtaken)
         return OUTCOME_KILLED;
     if (cause)
         return cause;
-    bool at_deadline = signalled_at_deadline(job, overtaken ? &ending->tasks : verdict);
     return at_deadline ? OUTCOME_TIMEOUT : OUTCOME_KILLED;
 }
 

@@ -115,7 +115,14 @@ def log_line(step, reason, age_s=0, job=41):
     ([("batch", "", 2000)], 0, 0, None),
     ([("batch", "")], 15, 0, None),
     ([("batch", "", 0, 410), ("batch", "", 0, 141)], 0, 0, None),
-    ([("batch", "DUE TO JOB REQUEUE "), "[x] Launching batch job 41 for UID 1\n"], 0, 0, None),
+    ([("batch", "DUE TO JOB REQUEUE "), ("batch", "DUE TO TIME LIMIT ")], 0, 0, "timeout"),
+    # A forged line, before or after the true one, gives no cause of its own.
+    ([("batch", "DUE TO TIME LIMIT ", -2000)], 0, 0, None),
+    ([("batch", "DUE TO TIME LIMIT "), ("batch", "")], 0, 0, "killed"),
+    ([("batch", ""), ("batch", "DUE TO JOB REQUEUE ")], 0, 0, "cancelled"),
+    ([("batch", ""), ("batch", "", 2000)], 0, 0, "cancelled"),
+    ([("batch", ""), "[x] Launching batch job 41 for UID 1\n", ("batch", "DUE TO TIME LIMIT ")],
+     0, 0, "killed"),
     ([("0", "DUE TO TIME LIMIT ")], 0, 0, "timeout"),
     ([("0", "DUE TO TIME LIMIT ")], 0, 15, None),
     ([("0", "DUE TO TIME LIMIT "), "[x] [41.batch] done with job\n"], 0, 0, None),
@@ -128,7 +135,8 @@ def test_slurmds_log_tells_why_a_job_was_ended(sock, folder, lines, status, step
     hook(sock, "end", env={**SLURM, "SLURM_CONF": str(folder / "slurm.conf"),
                            "SLURMD_NODENAME": "n1", "SLURM_JOB_EXIT_CODE": str(status),
                            "SLURM_JOB_DERIVED_EC": str(steps_status)})
-    assert spooled(sock)[0]["body"].get("kill_cause") == cause
+    body = spooled(sock)[0]["body"]
+    assert (body.get("kill_cause"), "no_step_failed" in body) == (cause, steps_status == 0)
 
 
 @pytest.mark.parametrize("text, seconds", [("90m", 5400), ("36:00:05", 129605), ("2:30", 150),

@@ -91,6 +91,43 @@ def test_a_signal_at_the_time_limit_is_a_timeout(scheduler, left_s, outcome):
     assert scheduler.finish("1")["outcome"] == outcome
 
 
+def test_a_cause_from_the_log_says_why_a_job_was_ended_and_never_whether(scheduler):
+    """Any user can get a line into slurmd's log. Each job's step is sent SIGTERM from outside."""
+    daemon = scheduler.daemon
+    for job, (step, script, slurms_code, no_step_failed, outcome) in enumerate([
+        (":", "exit 0", 0, False, "completed"),              # scancel of the step
+        (":", "exit 3", 3, False, "failed"),
+        ("trap 'exit 0' TERM", "exit 0", 0, True, "completed"),  # --signal=TERM
+        # Slurm knows nothing of these failures, so it had ended the job before them.
+        (":", "exit 0", 0, True, "timeout"),
+        (":", "exit 3", 0, False, "timeout"),
+    ], 1):
+        tasks = []
+        for name, text in ("0", f"{step}; echo; read -r _"), ("batch", f"echo; read _; {script}"):
+            path = scheduler.tree.make(f"slurmstepd.scope/job_{job}/step_{name}")
+            wait_for(lambda: len((daemon.job(str(job)) or {}).get("steps", [])) > len(tasks))
+            tasks.append(subprocess.Popen(["sh", "-c", f"echo $$ >{path}/cgroup.procs; {text}"],
+                                          stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            tasks[-1].stdout.readline()
+        tasks[0].terminate()
+        tasks[0].wait()
+        for task in tasks:
+            task.communicate()
+        run = daemon.end_job(str(job), exit_code=slurms_code, from_scheduler=True,
+                             kill_cause="timeout", no_step_failed=no_step_failed)
+        assert run["outcome"] == outcome, job
+
+
+def test_without_bpf_only_the_clock_bears_out_a_cause_from_the_log(start_daemon):
+    daemon = start_daemon(script={})
+    for job, limit_s, cause, outcome in [("1", None, "timeout", None), ("2", 3600, "timeout", None),
+                                         ("3", 1, "cancelled", None),
+                                         ("4", 1, "timeout", "timeout")]:
+        daemon.start_job(job, time_limit_s=limit_s)
+        assert daemon.end_job(job, exit_code=0, from_scheduler=True,
+                              kill_cause=cause)["outcome"] == outcome
+
+
 def test_a_failure_is_remembered_across_a_restart(scheduler):
     assert scheduler.start("1", "exit 4").wait() == 4
     scheduler.daemon.restart()
