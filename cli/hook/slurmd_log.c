@@ -101,7 +101,7 @@ static const char *cause_in(const char *message, time_t since)
     local.tm_isdst = -1;
     /* A SIGTERM from --signal is logged in the same words, and the job may long outlive it. */
     time_t when = rest ? mktime(&local) : 0;
-    if (when < since || when > time(NULL))
+    if (!rest || when < since || when > time(NULL))
         return NULL;
     return strstr(rest, " DUE TO TIME LIMIT")    ? "timeout"
            : strstr(rest, " DUE TO JOB REQUEUE") ? "requeued"
