@@ -22,7 +22,7 @@ static void add_app(struct table *table, const json_t *app)
     add_total_cell(table, show_hours(json_get_figure(sums, "cpu_s") / 3600), sums, "cpu_s");
     table_cell(table, show_percent(nested_figure(app, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(app, "metrics", "ipc"), 2).text);
-    add_energy_cell(table, sums);
+    add_energy_cell(table, sums, "energy_total_j");
     table_cellf(table, "%.16s", show_time(json_get_text(app, "last_start")).text);
 }
 

@@ -43,7 +43,7 @@ static void add_row(struct table *table, const json_t *run)
     table_cell(table, show_hours(json_get_figure(run, "core_hours")).text);
     table_cell(table, show_percent(nested_figure(run, "metrics", "cpu_utilization")).text);
     table_cell(table, show_fixed(nested_figure(run, "metrics", "ipc"), 2).text);
-    add_energy_cell(table, run);
+    add_energy_cell(table, run, "energy_total_j");
     add_findings(table, run);
 }
 

@@ -15,12 +15,11 @@ static void add_point(struct table *table, const json_t *point, const json_t *st
     table_cell(table, show_percent(json_get_figure(point, "weak_efficiency")).text);
     table_cellf(table, "%s%s", show_number(json_get_figure(point, "core_hours")).text,
                 isnan(json_get_figure(point, "given_cpus")) ? " (by size)" : "");
-    struct shown energy = show_unit(json_get_figure(point, "energy_j"), "J");
+    AUTO_BUF struct buf remark = {0};
     double metered = json_get_figure(point, "energy_runs");
     if (metered > 0 && metered < json_get_figure(point, "runs"))
-        table_cellf(table, "%s (%.0f of the runs)", energy.text, metered);
-    else
-        table_cell(table, energy.text);
+        buf_printf(&remark, " (%.0f of the runs)", metered);
+    table_energy_cell(table, json_get_figure(point, "energy_j"), buf_text(&remark));
     bool compared = json_array_size(json_object_get(study, "points")) > 1;
     bool fastest = compared && json_equal(point, json_object_get(study, "fastest"));
     bool cheapest = compared && json_equal(point, json_object_get(study, "cheapest"));

@@ -18,17 +18,15 @@ static void print_ranking(json_t *rows, bool users)
         else
             table_cell(&table, text_or(row, "app", "(unnamed)"));
         table_cell(&table, show_member(row, "runs").text);
-        add_total_cell(&table, show_number(json_get_figure(row, "core_hours")), row, "core_hours");
-        add_total_cell(&table, show_number(json_get_figure(row, "wasted_core_hours")), row,
+        add_total_cell(&table, show_hours(json_get_figure(row, "core_hours")), row, "core_hours");
+        add_total_cell(&table, show_hours(json_get_figure(row, "wasted_core_hours")), row,
                        "wasted_core_hours");
         table_cell(&table, show_percent(json_get_figure(row, "wasted_share")).text);
-        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_energy_j")), row,
-                       "wasted_energy_j");
-        add_total_cell(&table, show_number(json_get_figure(row, "gpu_hours")), row, "gpu_hours");
-        add_total_cell(&table, show_number(json_get_figure(row, "wasted_gpu_hours")), row,
+        add_energy_cell(&table, row, "wasted_energy_j");
+        add_total_cell(&table, show_hours(json_get_figure(row, "gpu_hours")), row, "gpu_hours");
+        add_total_cell(&table, show_hours(json_get_figure(row, "wasted_gpu_hours")), row,
                        "wasted_gpu_hours");
-        add_total_cell(&table, show_energy(json_get_figure(row, "wasted_gpu_energy_j")), row,
-                       "wasted_gpu_energy_j");
+        add_energy_cell(&table, row, "wasted_gpu_energy_j");
     }
     table_drop_if_missing(&table, "GPU-HOURS");
     table_drop_if_missing(&table, "IDLE");

@@ -16,7 +16,7 @@ function realness({ exceeds_spread: exceeds, difference, margin }) {
 function differenceCard(title, rows, first, formatOf) {
   const shown = rows.filter((row) => row.a || row.b);
   const figure = (label, key, minor) =>
-    ({ title: label, format: show.plain, minor, value: (row) => (measured(row[key]) ? formatOf(row)(row[key]) : null) });
+    ({ title: label, format: show.plain, minor, value: (row) => (measured(row[key]) ? formatOf(row)(row[key], greatest([row.a, row.b])) : null) });
   return shown.length > 0 && card(title, table([
     { ...first, wide: true }, figure("A", "a"), figure("B", "b"),
     { title: "Change", format: show.plain, value: (row) => (measured(row.change) ? show.change(100 * row.change) : "new"),

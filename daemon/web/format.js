@@ -4,7 +4,6 @@
 const measured = (value) => value !== null && value !== undefined;
 
 const KWH_J = 3.6e6;
-const KWH_FROM_J = KWH_J / 100;
 
 const show = {
   plain: (value) => String(value),
@@ -15,8 +14,11 @@ const show = {
   roundPercent: (share) => `${+(100 * share).toFixed(Math.abs(share) < 0.01 ? 1 : 0)}%`,
   change: (percent) => `${percent > 0 ? "+" : ""}${+percent.toFixed(1)}%`,
   watts: (value) => show.unit(value, "W"),
-  energy: (joules) => (joules < KWH_FROM_J ? show.unit(joules, "J") : `${show.hours(joules / KWH_J)} kWh`),
-  hours: (hours) => (hours > 0 && hours < 0.01 ? "<0.01" : hours < 999.5 ? show.number(hours) : show.whole(hours)),
+  // Energies that are compared, as in a column, all take the unit of the greatest.
+  energy: (joules, most = joules) => (most < KWH_J / 100 ? show.unit(joules, "J")
+    : `${joules > 0 && joules < KWH_J / 1e4 ? "<0.0001" : show.amount(joules / KWH_J)} kWh`),
+  amount: (value) => (value < 999.5 ? show.number(value) : show.whole(value)),
+  hours: (hours) => (hours > 0 && hours < 0.01 ? "<0.01" : show.amount(hours)),
   coreTime: (seconds) => (seconds < 3600 ? show.duration(seconds) : `${show.hours(seconds / 3600)} core-hour${seconds < 3618 ? "" : "s"}`),
   gigahertz: (value) => `${value.toFixed(2)} GHz`,
   bytes: (value) => show.scaled(value, "B", ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], 1024),
@@ -54,7 +56,7 @@ const labelOf = (name) => labels.get(name.toLowerCase())?.label ?? name;
 function showMetric(name, value) {
   const unit = labels.get(name.toLowerCase())?.unit;
   if (!unit) return show.number(value);
-  return unit === "%" ? show.percent(value) : `${value < 999.5 ? show.number(value) : show.whole(value)} ${unit}`;
+  return unit === "%" ? show.percent(value) : `${show.amount(value)} ${unit}`;
 }
 
 // The sum of those that were measured, or null.

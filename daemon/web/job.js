@@ -24,7 +24,8 @@ function countersCards(totals, why) {
     ...Object.entries(totals.metrics).filter(([, value]) => measured(value))
       .map(([name, value]) => ({ name, label: labelOf(name), text: showMetric(name, value) })),
     ...Object.entries(totals.energy_j).filter(([, value]) => measured(value)).map(([domain, joules]) => ({
-      name: `energy_j.${domain}`, label: `${DOMAINS[domain]} energy`, text: show.energy(joules), lack: lacks(totals, `${domain}_j`),
+      name: `energy_j.${domain}`, label: `${DOMAINS[domain]} energy`, text: show.energy(joules, greatest(Object.values(totals.energy_j))),
+      lack: lacks(totals, `${domain}_j`),
     })),
   ];
   return el("div.columns",

@@ -37,7 +37,7 @@ function whatIfAnswer(answer) {
   ].filter(Boolean);
   const figure = (title, key) => ({
     title, format: show.plain,
-    value: (row) => (measured(row[key]) ? (row.format ?? show.number)(row[key]) : null),
+    value: (row) => (measured(row[key]) ? (row.format ?? show.number)(row[key], greatest([row.before, row.after])) : null),
   });
   const { advice } = answer;
   return [

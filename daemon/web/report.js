@@ -2,7 +2,7 @@
 
 const GROUPINGS = { account: "Account", partition: "Partition", user: "User", app: "Application", node: "Node" };
 
-const kilowattHours = (value) => show.energy(KWH_J * value);
+const kilowattHours = (value, most = value) => show.energy(KWH_J * value, KWH_J * most);
 const kilograms = (value) => (value < 999.5 ? `${show.number(value)} kg` : show.scaled(value / 1000, "t"));
 
 // In percent, against the period before.

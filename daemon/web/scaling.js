@@ -1,9 +1,5 @@
 // How an application scales.
 
-// All of a study's sizes get one unit, in joules, so that they can be compared.
-const energyUnit = ({ points }) => (points.some(({ energy_j: joules }) => measured(joules) && joules < KWH_FROM_J) ? 1 : KWH_J);
-const showEnergyIn = (unit) => (value) => (unit === 1 ? show.unit(value, "J") : `${show.number(value)} kWh`);
-
 function scalingPlots(study, weak) {
   // Points are by size, the fastest split into ranks and threads first.
   const best = [...groupBy(study.points, (point) => point.cpus).values()].map(([first]) => first);
@@ -12,14 +8,16 @@ function scalingPlots(study, weak) {
   const logarithmic = sizes.at(-1) / sizes[0] > 2 * sizes.length;
   const x = { title: "CPUs", format: show.whole, ticks: sizes, logarithmic };
   const ideal = line("Ideal", (point) => point.cpus / study.reference.cpus, true);
-  const unit = energyUnit(study);
+  const most = greatest(study.points.map((point) => point.energy_j));
+  // The axis is in the unit that is shown, so that its ticks are round.
+  const unit = show.energy(most).endsWith("kWh") ? KWH_J : 1;
   return el("div.plots",
     weak ? plot("Runtime", [line("Runtime", (point) => point.runtime_s)], x, timeAxis(1.15 * greatest(best.map((point) => point.runtime_s))))
       : plot("Speed-up", [line("Measured", (point) => point.speedup), ideal], x,
         { format: show.number, logarithmic, ticks: logarithmic && ideal.points.map((point) => point.y) }),
     plot("Efficiency", [line("Efficiency", (point) => (weak ? point.weak_efficiency : point.efficiency))], x, { format: show.roundPercent }),
     study.energy_domains.length > 0 && plot(`Energy of a run: ${study.energy_domains.map((domain) => DOMAINS[domain]).join(" + ")}`,
-      [line("Energy", (point) => quotient(point.energy_j, unit))], x, { format: showEnergyIn(unit) }));
+      [line("Energy", (point) => quotient(point.energy_j, unit))], x, { format: (value) => show.energy(unit * value, most) }));
 }
 
 function scalingCard({ studies, error }, query) {
@@ -48,7 +46,7 @@ function scalingCard({ studies, error }, query) {
       { title: "Efficiency", value: (point) => (weak ? point.weak_efficiency : point.efficiency), format: show.percent },
       { title: "CPUs given", minor: true, value: (point) => point.given_cpus, format: show.number },
       { title: "Core-hours", minor: true, value: (point) => point.core_hours, format: show.hours },
-      { title: "Energy", minor: true, value: (point) => quotient(point.energy_j, energyUnit(study)), format: showEnergyIn(energyUnit(study)) },
+      { title: "Energy", minor: true, value: (point) => point.energy_j, format: show.energy },
       { title: "Runs metered", minor: true, value: (point) => point.energy_runs || null, format: show.whole },
     ], study.points, { limit: 10 }),
     (query.since || query.until) && note("Scaling is over all its runs, whatever the period."),

@@ -1,8 +1,9 @@
 // Tables. A column is {title, value(row), format, lack(row), share(row), sort, wide, minor, reason}.
 //
-// One with a `format` holds figures; `lack` says why one is only a part, and `share` draws a bar
-// beside it. `sort` is its name for the daemon. A phone leaves out the `minor` ones. A column that
-// is empty throughout is left out, and named below the table if it has a reason.
+// One with a `format` holds figures, and that also gets the greatest of them; `lack` says why one is
+// only a part, and `share` draws a bar beside it. `sort` is its name for the daemon. A phone leaves
+// out the `minor` ones. A column that is empty throughout is left out, and named below the table if
+// it has a reason.
 
 const columnStyle = (column) => (column.format ? ".number" : column.wide ? ".wide" : "") + (column.minor ? ".minor" : "");
 
@@ -13,7 +14,7 @@ function tableCell(column, row) {
   const whole = typeof value === "string" && value.length > 20 ? { title: value } : {};
   const lack = column.lack?.(row);
   const share = column.share?.(row);
-  return el(`td${columnStyle(column)}`, whole, column.format ? column.format(value) : value,
+  return el(`td${columnStyle(column)}`, whole, column.format ? column.format(value, column.most) : value,
     measured(share) && meter(share, column.colour?.(row)), lack && el("small.warn", ` (${lack})`));
 }
 
@@ -30,7 +31,7 @@ function tableHeading(column, order) {
 }
 
 function table(allColumns, rows, { limit = Infinity, order } = {}) {
-  const columns = allColumns.filter(Boolean);
+  const columns = allColumns.filter(Boolean).map((column) => ({ ...column, most: column.format && greatest(rows.map(column.value)) }));
   const filled = columns.filter((column) =>
     (order && column.sort === order.sort) || rows.some((row) => measured(column.value(row))));
   const lines = (some) => some.map((row) => el("tr", filled.map((column) => tableCell(column, row))));

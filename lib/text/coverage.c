@@ -65,10 +65,16 @@ void add_cpu_time_cell(struct table *table, const json_t *totals)
     add_total_cell(table, show_duration(json_get_figure(totals, "cpu_s")), totals, "cpu_s");
 }
 
-void add_energy_cell(struct table *table, const json_t *totals)
+void add_joules_cell(struct table *table, double joules, const json_t *totals, const char *key)
 {
-    add_total_cell(table, show_energy(json_get_figure(totals, "energy_total_j")), totals,
-                   "energy_total_j");
+    AUTO_BUF struct buf remark = {0};
+    add_total(&remark, (struct shown){""}, totals, key);
+    table_energy_cell(table, joules, buf_text(&remark));
+}
+
+void add_energy_cell(struct table *table, const json_t *totals, const char *key)
+{
+    add_joules_cell(table, json_get_figure(totals, key), totals, key);
 }
 
 const char *app_sums_member(const json_t *app)

@@ -14,9 +14,10 @@ void add_total(struct buf *out, struct shown figure, const json_t *totals, const
 /* Only what stands between those brackets; nothing for a whole total. */
 void add_lacks(struct buf *out, const json_t *totals, const char *key);
 
-/* The members "cpu_s" and "energy_total_j", likewise. */
+/* Likewise the member "cpu_s", an energy that is the member `key`, and one that is not. */
 void add_cpu_time_cell(struct table *table, const json_t *totals);
-void add_energy_cell(struct table *table, const json_t *totals);
+void add_energy_cell(struct table *table, const json_t *totals, const char *key);
+void add_joules_cell(struct table *table, double joules, const json_t *totals, const char *key);
 
 /* Appends `before` and "3 of 4 nodes" for a run that lacks some, and says whether it does. */
 bool add_covered_nodes(struct buf *out, const json_t *run, const char *before);

@@ -100,12 +100,19 @@ struct shown show_core_time(double seconds)
     return show_grouped(seconds / 3600, seconds < 1.005 * 3600 ? "core-hour" : "core-hours");
 }
 
-struct shown show_energy(double joules)
+struct shown show_energy_among(double joules, double most_j)
 {
     const double kwh_j = 3.6e6;
-    if (!isfinite(joules) || joules < kwh_j / 100)
+    if (!isfinite(joules) || !(most_j >= kwh_j / 100))
         return show_unit(joules, "J");
+    if (joules > 0 && joules < kwh_j / 1e4)
+        return show("<0.0001 kWh");
     return show_grouped(joules / kwh_j, "kWh");
+}
+
+struct shown show_energy(double joules)
+{
+    return show_energy_among(joules, joules);
 }
 
 struct shown show_mean_count(double count)

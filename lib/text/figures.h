@@ -20,6 +20,9 @@ struct shown show_number(double value);                 /* 1.5, 0.00376, 12.3 M:
 struct shown show_core_time(double seconds);
 struct shown show_energy(double joules);
 
+/* Energies that are compared, as in a column, all take the unit of the greatest. */
+struct shown show_energy_among(double joules, double most_j);
+
 /* A mean number of CPUs or GPUs: under 0.1, 1, 2.5, 128. */
 struct shown show_mean_count(double count);
 

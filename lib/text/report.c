@@ -195,7 +195,7 @@ static void print_energy(FILE *out, json_t *totals, struct missing *missing)
         }
         table_cell(&table, name);
         AUTO_FREE char *key = xasprintf("%s_j", name);
-        add_total_cell(&table, show_energy(json_number_value(value)), totals, key);
+        add_joules_cell(&table, json_number_value(value), totals, key);
         table_cell(&table, show_unit(nested_figure(totals, "power_w", name), "W").text);
         if (method)
             table_cell(&table, method);
@@ -314,7 +314,7 @@ static void print_nodes(FILE *out, const json_t *per_node)
         add_cpu_time_cell(&table, node);
         table_cell(&table, show_percent(nested_figure(node, "metrics", "cpu_utilization")).text);
         table_cell(&table, show_fixed(nested_figure(node, "metrics", "ipc"), 2).text);
-        add_energy_cell(&table, node);
+        add_energy_cell(&table, node, "energy_total_j");
     }
     print_section(out, &table);
     if (count > NODE_ROWS)

@@ -28,8 +28,12 @@ static void add_spread(struct table *table, const json_t *spread, const char *na
         if (streq(measures[i].name, grouped ? group : name))
             measure = measures[i];
     table_cellf(table, "%s%s%s", grouped ? name : "", grouped ? " " : "", measure.label);
-    for (size_t i = 0; i < ARRAY_LEN(columns); i++)
-        table_cell(table, measure.show(json_get_figure(spread, columns[i])).text);
+    for (size_t i = 0; i < ARRAY_LEN(columns); i++) {
+        double value = json_get_figure(spread, columns[i]), most = json_get_figure(spread, "max");
+        struct shown shown =
+            measure.show == show_energy ? show_energy_among(value, most) : measure.show(value);
+        table_cell(table, shown.text);
+    }
 }
 
 /* A member such as "metrics" is not a spread itself, but an object of spreads. */

@@ -254,7 +254,7 @@ static bool ends_with(const char *text, const char *ending)
 }
 
 /* `name` is NULL for CPU time in a category or a function. */
-static struct shown show_figure(const char *name, double value)
+static struct shown show_figure(const json_t *row, const char *name, double value)
 {
     if (name && strchr(name, '.'))
         return show_metric(strchr(name, '.') + 1, value);
@@ -262,22 +262,24 @@ static struct shown show_figure(const char *name, double value)
         return show_core_time(value);
     if (ends_with(name, "_s"))
         return show_duration(value);
-    return ends_with(name, "_j") ? show_energy(value) : show_bytes(value);
+    double a = json_get_figure(row, "a"), b = json_get_figure(row, "b");
+    return ends_with(name, "_j") ? show_energy_among(value, a > b || isnan(b) ? a : b)
+                                 : show_bytes(value);
 }
 
 static void add_difference(struct table *table, const json_t *row, const char *name)
 {
     const json_t *exceeds = json_object_get(row, "exceeds_spread");
     double difference = json_get_figure(row, "difference"), change = json_get_figure(row, "change");
-    table_cell(table, show_figure(name, json_get_figure(row, "a")).text);
-    table_cell(table, show_figure(name, json_get_figure(row, "b")).text);
+    table_cell(table, show_figure(row, name, json_get_figure(row, "a")).text);
+    table_cell(table, show_figure(row, name, json_get_figure(row, "b")).text);
     table_cellf(table, "%s%s", difference < 0 ? "-" : "+",
-                show_figure(name, fabs(difference)).text);
+                show_figure(row, name, fabs(difference)).text);
     if (isnan(change))
         table_cell(table, difference ? "new" : NULL);
     else
         table_cellf(table, "%+.1f%%", 100 * change);
-    table_cell(table, show_figure(name, json_get_figure(row, "spread")).text);
+    table_cell(table, show_figure(row, name, json_get_figure(row, "spread")).text);
     if (json_is_boolean(exceeds))
         table_cell(table, json_is_true(exceeds) ? "yes" : "no");
     else

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "lib/text/figures.h"
 #include "lib/text/lines.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -31,7 +32,7 @@ void table_cell(struct table *table, const char *text)
         safe.length = display_prefix(buf_text(&safe), table->cell_limit - 1);
         buf_puts(&safe, "~");
     }
-    *APPEND(table->cells, table->n_cells) = xstrdup(buf_text(&safe));
+    *APPEND(table->cells, table->n_cells) = (struct table_cell){xstrdup(buf_text(&safe)), NAN};
     buf_release(&safe);
 }
 
@@ -44,6 +45,12 @@ void table_cellf(struct table *table, const char *format, ...)
     table_cell(table, text);
 }
 
+void table_energy_cell(struct table *table, double joules, const char *remark)
+{
+    table_cell(table, isfinite(joules) ? remark : NULL);
+    table->cells[table->n_cells - 1].joules = isfinite(joules) ? joules : NAN;
+}
+
 void table_end_row(struct table *table)
 {
     while (table->n_cells % table->n_columns)
@@ -53,16 +60,16 @@ void table_end_row(struct table *table)
 void table_drop_if_missing(struct table *table, const char *heading)
 {
     size_t width = table->n_columns, column = 0, kept = 0;
-    while (column < width && !streq(table->cells[column], heading))
+    while (column < width && !streq(table->cells[column].text, heading))
         column++;
     if (column == width)
         return;
     for (size_t i = column + width; i < table->n_cells; i += width)
-        if (!streq(table->cells[i], "-"))
+        if (!streq(table->cells[i].text, "-"))
             return;
     for (size_t i = 0; i < table->n_cells; i++)
         if (i % width == column)
-            free(table->cells[i]);
+            free(table->cells[i].text);
         else
             table->cells[kept++] = table->cells[i];
     table->n_cells = kept;
@@ -70,13 +77,26 @@ void table_drop_if_missing(struct table *table, const char *heading)
             (--table->n_columns - column) * sizeof(*table->right));
 }
 
-static void print_row(const struct table *table, size_t first, const size_t *widths, FILE *out)
+struct table_column {
+    size_t width;
+    double most_j;
+};
+
+static char *cell_text(const struct table_cell *cell, const struct table_column *column)
+{
+    if (isnan(cell->joules))
+        return xstrdup(cell->text);
+    return xasprintf("%s%s", show_energy_among(cell->joules, column->most_j).text, cell->text);
+}
+
+static void print_row(const struct table *table, size_t first, const struct table_column *columns,
+                      FILE *out)
 {
     size_t owed = 0; /* written only once text follows, so that no line ends in spaces */
     fputs(table->indent ? table->indent : "", out);
     for (size_t i = 0; i < table->n_columns && first + i < table->n_cells; i++) {
-        const char *cell = table->cells[first + i];
-        size_t padding = widths[i] - display_width(cell);
+        AUTO_FREE char *cell = cell_text(&table->cells[first + i], &columns[i]);
+        size_t padding = columns[i].width - display_width(cell);
         owed += table->right[i] ? padding : 0;
         if (*cell) {
             fprintf(out, "%*s%s", (int)owed, "", cell);
@@ -89,21 +109,26 @@ static void print_row(const struct table *table, size_t first, const size_t *wid
 
 void table_print(const struct table *table, FILE *out)
 {
-    AUTO_FREE size_t *widths = xcalloc(table->n_columns, sizeof(*widths));
+    AUTO_FREE struct table_column *columns = xcalloc(table->n_columns, sizeof(*columns));
+    for (size_t i = 0; i < table->n_cells; i++)
+        if (table->cells[i].joules > columns[i % table->n_columns].most_j)
+            columns[i % table->n_columns].most_j = table->cells[i].joules;
     bool headed = false;
     for (size_t i = 0; i < table->n_cells; i++) {
-        size_t *width = &widths[i % table->n_columns], own = display_width(table->cells[i]);
-        *width = MAX(*width, own);
-        headed |= i < table->n_columns && *table->cells[i];
+        struct table_column *column = &columns[i % table->n_columns];
+        AUTO_FREE char *text = cell_text(&table->cells[i], column);
+        size_t own = display_width(text);
+        column->width = MAX(column->width, own);
+        headed |= i < table->n_columns && *text;
     }
     for (size_t i = headed ? 0 : table->n_columns; i < table->n_cells; i += table->n_columns)
-        print_row(table, i, widths, out);
+        print_row(table, i, columns, out);
 }
 
 void table_release(struct table *table)
 {
     for (size_t i = 0; i < table->n_cells; i++)
-        free(table->cells[i]);
+        free(table->cells[i].text);
     free(table->cells);
     free(table->right);
     *table = (struct table){0};

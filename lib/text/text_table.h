@@ -15,7 +15,10 @@ struct table {
     size_t cell_limit;  /* cells wider than this are cut, but not in the last column; 0 for none */
     bool *right;
     size_t n_columns;
-    char **cells; /* row by row, the headings first */
+    struct table_cell {
+        char *text;
+        double joules; /* NAN, or an energy that goes before the text */
+    } * cells;         /* row by row, the headings first */
     size_t n_cells;
 };
 
@@ -29,6 +32,9 @@ void table_column(struct table *table, const char *heading, bool right);
 /* Fills the next cell, row by row. NULL is shown as "-". */
 void table_cell(struct table *table, const char *text);
 void table_cellf(struct table *table, const char *format, ...) PRINTF(2, 3);
+
+/* An energy, in the same unit as the others of its column, and then the `remark`. */
+void table_energy_cell(struct table *table, double joules, const char *remark);
 
 /* Leaves the rest of the row blank. */
 void table_end_row(struct table *table);

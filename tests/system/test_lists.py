@@ -169,6 +169,21 @@ def test_an_application_of_nested_or_lost_runs_has_their_sums(daemon):
         assert text.startswith(f"Application {app}: {runs}\n") and energy in text
 
 
+def test_a_column_of_energies_has_one_unit(daemon):
+    import_records(daemon, [
+        record(f"{app}{threads}", app, 60 / threads, threads=threads, cpu_count=threads, cpu_s=9,
+               energy_j={"package": joules})
+        for app, threads, joules in [("a", 1, 72000), ("a", 2, 18000), ("b", 1, 90)]])
+    for command, wanted in [("jobs", ["0.005 kWh", "0.02 kWh", "<0.0001 kWh"]),
+                            ("jobs --app b", ["90 J"]), ("apps", ["0.025 kWh", "<0.0001 kWh"]),
+                            ("scaling a", ["0.005 kWh", "0.02 kWh"])]:
+        text = daemon.client(*command.split()).stdout
+        assert sorted(re.findall(r"\S+ (?:k?J|kWh)\b", text)) == wanted, text
+    for command in "waste", "app a", "compare a1 a2":
+        text = daemon.client(*command.split()).stdout
+        assert " kWh" in text and not re.search(r"\d k?J\b", text), text
+
+
 def test_core_hours_of_runs_that_were_given_no_cpus(daemon):
     import_records(daemon, [record("1", "free", 3600, cpu_s=9 * 3600),
                             record("2", "half", 3600, cpu_s=3600, cpu_count=2),
