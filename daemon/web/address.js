@@ -29,7 +29,7 @@ const utc = (time) => new Date(time).toJSON()?.replace(".000", "");
 // A time as it was typed, in UTC, so that it means the same in any zone and on any later day. One
 // without a zone is local, like those shown. Other text stays as it is, for the daemon to judge.
 function absoluteTime(typed) {
-  const text = typed.trim();
+  const text = typed.trim().replace(/^now$/i, "0s");
   const [, amount, unit] = text.match(/^([\d.]+) *(s|m|h|d|w)(?:ec|econd|in|inute|r|our|ay|eek|(?<!m)|$)s?(?: ago)?$/i) ?? [];
   if (unit && !/\d *ms$/i.test(text))
     return utc(1000 * Math.floor(Date.now() / 1000 - amount * SECONDS_IN[unit.toLowerCase()])) ?? text;

@@ -6,13 +6,16 @@ const APP_TABLE_FIELDS = "app,runs,running,lost,nested,lost_sums,core_hours,cpu_
 // Its own, or where it has only nested or lost runs, theirs.
 const appSums = (app) => (app.words.sums ? app[app.words.sums] : app);
 
+const WASTE_ROWS = 8;
+
 const wasteCard = (title, first, rows) =>
   card(title, table([
     first,
     { title: "Wasted core-hours", value: (row) => row.wasted_core_hours, format: show.hours, lack: (row) => lacks(row, "wasted_core_hours") },
     { title: "Of those given", value: (row) => row.wasted_share, format: show.percent },
     { title: "Wasted energy", value: (row) => row.wasted_energy_j, format: show.energy, lack: (row) => lacks(row, "wasted_energy_j"), minor: true },
-  ], rows.filter((row) => row.wasted_core_hours > 0)));
+  ], rows.filter((row) => row.wasted_core_hours > 0)),
+  rows.length === WASTE_ROWS && note(`These are the ${WASTE_ROWS} greatest. `, code("coretally waste"), " lists more."));
 
 const appOrNone = (app, period) => appLink(app, period) ?? link("(no application)", "jobs", null, { ...period, no_app: 1 });
 
@@ -20,7 +23,7 @@ function appTable(apps, order, period) {
   const most = greatest(apps.map((app) => appSums(app).core_hours));
   return table([
     { title: "Application", sort: "app", value: (app) => appOrNone(app.app, period) },
-    { title: "Runs", sort: "runs", value: (app) => app.words.runs, format: show.plain, minor: true },
+    { title: "Runs", sort: "runs", value: (app) => app.words.runs, format: show.plain },
     { title: "Running", value: (app) => app.running || null, format: show.whole, minor: true },
     { title: "Core-hours", sort: "core_hours", value: (app) => appSums(app).core_hours, format: show.hours,
       share: (app) => quotient(appSums(app).core_hours, most), lack: (app) => lacks(appSums(app), "core_hours") },
@@ -39,7 +42,7 @@ async function appsView(machine, _, query) {
   const overall = !query.search && !query.after;
   const [answer, waste, profile] = await Promise.all([
     getTyped("apps", { ...pick(query, "search", "after"), ...period, ...order, count: 1, limit: 25, fields: APP_TABLE_FIELDS }),
-    machine.status.caller.reader && overall && tryGet("waste", { ...period, limit: 8 }), overall && tryGet("profile", period),
+    machine.status.caller.reader && overall && tryGet("waste", { ...period, limit: WASTE_ROWS }), overall && tryGet("profile", period),
   ]);
   const filtered = query.search || query.since || query.until;
   const none = filtered ? emptyState("No application matches", clearLink())
@@ -53,7 +56,7 @@ async function appsView(machine, _, query) {
         queryForm(el("div.row", searchField(query, "Name"), periodFields(query), el("button", "Search"))),
         answer.error ? notice("warn", show.sentence(answer.error))
           : answer.total ? [appTable(answer.apps, order, period), pager(answer, answer.apps, "application")] : none),
-      waste.error && !answer.error && notice("warn", `The ranking of waste failed: ${waste.error}`),
+      waste.error && !answer.error && failedPart("Waste", waste.error),
       waste.apps?.some((row) => row.wasted_core_hours) && el("div.columns",
         wasteCard("Waste by application", { title: "Application", value: (row) => appOrNone(row.app, period) }, waste.apps),
         wasteCard("Waste by user", { title: "User", value: (row) => link(owner(row), "jobs", null, { ...period, user: row.user ?? row.uid }) }, waste.users)),

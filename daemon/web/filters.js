@@ -19,7 +19,7 @@ function formValues(form) {
 }
 
 // Like goTo(), from the first page, and with what was typed into the view's form.
-const refine = (changes) => goTo({ ...formValues(main), after: null, ...changes });
+const refine = (changes) => goTo({ ...formValues(main), after: null, previous_since: null, ...changes });
 
 function queryForm(...children) {
   function onsubmit(event) {

@@ -84,7 +84,7 @@ const firstJobSteps = ({ status, topology }) => [
 ];
 
 async function jobsView(machine, _, query) {
-  const others = [["app", "Application"], machine.status.caller.reader && ["user", "User"], ["account", "Account"],
+  const others = [["app", "Application"], (machine.status.caller.reader || query.user) && ["user", "User"], ["account", "Account"],
     ["partition", "Partition"], ["host", "Node"]].filter(Boolean);
   const filters = pick(query, "search", "state", "outcome", "since", "until", "uid", "no_app", ...others.map(([name]) => name));
   const list = await runList(machine, query, filters);

@@ -54,7 +54,7 @@ function drawNav(machine, current) {
     el("a", { href: address(key), ariaCurrent: key === current ? "page" : null }, VIEWS.get(key).label)));
 }
 
-async function loadView(unasked) {
+async function loadView(unasked, turn) {
   const { view, name, query } = here();
   warnings.clear();
   if (report) {
@@ -62,6 +62,8 @@ async function loadView(unasked) {
     return jobReport(report, query);
   }
   const machine = await loadMachine(unasked);
+  // A view may rewrite the address, which by now may be another's.
+  if (turn !== page.turn) return null;
   const current = view || homeView(machine);
   if (!unasked || !nav.firstChild) drawNav(machine, current);
   const build = VIEWS.get(current)?.[name ? "one" : "list"];
@@ -145,8 +147,9 @@ async function render({ unasked } = {}) {
   pinTimes();
   if (!unasked && !report) setStamp("faint", "Loading");
   page.timer = setTimeout(() => markStale("the daemon is not answering yet"), PATIENCE_MS);
-  const view = await loadView(unasked).catch(failedView);
-  if (turn !== page.turn) return;
+  const view = await loadView(unasked, turn).catch(failedView);
+  // The address changes a moment before the event that says so.
+  if (turn !== page.turn || (unasked && location.hash !== page.shown)) return;
   clearTimeout(page.timer);
   if (unasked && view.failure && page.shownTime) markStale(view.failure);
   else if (unasked && inUse()) return markStale(null), refresh();

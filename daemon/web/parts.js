@@ -33,6 +33,13 @@ const emptyState = (title, ...steps) => el("div.empty", el("h2", title), steps.f
 const notMeasured = (what, reason) =>
   el("p.missing", `${what}: `, el("b", "not measured"), reason && [" (", reason, ")"]);
 
+// In place of a part of a view whose request failed.
+const failedPart = (what, error) =>
+  notice("warn", el("b", `${what}: this could not be loaded. `), show.sentence(error), !report && " Reload the page to try again.");
+
+// In place of a part whose answer is empty, or failed.
+const absentPart = (what, { error, reason }) => (error ? failedPart(what, error) : notMeasured(what, reason));
+
 // One line for each reason, of items that are {label, reason}. A reason is text, or a function that
 // gives elements.
 const missingLines = (items) =>

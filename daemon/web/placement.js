@@ -1,7 +1,8 @@
 // Where a run ran: its nodes, steps, cores and threads.
 
-function coresCard(run, { cpus, error, reason }, why, query) {
-  if (!cpus?.length) return notMeasured("Per-core totals", error ?? reason);
+function coresCard(run, answer, why, query) {
+  const { cpus } = answer;
+  if (!cpus?.length) return absentPart("Per-core totals", answer);
   const energy = (cpu) => total([cpu.energy_j.package, cpu.energy_j.dram]);
   const measures = cpuMeasures(why, [
     ["energy", { title: "Energy", value: energy, format: show.energy, reason: why.energy }],
@@ -28,7 +29,7 @@ function shares(parts, label) {
 }
 
 function threadsCard(answer, query) {
-  if (!answer.threads?.length) return notMeasured("Thread placement", answer.error ?? answer.reason);
+  if (!answer.threads?.length) return absentPart("Thread placement", answer);
   const figure = (value, describe) => measured(value) && describe(value);
   const cpuTime = { title: "CPU time", value: (row) => row.cpu_s, format: show.duration };
   const byThread = () => table([
@@ -46,8 +47,8 @@ function threadsCard(answer, query) {
     el("div.row", menu("By", [["thread", "Thread"], ["core", "Core"]], query.by, (by) => goTo({ by }))),
     query.by === "core" ? byCore() : byThread(),
     note(joined([
-      figure(answer.active_threads, (count) => `${show.number(count)} at work on average`),
-      figure(answer.imbalance, (ratio) => `the busiest worked ${show.fixed(ratio)} times the mean`),
+      figure(answer.active_threads, (count) => `Threads at work, on average: ${show.fixed(count)}`),
+      answer.threads.length > 1 && figure(answer.imbalance, (ratio) => `the busiest worked ${show.fixed(ratio)} times the mean`),
       figure(answer.affinity_stability, (share) => `${show.roundPercent(share)} of their time on their main CPU`),
       ...answer.memory.map(({ numa, bytes }) => figure(bytes, () => `${show.bytes(bytes)} on NUMA ${numa}`)),
     ])));

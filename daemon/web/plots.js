@@ -56,7 +56,7 @@ function plotSettings(lines, x, y) {
     const filled = !guide && (y.stacked || (y.filled && solid === 1));
     return {
       label, data: points, borderColor: ink, pointBackgroundColor: ink, clip: 6, showLine: !dots,
-      backgroundColor: filled && !y.stacked ? `${ink}22` : ink, fill: filled && (y.stacked ? "stack" : "origin"),
+      backgroundColor: filled && !y.stacked ? `${ink}22` : ink, fill: filled && (y.stacked && index ? "-1" : "origin"),
       // A point of a time line is the mean of the step before it.
       stepped: (y.filled || y.stacked) && "after",
       borderWidth: y.stacked || guide ? 1 : 1.75, borderDash: guide ? [4, 4] : [],

@@ -69,7 +69,7 @@ function categoryChart({ over_time: points = [], independent_samples: samples, c
 
 // `source` is {path, parameters, name} of the route, and `run` is there for a job's profile.
 function profileCard(profile, query, { source, run, title = "Where its time went" }) {
-  if (!profile.samples) return notMeasured(title, profile.error ?? profile.reason);
+  if (!profile.samples) return absentPart(title, profile);
   const kind = query.code === "libraries" ? "libraries" : "functions";
   const charts = run ? [rankChart(profile), categoryChart(profile, run)].filter(Boolean) : [];
   const choice = (each, text) => el("a", { href: changed({ code: each }), ariaCurrent: each === kind ? "true" : null }, text);

@@ -31,7 +31,7 @@ function reportTable({ rows, by }, period) {
   const use = (row) =>
     (Math.abs(row.covered.core_hours - row.covered.used_core_hours) < 0.01 ? quotient(row.used_core_hours, row.core_hours) : null);
   return table([
-    { title: GROUPINGS[by], value: named }, column("Jobs", "runs", show.whole, { lack: null }),
+    { title: GROUPINGS[by], value: named }, column("Jobs", "runs", show.whole, { lack: null, minor: false }),
     column("Core-hours", "core_hours", show.hours, { minor: false, share: (row) => quotient(row.core_hours, rows[0].core_hours) }),
     { title: "Change", value: (row) => growth(row, "core_hours"), format: show.change, minor: true },
     column("Used", "used_core_hours", show.hours), { title: "CPU use", value: use, format: show.percent },
@@ -41,7 +41,7 @@ function reportTable({ rows, by }, period) {
 }
 
 function slowNodesCard({ nodes, error }) {
-  if (error) return notice("warn", `The search for slow nodes failed: ${error}`);
+  if (error) return failedPart("Slow nodes", error);
   return card("Slow nodes", nodes.length === 0 ? note("None was slower than its peers, in the runs that can be compared.") : table([
     { title: "Node", value: (node) => link(node.host, "jobs", null, { host: node.host }) },
     { title: "Slow in", value: (node) => `${node.slow_runs} of ${show.several(node.compared_runs, "run")}`, minor: true },
@@ -50,19 +50,22 @@ function slowNodesCard({ nodes, error }) {
   ], nodes, { limit: 10 }));
 }
 
-async function reportView(machine, _, query) {
-  const { status } = machine;
-  if (!query.since && !query.until) {
-    query = { ...query, ...periods().get("Last 30 days") };
-    history.replaceState(history.state, "", address("report", null, query));
-  }
-  const period = pick(query, "since", "until");
-  const whole = [...periods()].find(([name, { since, until }]) => /^Last [my]/.test(name) && since === query.since && until === query.until);
+// What depends on the reader's calendar goes into the address. A whole month or year is set beside
+// the one before, which may be of another length.
+function pinnedReport(query) {
+  if (!query.since && !query.until) return { ...query, ...periods().get("Last 30 days") };
+  const [name] = [...periods()].find(([, { since, until }]) => until && since === query.since && until === query.until) ?? [];
+  if (!name || query.previous_since) return query;
   const start = new Date(query.since);
-  const asked = {
-    ...period, by: query.by ?? "account",
-    previous_since: whole && utc(new Date(start.getFullYear(), start.getMonth() - (whole[0] === "Last year" ? 12 : 1))),
-  };
+  return { ...query, previous_since: utc(new Date(start.getFullYear(), start.getMonth() - (name === "Last year" ? 12 : 1))) };
+}
+
+async function reportView(machine, _, typed) {
+  const { status } = machine;
+  const query = pinnedReport(typed);
+  if (query !== typed) history.replaceState(history.state, "", address("report", null, query));
+  const period = pick(query, "since", "until");
+  const asked = { ...period, by: query.by ?? "account", previous_since: query.previous_since };
   const [answer, slow] = await Promise.all([
     getTyped("report", { ...asked, limit: 1000 }), status.caller.reader && isSite(machine) && tryGet("slow-nodes", period),
   ]);

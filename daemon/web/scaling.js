@@ -21,7 +21,8 @@ function scalingPlots(study, weak) {
 }
 
 function scalingCard({ studies, error }, query) {
-  if (!studies?.length) return card("Scaling", note(error ?? "No successful run has a known size yet. Run it at two numbers of ranks or threads to see how it scales."));
+  if (error) return failedPart("Scaling", error);
+  if (!studies.length) return card("Scaling", note("No successful run has a known size yet. Run it at two numbers of ranks or threads to see how it scales."));
   const name = (study) => show.tags(study.tags) || "no tags";
   const fullest = studies.reduce((most, study) => (study.points.length > most.points.length ? study : most));
   const study = studies.find((each) => name(each) === query.study) ?? fullest;
@@ -30,7 +31,7 @@ function scalingCard({ studies, error }, query) {
   const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
   const badges = (point) => el("span", [["fastest", study.fastest], ["least energy", study.cheapest]]
     .map(([title, best]) => !weak && study.points.length > 1 && same(point, best) && el("span.badge.good", title)));
-  return card("Scaling",
+  return card("Scaling", (query.since || query.until) && note("This is of all its runs, whatever the period."),
     el("div.row",
       (studies.length > 1 || show.tags(study.tags)) && menu("Tags", studies.map((each) => [name(each), name(each)]), name(study), (value) => goTo({ study: value })),
       menu("The problem", [["strong", "Has a fixed size"], ["weak", "Grows with the CPUs"]], scaling, (value) => goTo({ scaling: value }))),

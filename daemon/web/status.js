@@ -41,14 +41,15 @@ function checksCard(title, checks, tone) {
 
 function statusView({ status, events, health }) {
   const inState = (wanted) => health.checks.filter(({ state }) => state === wanted);
+  const samples = status.role !== "site";
   const counted = events.events.filter(({ available }) => available);
   return {
     title: "Status", refresh_s: 10,
     content: [
       heading("Status", `coretally ${status.version} on ${status.host}`, `up since ${show.minute(status.started)}`),
       tiles(
-        { label: "Samples", value: status.samples, format: show.whole, detail: `one every ${show.duration(status.interval_s)}` },
-        { label: "CPU time per sample", value: status.cost?.cpu_us_per_sample, format: (us) => `${show.whole(us)} µs` },
+        samples && { label: "Samples", value: status.samples, format: show.whole, detail: `one every ${show.duration(status.interval_s)}` },
+        samples && { label: "CPU time per sample", value: status.cost?.cpu_us_per_sample, format: (us) => `${show.whole(us)} µs` },
         { label: "Memory", value: status.cost?.memory_bytes, format: show.bytes },
         { label: "Database", value: status.storage?.database_bytes, format: show.bytes,
           detail: measured(status.storage?.free_bytes) && `${show.bytes(status.storage.free_bytes)} free on its disk` }),

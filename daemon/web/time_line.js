@@ -37,7 +37,7 @@ const perSecond = (member) => (point) => quotient(point[member], point.span_s);
 const axisOf = (format) => () => ({ format });
 
 function timeLineCard(run, series, why) {
-  if (!series.points?.length) return notMeasured("Its time line", series.error ?? series.reason);
+  if (!series.points?.length) return absentPart("Its time line", series);
   return card("Over time",
     timeCharts(run, series, [
       { title: "CPUs busy", axis: axisOf(show.number), reason: why.otherwise, lines: [["Busy", perSecond("cpu_s")]],

@@ -154,6 +154,21 @@ def test_the_report_opens_with_the_verdict_and_ends_with_the_lines(daemon):
     assert daemon.request("GET", "/v1/jobs/8?format=text").status == 404
 
 
+def test_the_report_speaks_as_a_person_would(daemon):
+    crowded = job((60, 4), foreign_cpu_s=15000, wait_s=15000)
+    imported(daemon, [
+        *renamed(nodes(*[job((60, 8), cpus=8) | {"cpus": "0-7"}] * 4), "wide"),
+        *renamed(crowded, "shared"), *renamed(crowded | {"held_node_s": 3840}, "whole"),
+        *renamed(job((120, 0.001), **SERIAL), "asleep")])
+    wide, shared, whole, asleep = (" ".join(daemon.client("job", name).stdout.split())
+                                   for name in ("wide", "shared", "whole", "asleep"))
+    assert "4 nodes, 32 CPUs in all (0-7 on each)" in wide
+    assert "--exclusive" in shared and "--exclusive" not in whole and "stray processes" in whole
+    assert "2h 08m" in asleep and not re.search(r"\b0\.0 |\d{3}\.\d s", asleep)
+    daemon.start_job("1", app="new")
+    assert not re.search(r"(from|to) -", daemon.client("app", "new").stdout)
+
+
 def test_what_was_not_measured_has_no_bar(daemon):
     verdict = imported(daemon, record("7", "solver", 90, cpu_count=4, time_limit_s=0))["verdict"]
     assert [(use["resource"], use["share"]) for use in verdict["use"]] == [("time", None)]

@@ -1,5 +1,6 @@
 """The web page and a job's HTML report, in headless Chromium."""
 import contextlib
+import datetime
 import http.server
 import json
 import os
@@ -19,7 +20,7 @@ from browser import DESK, PHONE, Page, chromium
 from harness import Daemon, needs_root, outside_data, quote, wait_for
 from machine import HAS_PMU
 from records import import_records, numa_matrix, record
-from site_records import array_tasks, site_runs, wide_job
+from site_records import STEP_S, array_tasks, site_runs, wide_job
 from test_slow_nodes import Cluster
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -194,6 +195,7 @@ def test_jobs_are_searched_sorted_and_paged(site, page, visit):
     page.js("scrollTo(0, 900)")
     assert "51 to 100 of 131" in page.follow("Older") and page.js("scrollY") == 0
     page.driver.back()
+    page.wait_text("1 to 50 of 131")
     assert "1 to 50 of 131" in page.settle() and page.js("scrollY") == 900
     page.follow("Older")
     assert "101 to 131" in page.follow("Older") and "51 to 100" in page.follow("Newer")
@@ -233,6 +235,57 @@ def test_a_link_shows_the_same_rows_in_any_zone_and_later(site, page, visit):
     page.go("apps")
     page.follow("Link to these rows")
     assert before <= page.js("Date.parse(here().query.until)") / 1000 <= time.time()
+
+
+def test_a_link_to_a_report_keeps_the_period_before(site, page, visit):
+    page.set_zone("Europe/Berlin")
+    visit(site, "report")
+    page.choose("Period", "Last month")
+    query = page.js("here().query")
+    days = [datetime.datetime.fromisoformat(query[name][:-1]) + datetime.timedelta(hours=2)
+            for name in ("previous_since", "since")]
+    assert [day.day for day in days] == [1, 1] and (days[1].month - days[0].month) % 12 == 1
+    page.submit("until", "now")
+    page.settle()
+    assert page.js("here().query").keys() == {"since", "until"}
+
+    page.set_zone("America/Chicago")
+    assert "against the period from 2026-12-27 18:00" in page.go(
+        "report?since=2026-12-31T00:00:00Z&until=2027-01-01T00:00:00Z"
+        "&previous_since=2026-12-28T00:00:00Z")
+
+
+def test_a_view_that_was_left_does_not_come_back(site, page, visit):
+    visit(site, "status")
+    page.driver.execute_async_script("""
+        history.replaceState(null, "", "#/report");
+        const left = render();
+        history.replaceState(null, "", "#/apps");
+        Promise.all([left, render()]).then(arguments[0])""")
+    assert "Waste" in page.settle() and page.js("location.hash") == "#/apps"
+
+
+def test_a_part_that_fails_is_not_called_unmeasured(site, page, visit):
+    visit(site, "status")
+    page.js("window.fetch = ((real) => (url, options) => /series|profile|scaling|waste/.test(url)"
+            " ? Promise.reject() : real(url, options))(fetch)")
+    for view, parts in [("jobs/481777", ["Where its time went", "Its time line"]),
+                        ("apps/lmp", ["Where its time went", "Scaling"]),
+                        ("apps", ["Waste", "Where all their time went"])]:
+        assert re.findall("(.*): this could not be loaded", page.go(view)) == parts
+
+
+def test_a_jobs_gpus_over_time(daemon, page, visit):
+    runs = wide_job("1", SITE_END - 9000)
+    for run, busy in zip(runs, [1, 3]):
+        run.update(gpus=4, gpu_utilization=busy / 8)
+        run["timeline"]["gpu_busy_s"] = [0] * 30 + [busy * STEP_S] * 30
+    import_records(daemon, runs)
+    assert "GPU use" in visit(daemon, "jobs/1")
+    points = page.js("Chart.getChart(document.querySelector('[aria-label=\"GPU use\"]'))"
+                     ".data.datasets[0].data")
+    assert {(point["x"] > 30 * STEP_S, point["y"]) for point in points[1:]} == \
+        {(False, 0), (True, 0.5)}
 
 
 def test_the_page_and_the_client_show_the_same_cells(site, page, visit):
@@ -342,8 +395,8 @@ def test_a_site_opens_on_its_jobs_and_names_a_slow_node(start_daemon, page, visi
 def test_every_view_fits_a_phone(site, page, visit):
     page.resize(PHONE)
     visit(site)
-    for view in "jobs", "jobs/481777", "apps", "apps/lmp", "node", "status", "jobs/490000", \
-            "report?since=2026-12-30", "compare?a=481777&b=481778":
+    for view in "jobs", "jobs/481777", "apps", "apps/lmp", "node", "status", "bandwidth", \
+            "jobs/490000", "report?since=2026-12-30", "compare?a=481777&b=481778":
         page.go(view)
         assert page.js("[...document.querySelectorAll('.scroll')]"
                        ".every(box => box.scrollWidth <= box.clientWidth)"), view
@@ -402,6 +455,7 @@ def test_a_site_gives_each_runs_own_reason(daemon, page, visit):
 
 def test_an_empty_daemon_names_the_next_step(start_daemon, page, visit):
     daemon = start_daemon(script={})
+    daemon.wait_ticks()
     assert "no working energy meter; see the remedy" in visit(daemon)
     assert "modprobe" in page.follow("the remedy")
     for view, step in [("jobs", "coretally run"), ("apps", "coretally run"),
@@ -442,6 +496,7 @@ def test_an_unreadable_database_is_no_empty_node(start_daemon, page, visit):
 def test_a_view_that_is_not_fresh_says_so(start_daemon, page, visit):
     daemon = start_daemon(script={})
     daemon.start_job("41", cpus="0")
+    daemon.wait_ticks()
     assert re.search(r"sample of \d\d:\d\d:\d\d", visit(daemon, "node"))
     page.js("getSelection().selectAllChildren(document.querySelector('h1'))")
     page.wait_text("Held at")
@@ -486,6 +541,7 @@ def test_an_ordinary_user_sees_their_own_jobs(daemon, page):
         app = page.follow("lmp")
         assert "theirs" not in app and "coretally model fit --app lmp --output" in app
         assert "Waste" not in page.follow("Applications")
+        assert "No job matches" in page.go("jobs?user=4243")
         page.driver.get("about:blank")
 
 
@@ -547,5 +603,6 @@ def test_a_part_is_marked_as_one(daemon, page, visit):
     text = page.go("jobs/wide")
     assert "Only in part: 37.5% of the time, 3 of 4 nodes, over a limit" in text
     assert "timeout" in text and "Some totals are short: steps were dropped" in text
-    assert "300 J\n(3 of 4 nodes, over a limit)" in page.go("jobs")
+    assert "<0.0001 kWh\n(3 of 4 nodes, over a limit)" in page.go("jobs")
+    assert "300 J\n(3 of 4 nodes, over a limit)" in page.go("jobs?app=gap")
     assert "(37.5% of the time, nodes missing in 1 run" in page.go("apps")
