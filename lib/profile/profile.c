@@ -207,9 +207,17 @@ static bool is_work(const struct profile_sample *sample)
            (sample->category == CATEGORY_APPLICATION && sample->module);
 }
 
-static void follow_lull(struct profile_lull *lull, const struct profile_sample *sample,
-                        double count, bool busy)
+double profile_lull_in_mpi_s(const struct profile_lull *lull)
 {
+    /* Much of a rank's spinning may count as the kernel's or the C library's. */
+    bool in_mpi = lull->samples >= PROFILE_LULL_SAMPLES && lull->in_mpi >= 0.2 * lull->samples;
+    return in_mpi ? fmax(lull->until_s - lull->since_s, 0) : 0;
+}
+
+static void follow_lull(struct profile *profile, const struct profile_sample *sample, double count,
+                        bool busy)
+{
+    struct profile_lull *lull = &profile->lull;
     if (sample->time_s < lull->since_s)
         return;
     lull->samples += count;
@@ -218,8 +226,11 @@ static void follow_lull(struct profile_lull *lull, const struct profile_sample *
         lull->until_s = fmax(lull->until_s, sample->time_s);
     } else if (is_work(sample)) {
         lull->at_work += count;
-        if (busy || lull->at_work > STRAY_WORK * lull->samples)
-            *lull = (struct profile_lull){sample->time_s, sample->time_s};
+        if (!busy && lull->at_work <= STRAY_WORK * lull->samples)
+            return;
+        if (profile_lull_in_mpi_s(lull) > 0)
+            profile->ended_lull = *lull;
+        *lull = (struct profile_lull){sample->time_s, sample->time_s};
     }
 }
 
@@ -254,7 +265,7 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
     double span_s = profile->last_s - profile->first_s;
     profile->independent =
         fmin(profile->samples, 1 + span_s * profile->samples / profile_total(profile->cpu_s));
-    follow_lull(&profile->lull, sample, amounts.samples, process_s >= BUSY * span_s);
+    follow_lull(profile, sample, amounts.samples, process_s >= BUSY * span_s);
 }
 
 static void add_amounts(struct profile *sum, const struct profile *part)

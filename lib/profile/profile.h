@@ -13,6 +13,8 @@
 /* Fewer samples than this support no finding, and views say so. */
 #define PROFILE_ENOUGH_SAMPLES 100
 
+#define PROFILE_LULL_SAMPLES 50
+
 /* One sample, or several that fell in the same place at about the same time. */
 struct profile_sample {
     unsigned count; /* 0 is taken as 1 */
@@ -60,7 +62,7 @@ struct profile {
     /* The samples since a busy process was last seen at work, and the last of them in MPI. */
     struct profile_lull {
         double since_s, until_s, samples, in_mpi, at_work;
-    } lull;
+    } lull, ended_lull; /* the second is the latest one in MPI that work put an end to */
 };
 
 struct profile *profile_new(void);
@@ -100,6 +102,10 @@ static inline double profile_waiting(const double cpu_s[CATEGORY_COUNT])
 {
     return cpu_s[CATEGORY_MPI] + cpu_s[CATEGORY_THREADING];
 }
+
+/* How long the job stayed in MPI during a lull; 0 if it was elsewhere, or the samples are too few.
+ */
+double profile_lull_in_mpi_s(const struct profile_lull *lull);
 
 /* The category with the most time. */
 enum category profile_main_category(const double cpu_s[CATEGORY_COUNT]);

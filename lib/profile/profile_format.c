@@ -130,17 +130,22 @@ static void put_table(struct buf *out, const struct profile *profile, int table,
     varint_put(out, 0);
 }
 
+/* The figures that are stored as thousandths. */
+#define LULL_FIGURES(lull)                                                                         \
+    &(lull).since_s, &(lull).until_s, &(lull).samples, &(lull).in_mpi, &(lull).at_work
+#define FINE_FIGURES(profile)                                                                      \
+    &(profile)->first_s, &(profile)->last_s, LULL_FIGURES((profile)->lull),                        \
+        LULL_FIGURES((profile)->ended_lull)
+
 static void pack(const struct profile *profile, size_t scale, struct buf *out)
 {
-    const struct profile_lull *lull = &profile->lull;
     varint_put(out, FORMAT);
     varint_put(out, (uint64_t)llround(profile->samples));
     put_amount(out, profile->independent);
     put_categories(out, profile->cpu_s);
-    const double rest[] = {profile->first_s, profile->last_s, lull->since_s, lull->until_s,
-                           lull->samples,    lull->in_mpi,    lull->at_work};
+    const double *const rest[] = {FINE_FIGURES(profile)};
     for (size_t i = 0; i < ARRAY_LEN(rest); i++)
-        varint_put(out, (uint64_t)llround(rest[i] * 1000));
+        varint_put(out, (uint64_t)llround(*rest[i] * 1000));
     for (int table = 0; table < PROFILE_TABLES; table++)
         put_table(out, profile, table, scale);
 }
@@ -198,13 +203,11 @@ struct profile *profile_unpack(const void *data, size_t size, struct error *erro
 {
     struct cursor in = {data, (const uint8_t *)data + size};
     AUTO_PROFILE struct profile *profile = profile_new();
-    struct profile_lull *lull = &profile->lull;
     in.bad |= varint_get(&in) != FORMAT;
     profile->samples = (double)get_number(&in, UINT64_C(1) << 62);
     profile->independent = get_amount(&in);
     get_categories(&in, profile->cpu_s);
-    double *const rest[] = {&profile->first_s, &profile->last_s, &lull->since_s, &lull->until_s,
-                            &lull->samples,    &lull->in_mpi,    &lull->at_work};
+    double *const rest[] = {FINE_FIGURES(profile)};
     for (size_t i = 0; i < ARRAY_LEN(rest); i++)
         *rest[i] = (double)get_number(&in, UINT64_C(1) << 62) / 1000;
     for (int table = 0; table < PROFILE_TABLES; table++)

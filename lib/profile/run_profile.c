@@ -9,8 +9,7 @@
 #define RANK_SIZE 0.1      /* of the busiest process's samples: less is a launcher or a helper */
 #define ALIKE 0.1          /* between the MPI shares of ranks that are named together */
 #define LIST_LIMIT 120     /* bytes */
-#define LULL_SAMPLES 50
-#define SPINNING 0.1 /* of the CPU time */
+#define SPINNING 0.1       /* of the CPU time */
 
 void run_add_profile_sample(struct run *run, const struct profile_sample *sample)
 {
@@ -93,14 +92,15 @@ static void find_least_ranks(struct run *run, const struct profile *profile)
     run->least_mpi_share = ratio(sum, (double)kept);
 }
 
-static double stall_time(const struct profile *profile)
+static double stall_time(const struct run *run, const struct profile *profile)
 {
-    const struct profile_lull *lull = &profile->lull;
-    if (profile->samples < LULL_SAMPLES)
+    if (profile->samples < PROFILE_LULL_SAMPLES)
         return NAN;
-    /* Ranks that share CPUs yield as they spin, and so are mostly in the kernel. */
-    bool in_mpi = lull->samples >= LULL_SAMPLES && lull->in_mpi >= 0.2 * lull->samples;
-    return in_mpi ? fmax(lull->until_s - lull->since_s, 0) : 0;
+    /* A job that is killed still does a little work, in signal handlers and in its script. */
+    double ended_s = profile_lull_in_mpi_s(&profile->ended_lull);
+    bool was_last = run->state != RUN_RUNNING &&
+                    profile->last_s - profile->ended_lull.until_s <= fmax(1, 0.1 * ended_s);
+    return fmax(profile_lull_in_mpi_s(&profile->lull), was_last ? ended_s : 0);
 }
 
 /* The most work of a busy thread over the mean, where threads spin; else 0. Among many threads the
@@ -168,7 +168,7 @@ void run_summarize_profile(struct run *run, const struct profile *profile)
     run->profile_samples = llround(profile->samples);
     set_categories(run, profile->cpu_s, scale);
     run_name_hot_function(run, profile);
-    run->mpi_stall_s = stall_time(profile);
+    run->mpi_stall_s = stall_time(run, profile);
     run->work_imbalance = work_imbalance(profile);
     find_least_ranks(run, profile);
 }

@@ -155,6 +155,30 @@ static void ranks_that_stay_in_mpi_are_stalled(UNUSED void **state)
     assert_null(strstr(findings_of(run), "[stalled]"));
 }
 
+static void work_until(struct run *run, double end_s)
+{
+    for (int tick = (int)(100 * run->profile->last_s) + 1; tick <= 100 * end_s; tick++)
+        run_add_profile_sample(run, &(struct profile_sample){1, 0.01, tick / 100.0, "on_signal",
+                                                             "module", .pid = 100, .tid = 100});
+    run_summarize_profile(run, run->profile);
+}
+
+static void the_work_of_being_killed_hides_no_deadlock(UNUSED void **state)
+{
+    AUTO_RUN struct run *run = sample_job(deadlock, CATEGORY_MPI, 0, 4, 6, 0.01);
+    run->state = RUN_RUNNING;
+    work_until(run, 6.3);
+    assert_null(strstr(findings_of(run), "[stalled]"));
+
+    run->state = RUN_FINISHED;
+    work_until(run, 6.5);
+    assert_near(run->mpi_stall_s, 4, 0.05);
+    assert_contains(findings_of(run), "[stalled]");
+
+    work_until(run, 8);
+    assert_null(strstr(findings_of(run), "[stalled]"));
+}
+
 static void one_rank_at_work_is_no_stall(UNUSED void **state)
 {
     AUTO_RUN struct run *a = sample_job(one_goes_on, CATEGORY_MPI, 0, 200, 100, 1);
@@ -175,6 +199,7 @@ int main(void)
         cmocka_unit_test(chance_among_many_ranks_is_no_imbalance),
         cmocka_unit_test(threads_at_a_barrier_are_named),
         cmocka_unit_test(ranks_that_stay_in_mpi_are_stalled),
+        cmocka_unit_test(the_work_of_being_killed_hides_no_deadlock),
         cmocka_unit_test(one_rank_at_work_is_no_stall),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
