@@ -12,6 +12,7 @@
 #include "lib/util/alloc.h"
 
 #define NO_GROUP 65534
+#define NO_USER 65534
 #define STATUS_LIMIT (1 << 20)
 enum { ROOTS = 3 };
 
@@ -88,6 +89,13 @@ static bool become_user(const struct symbol_request *request)
            setresuid(request->uid, request->uid, request->uid) == 0;
 }
 
+/* Even without capabilities, root may write most of the system's files. */
+static bool leave_root(void)
+{
+    return setgroups(0, NULL) == 0 && setresgid(NO_GROUP, NO_GROUP, NO_GROUP) == 0 &&
+           setresuid(NO_USER, NO_USER, NO_USER) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
+}
+
 int mapped_file_open(const struct symbol_request *request)
 {
     AUTO_FREE char *link =
@@ -113,7 +121,7 @@ int mapped_file_open(const struct symbol_request *request)
     }
     for (int i = 0; i < ROOTS; i++)
         close_fd(&roots[i]);
-    if (capabilities_drop() < 0)
+    if ((!request->uid && !leave_root()) || capabilities_drop() < 0)
         close_fd(&fd);
     return fd;
 }

@@ -29,6 +29,17 @@ def hot(profile, module):
     return {name for name in names(profile, module) - OWN if not name.startswith(("_", "frame_"))}
 
 
+def hot_while_it_lives(daemon, job, *command):
+    """For a program "p" that only its process leads to. It must end with the step `wait`."""
+    with subprocess.Popen(run_command(daemon, job, *command), stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as process:
+        while process.stdout.readline() not in (b"waiting\n", b""):
+            pass
+        wait_for(lambda: hot(profile_of(daemon, job), "p"), 60)
+        process.communicate()
+    return hot(profile_of(daemon, job), "p")
+
+
 def strip(program, debug_file=None):
     if debug_file:
         subprocess.run(["objcopy", "--only-keep-debug", program, debug_file], check=True)
@@ -62,9 +73,8 @@ def test_a_separate_debug_file_is_used_only_if_it_is_the_programs(profiler, fold
 
 def test_a_program_that_was_deleted_is_named(profiler, folder):
     program = build(folder / "p")
-    profile = run(profiler, "j", "sh", "-c",
-                  f"exec 3<{program}; rm {program}; exec /proc/self/fd/3 split=1")[2]
-    assert hot(profile, "p") == {"most"}
+    script = f"exec 3<{program}; rm {program}; exec /proc/self/fd/3 {WORK} wait"
+    assert hot_while_it_lives(profiler, "j", "sh", "-c", script) == {"most"}
 
 
 def test_a_program_that_is_rebuilt_in_place_gets_its_new_names(profiler, folder):
@@ -99,10 +109,8 @@ def test_a_program_in_a_mount_namespace_is_not_taken_for_the_one_outside(profile
     (folder / "bin").mkdir()
     outside, inside = build(folder / "bin/p"), build(folder / "q", "-DMOST=inner")
     assert hot(run(profiler, "outside", outside, WORK)[2], "p") == {"most"}
-    _, _, profile = run(profiler, "inside", "unshare", "-m", "sh", "-c",
-                        f"mount -t tmpfs none {folder}/bin; cp {inside} {outside}; "
-                        f"exec {outside} split=1")
-    assert hot(profile, "p") == {"inner"}
+    script = f"mount -t tmpfs none {folder}/bin; cp {inside} {outside}; exec {outside} {WORK} wait"
+    assert hot_while_it_lives(profiler, "inside", "unshare", "-m", "sh", "-c", script) == {"inner"}
 
 
 def damage(path, how):
@@ -144,16 +152,17 @@ def reader_of(daemon):
             continue
 
 
-def test_a_read_that_hangs_costs_only_that_files_names(profiler, folder):
+@pytest.mark.parametrize("uid, reader", [(USER, USER), (0, 65534)], ids=["user", "root"])
+def test_a_read_that_hangs_costs_only_that_files_names(profiler, folder, uid, reader):
     """Opening its debug file blocks, as on a file system whose server has gone."""
     library = strip(build_library(folder / "hung.so", "lost"), folder / "hung.debug")
     (folder / "hung.debug").unlink()
     os.mkfifo(folder / "hung.debug")
     command = run_command(profiler, "j", build(folder / "p"), "library=0.05", library, WORK, "wait",
-                          uid=USER)
+                          uid=uid)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
         status = wait_for(lambda: reader_of(profiler), 60)
-        assert f"Uid:\t{USER}\t{USER}\t{USER}" in status and "NoNewPrivs:\t1" in status
+        assert f"Uid:\t{reader}\t{reader}\t{reader}" in status and "NoNewPrivs:\t1" in status
         wait_for(lambda: hot(profile_of(profiler, "j"), "p"), 60)
         profiler.wait_ticks()
     profile = profile_of(profiler, "j")
@@ -171,7 +180,7 @@ def test_a_user_gets_no_names_of_a_program_that_they_may_run_but_not_read(profil
 
 def test_the_ticks_name_nothing_of_it_either(start_daemon, cgroups, folder):
     """Such a program loses the timers of `coretally run`."""
-    daemon = need_exact(start_daemon("--interval", "10ms"))
+    daemon = need_exact(start_daemon("--interval", "11ms"))
     program = build(folder / "p")
     program.chmod(0o711)
     _, _, profile = run(daemon, "user", "sh", "-c", f"{program} split=0.5", uid=USER)
