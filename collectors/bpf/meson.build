@@ -5,8 +5,8 @@ if get_option('bpf')
   clang = find_program('clang', version: '>= 12', native: true)
   # The words of struct pt_regs for x86-64, and of struct user_pt_regs for arm64.
   registers = {
-    'x86_64': ['-DPROGRAM_COUNTER=16', '-DREGISTER_COUNT=21'],
-    'aarch64': ['-DPROGRAM_COUNTER=32', '-DREGISTER_COUNT=34'],
+    'x86_64': ['-DFOR_X86_64', '-DPROGRAM_COUNTER=16', '-DREGISTER_COUNT=21'],
+    'aarch64': ['-DFOR_AARCH64', '-DPROGRAM_COUNTER=32', '-DREGISTER_COUNT=34'],
   }.get(host_machine.cpu_family(), [])
   foreach name : ['exact', 'profilers']
     bpf_object = custom_target(name + '.bpf',

@@ -4,6 +4,7 @@
 #include "collectors/bpf/profile_abi.h"
 
 #include "collectors/bpf/mappings.bpf.h"
+#include "collectors/bpf/spinning.bpf.h"
 
 /* A process that has run for so long is worth a wake-up, to read its rank while it is there. */
 #define LASTING_NS 200000000
@@ -70,24 +71,25 @@ static __always_inline int has_events(struct task_struct *task)
     return BPF_CORE_READ(task, perf_event_ctxp) != NULL;
 }
 
-static __always_inline void place_sample(struct leaf_sample *sample, struct mm_struct *mm,
-                                         __u64 address)
+/* Returns the flags for an address in no file. */
+static __always_inline __u32 find_place(struct leaf_place *place, struct mm_struct *mm,
+                                        __u64 address, __u64 owner)
 {
     struct vm_area_struct *area = (void *)find_area(address);
     if (!area)
-        return;
+        return 0;
     struct file *file = BPF_CORE_READ(area, vm_file);
     __u64 start = BPF_CORE_READ(area, vm_start);
     if (!file) {
         int vdso = bpf_core_field_exists(mm->context.vdso) &&
                    start == (__u64)BPF_CORE_READ(mm, context.vdso);
-        sample->flags |= vdso ? LEAF_IN_VDSO : LEAF_ANONYMOUS;
-        return;
+        return vdso ? LEAF_IN_VDSO : LEAF_ANONYMOUS;
     }
-    sample->start = start;
-    sample->end = BPF_CORE_READ(area, vm_end);
-    sample->offset = address - start + BPF_CORE_READ(area, vm_pgoff) * shape.page_bytes;
-    sample->file_key = announce_file((__u64)file, sample->owner);
+    place->start = start;
+    place->end = BPF_CORE_READ(area, vm_end);
+    place->offset = address - start + BPF_CORE_READ(area, vm_pgoff) * shape.page_bytes;
+    place->file_key = announce_file((__u64)file, owner);
+    return 0;
 }
 
 __noinline int note_leaf(__u64 address, __u64 period_ns, __u32 flags)
@@ -126,7 +128,14 @@ __noinline int note_leaf(__u64 address, __u64 period_ns, __u32 flags)
     if ((__s64)address < 0)
         sample.flags |= LEAF_IN_KERNEL;
     else
-        place_sample(&sample, mm, address);
+        sample.flags |= find_place(&sample.code, mm, address, sample.owner);
+    __u64 spinning = find_spinning();
+    if (spinning == POLLING)
+        sample.flags |= LEAF_IN_POLL;
+    else if (spinning != NOT_SPINNING)
+        find_place(&sample.yielder, mm, spinning, sample.owner);
+    if (!BPF_CORE_READ(mm, env_end))
+        sample.flags |= LEAF_IN_EXEC;
     if (bpf_ringbuf_output(&leaves, &sample, sizeof(sample), BPF_RB_NO_WAKEUP))
         __sync_fetch_and_add(&here.globals->lost_leaves, 1);
     else if (READ(&here, task, se.sum_exec_runtime) > LASTING_NS && !is_announced(sample.process))

@@ -23,17 +23,24 @@ enum {
     LEAF_SET_UID = 8,     /* the task has rights that are not its user's */
     LEAF_BY_TASK = 16,    /* a task's timer took it, and not a CPU's */
     LEAF_HAS_EVENTS = 32, /* the task has perf events of its own, such as that timer */
+    LEAF_IN_EXEC = 64,    /* its new program has no environment yet */
+    LEAF_IN_POLL = 128,   /* in the system call poll(), epoll_wait() or their like */
 };
 
 /* A key stands for one version of a file, as one user maps it; 0 is none. */
+struct leaf_place {
+    abi_u64 file_key, offset; /* of an instruction, in that file */
+    abi_u64 start, end;       /* of the mapping */
+};
+
 struct leaf_sample {
     abi_u32 kind, flags;
     abi_u64 owner, time_ns;
     abi_u64 period_ns; /* of the timer */
     abi_u64 process;   /* changes with an exec, and when the pid comes again */
     abi_u64 program_key;
-    abi_u64 file_key, offset; /* of the instruction, in that file */
-    abi_u64 start, end;       /* of the mapping */
+    struct leaf_place code;
+    struct leaf_place yielder; /* what called sched_yield(), if the task is there */
     abi_u32 pid, tid, uid, cpu;
 };
 
@@ -52,7 +59,8 @@ struct leaf_file {
     char names[LEAF_PATH_BYTES + LEAF_NAME_BYTES];
 };
 
-/* The size of the ring, a power of two: what 30 ticks of that many busy CPUs need, or more. */
+/* The size of the ring, a power of two: what about 30 ticks of that many busy CPUs need, or more.
+ */
 static inline abi_u32 leaf_ring_bytes(abi_u32 cpus)
 {
     abi_u32 bytes = 128 << 10;

@@ -18,8 +18,9 @@
 
 struct job_sample {
     int64_t job_key, owner_uid, time_ns, period_ns;
-    struct module *module, *program; /* NULL where there is none, or none that the owner may see */
-    uint64_t offset, process;
+    /* NULL where there is none, or none that the owner may see. */
+    struct module *module, *program, *yielder;
+    uint64_t offset, yielder_offset, process;
     int pid, tid, rank;
     unsigned flags;
 };
@@ -66,6 +67,35 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash;
 }
 
+/* MPI libraries and threading runtimes yield the CPU as they spin, and that is part of the wait. */
+static void credit_yield(const struct profile_collector *collector, const struct job_sample *sample,
+                         struct profile_sample *added)
+{
+    char caller[SYMBOL_NAME_LIMIT];
+    bool named = symbol_table_find(module_table(sample->yielder), sample->yielder_offset, caller);
+    enum category category = categories_match(collector->categories, module_name(sample->yielder),
+                                              named ? caller : NULL);
+    if (category != CATEGORY_MPI && category != CATEGORY_THREADING)
+        return;
+    added->category = category;
+    if (sample->flags & LEAF_IN_KERNEL)
+        added->function = "sched_yield";
+}
+
+/* Over TCP, a rank spins in poll(), which an event library calls. So the caller tells nothing. */
+static void credit_poll(const struct job *job, const struct job_sample *sample,
+                        struct profile_sample *added)
+{
+    if (sample->rank < 0 || !job->run->profile || !(job->run->profile->cpu_s[CATEGORY_MPI] > 0))
+        return;
+    if (sample->flags & LEAF_IN_KERNEL && sample->flags & LEAF_IN_POLL)
+        added->function = "poll";
+    else if (added->category != CATEGORY_SYSTEM ||
+             !(streq(added->function, "poll") || streq(added->function, "epoll_wait")))
+        return;
+    added->category = CATEGORY_MPI;
+}
+
 static void add_sample(const struct profile_collector *collector, struct job *job,
                        const struct job_sample *sample)
 {
@@ -84,6 +114,9 @@ static void add_sample(const struct profile_collector *collector, struct job *jo
     added.category = sample->flags & LEAF_IN_KERNEL
                          ? CATEGORY_KERNEL
                          : categories_match(collector->categories, added.module, added.function);
+    if (sample->yielder)
+        credit_yield(collector, sample, &added);
+    credit_poll(job, sample, &added);
     job->profile.uid = job->run->uid;
     run_add_profile_sample(job->run, &added);
     if (sample->tid && !(sample->flags & LEAF_BY_TASK))
@@ -106,12 +139,13 @@ static void finish_sample(const struct profile_collector *collector, struct job 
         add_sample(collector, job, sample);
     module_release(sample->module);
     module_release(sample->program);
+    module_release(sample->yielder);
 }
 
 static bool is_ready(const struct job_sample *sample, int64_t now_ns)
 {
     return sample->rank != RANK_AWAITED && module_is_ready(sample->module, now_ns) &&
-           module_is_ready(sample->program, now_ns);
+           module_is_ready(sample->program, now_ns) && module_is_ready(sample->yielder, now_ns);
 }
 
 static void add_waiting(struct profile_collector *collector, bool all)
@@ -122,7 +156,7 @@ static void add_waiting(struct profile_collector *collector, bool all)
     for (size_t i = 0; i < collector->n_waiting; i++) {
         struct job_sample *sample = &collector->waiting[i];
         if (sample->rank == RANK_AWAITED)
-            sample->rank = ranks_get(collector->ranks, sample->pid, sample->process, now_ns);
+            sample->rank = ranks_get(collector->ranks, sample->process, now_ns);
         if (!all && !is_ready(sample, now_ns)) {
             collector->waiting[kept++] = *sample;
             continue;
@@ -196,10 +230,13 @@ static void take_for_job(struct profile_collector *collector, struct job *job,
                                 .rank = RANK_NONE, .flags = leaf->flags & LEAF_IN_KERNEL};
     int64_t reader = reader_for(job, leaf);
     if (reader >= 0) {
-        sample.module = modules_use(collector->modules, leaf, false, reader, now_ns);
-        sample.program = modules_use(collector->modules, leaf, true, reader, now_ns);
+        const struct leaf_place program = {leaf->program_key};
+        sample.module = modules_use(collector->modules, leaf, &leaf->code, reader, now_ns);
+        sample.program = modules_use(collector->modules, leaf, &program, reader, now_ns);
+        sample.yielder = modules_use(collector->modules, leaf, &leaf->yielder, reader, now_ns);
         sample.rank = ranks_ask(collector->ranks, leaf, now_ns);
-        sample.offset = leaf->offset;
+        sample.offset = leaf->code.offset;
+        sample.yielder_offset = leaf->yielder.offset;
         sample.process = leaf->process;
         sample.pid = (int)leaf->pid;
         sample.tid = (int)leaf->tid;

@@ -277,10 +277,10 @@ void modules_start_reads(struct modules *modules, int64_t now_ns)
     }
 }
 
-struct module *modules_use(struct modules *modules, const struct leaf_sample *sample, bool program,
-                           uint32_t uid, int64_t now_ns)
+struct module *modules_use(struct modules *modules, const struct leaf_sample *sample,
+                           const struct leaf_place *place, uint32_t uid, int64_t now_ns)
 {
-    uint64_t key = program ? sample->program_key : sample->file_key;
+    uint64_t key = place->file_key;
     struct module *announced = find(modules, key, OWN_USER);
     struct module *module = !announced || uid == sample->uid ? announced : find(modules, key, uid);
     if (!module && announced && modules->count < 2 * (size_t)MODULE_LIMIT) {
@@ -297,8 +297,8 @@ struct module *modules_use(struct modules *modules, const struct leaf_sample *sa
     /* The latest process is the likeliest to be there still. */
     module->request.uid = uid;
     module->request.pid = (int)sample->pid;
-    module->request.start = program ? 0 : sample->start;
-    module->request.end = program ? 0 : sample->end;
+    module->request.start = place->start;
+    module->request.end = place->end;
     if (!module->wanted_ns) {
         module->wanted_ns = now_ns;
         modules->queued++;

@@ -20,10 +20,10 @@ void modules_free(struct modules *modules);
  * the program must then announce files again. */
 bool modules_announce(struct modules *modules, const struct leaf_file *file, int64_t now_ns);
 
-/* The module of the sample's instruction or, with `program`, of its process's executable, as `uid`
- * may read it. NULL if the file was not announced. It stays until module_release(). */
-struct module *modules_use(struct modules *modules, const struct leaf_sample *sample, bool program,
-                           uint32_t uid, int64_t now_ns);
+/* The module of a place in the sample's process, as `uid` may read it. A place without a mapping is
+ * the executable. NULL if the file was not announced. It stays until module_release(). */
+struct module *modules_use(struct modules *modules, const struct leaf_sample *sample,
+                           const struct leaf_place *place, uint32_t uid, int64_t now_ns);
 void module_release(struct module *module);
 
 /* Starts the reads whose turn has come. Call it now and then while any module is not ready. */

@@ -5,10 +5,13 @@
 
 #define WAIT_NS (5 * NS_PER_S)
 #define LEAST_PLACES 1024
+/* A process may have any of so many places. With one, a few ranks of a full node would share it. */
+#define WAYS 8
 
 struct known_rank {
     uint64_t process;
     int64_t asked_ns;
+    uint64_t used; /* the number of the last sample */
     int rank;
 };
 
@@ -30,8 +33,22 @@ struct ranks {
     void *context;
     struct questions waiting, under_way;
     size_t places;
-    struct known_rank *known; /* by the remainder of the pid, in which a job's ranks differ */
+    struct known_rank *known;
+    uint64_t samples;
 };
+
+/* The process's place, or else the one that it should take. */
+static struct known_rank *place_for(const struct ranks *ranks, uint64_t process)
+{
+    struct known_rank *first = &ranks->known[process % (ranks->places / WAYS) * WAYS];
+    struct known_rank *oldest = first;
+    for (struct known_rank *known = first; known < first + WAYS; known++) {
+        if (known->process == process)
+            return known;
+        oldest = known->used < oldest->used ? known : oldest;
+    }
+    return oldest;
+}
 
 static void read_ranks(struct work *work)
 {
@@ -54,7 +71,7 @@ static void take_ranks(struct work *work)
     struct ranks *ranks = (struct ranks *)work;
     for (size_t i = 0; i < ranks->under_way.count; i++) {
         const struct question *question = &ranks->under_way.items[i];
-        struct known_rank *known = &ranks->known[question->pid % ranks->places];
+        struct known_rank *known = place_for(ranks, question->process);
         if (known->process == question->process)
             known->rank = question->rank;
     }
@@ -72,9 +89,9 @@ void ranks_start_reads(struct ranks *ranks)
     worker_submit(ranks->worker, &ranks->work);
 }
 
-int ranks_get(const struct ranks *ranks, int pid, uint64_t process, int64_t now_ns)
+int ranks_get(const struct ranks *ranks, uint64_t process, int64_t now_ns)
 {
-    const struct known_rank *known = &ranks->known[pid % ranks->places];
+    const struct known_rank *known = place_for(ranks, process);
     if (known->process != process ||
         (known->rank == RANK_AWAITED && now_ns - known->asked_ns > WAIT_NS))
         return RANK_NONE;
@@ -83,13 +100,17 @@ int ranks_get(const struct ranks *ranks, int pid, uint64_t process, int64_t now_
 
 int ranks_ask(struct ranks *ranks, const struct leaf_sample *sample, int64_t now_ns)
 {
-    struct known_rank *known = &ranks->known[sample->pid % ranks->places];
-    if (known->process != sample->process && ranks->waiting.count < ranks->places) {
-        *known = (struct known_rank){sample->process, now_ns, RANK_AWAITED};
+    struct known_rank *known = place_for(ranks, sample->process);
+    if (known->process != sample->process) {
+        /* An exec can take long, and a read during it would deny the rank for good. */
+        if (sample->flags & LEAF_IN_EXEC || ranks->waiting.count >= ranks->places)
+            return RANK_NONE;
+        *known = (struct known_rank){sample->process, now_ns, .rank = RANK_AWAITED};
         *APPEND(ranks->waiting.items, ranks->waiting.count) = (struct question){
             sample->process, (int64_t)sample->time_ns, (int)sample->pid, RANK_NONE};
     }
-    return ranks_get(ranks, (int)sample->pid, sample->process, now_ns);
+    known->used = ++ranks->samples;
+    return ranks_get(ranks, sample->process, now_ns);
 }
 
 struct ranks *ranks_new(struct worker *worker, struct helper *helper, const struct host *host,

@@ -21,7 +21,7 @@ void ranks_free(struct ranks *ranks);
 int ranks_ask(struct ranks *ranks, const struct leaf_sample *sample, int64_t now_ns);
 
 /* The same for one that was RANK_AWAITED. After some seconds it is RANK_NONE instead. */
-int ranks_get(const struct ranks *ranks, int pid, uint64_t process, int64_t now_ns);
+int ranks_get(const struct ranks *ranks, uint64_t process, int64_t now_ns);
 
 /* Starts to read those that were asked for, unless a read is under way. */
 void ranks_start_reads(struct ranks *ranks);

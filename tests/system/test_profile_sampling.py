@@ -15,6 +15,9 @@ from profiled import OTHER, USER, as_user, build, names, profile_of, run, run_co
 
 ZONES = {"intel-rapl:0": "package-0"}
 FUNCTIONS = ("most", "less", "least")
+needs_user_registers = pytest.mark.skipif(
+    tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 15),
+    reason="needs Linux 5.15")
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def perf_events(daemon):
 
 
 def test_a_run_of_seconds_has_its_known_shares_when_it_is_reported(profiler, shares):
-    printed, report, profile = run(profiler, "j", shares, "split=2.3", uid=USER)
+    printed, report, profile = run(profiler, "j", shares, "split=2.6", uid=USER)
     assert_known_shares(printed, profile)
     assert report["profile_samples"] == profile["samples"]
     assert "libdw" not in Path(f"/proc/{profiler.process.pid}/maps").read_text()
@@ -61,6 +64,29 @@ def test_the_kernel_and_generated_code_get_no_name(profiler, shares):
     assert names(profile, "[kernel]") == names(profile, "[anonymous]") == {None}
     assert profile["categories"]["kernel"] > 0.1 and share(profile, "[anonymous]") > 0.1
     assert not re.search(r"ffff[0-9a-f]{12}", str(profile))
+
+
+@needs_user_registers
+def test_yielding_counts_for_mpi_only_where_mpi_yields(profiler, shares):
+    """A real-time task gets its CPU straight back, however busy the machine is."""
+    if subprocess.run(["chrt", "-f", "1", "true"]).returncode:
+        pytest.skip("needs real-time scheduling")
+    _, _, profile = run(profiler, "j", "chrt", "-f", "1", shares, "yield=0.2")
+    assert profile["categories"]["mpi"] == approx(0.5, abs=0.15)
+    assert {each["name"]: each["category"] for each in profile["functions"]
+            if each["module"] == "[kernel]"} == {"sched_yield": "mpi", None: "kernel"}
+
+
+@needs_user_registers
+def test_polling_counts_for_mpi_only_in_a_rank(profiler, shares):
+    assert run(profiler, "alone", shares, "poll=0.2")[2]["categories"]["mpi"] < 0.3
+    command = run_command(profiler, "j", "env", "PMI_SIZE=2", "PMI_RANK=1", shares, "poll=0.3",
+                          "wait")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_for(lambda: "poll" in names(profile_of(profiler, "j"), "[kernel]"), 60)
+        process.communicate()
+    assert profile_of(profiler, "j")["categories"]["mpi"] > 0.7
 
 
 @pytest.mark.parametrize("ticks_by", ["cpus", "daemon"])
@@ -99,13 +125,14 @@ def test_a_thousand_ticks_give_the_known_shares(start_daemon, cgroups, sysfs, sh
 
 
 def test_a_run_within_a_job_is_sampled_fast_and_the_job_is_not(start_daemon, cgroups, shares):
-    daemon = need_exact(start_daemon("--interval", "20ms"))
+    """No turns that the scheduler gives on a busy machine keep step with this interval."""
+    daemon = need_exact(start_daemon("--interval", "23ms"))
     cgroup = cgroups().make("outer")
     daemon.start_job("outer", cgroup=str(cgroup))
     in_cgroup(cgroup, *run_command(daemon, "inner", shares, "split=0.8"))
     outer, inner = daemon.end_job("outer"), daemon.job("inner")
     assert inner["profile_samples"] == approx(inner["cpu_s"] / 0.00206, rel=0.25)
-    assert outer["profile_samples"] < 3 * outer["cpu_s"] / 0.02
+    assert outer["profile_samples"] < 3 * outer["cpu_s"] / 0.023
     for job in ("inner", "outer"):
         assert "most" in names(profile_of(daemon, job), "shares")
 

@@ -11,8 +11,12 @@ from harness import ROOT, needs_root
 pytestmark = [pytest.mark.slow, pytest.mark.quiet, needs_root,
               pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
 
-LAUNCHERS = {"openmpi": ["mpirun.openmpi", "--allow-run-as-root", "--use-hwthread-cpus",
-                         "--bind-to", "hwthread", "-n", 2],
+OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--use-hwthread-cpus", "--bind-to", "hwthread",
+            "-n", 2]
+LAUNCHERS = {"openmpi": OPEN_MPI,
+             "openmpi-yielding": [*OPEN_MPI, "--mca", "mpi_yield_when_idle", 1],
+             "openmpi-tcp": [*OPEN_MPI, "--mca", "pml", "ob1", "--mca", "btl", "tcp,self", "--mca",
+                             "btl_tcp_if_include", "lo"],
              "mpich": ["mpirun.mpich", "-bind-to", "hwthread", "-n", 2]}
 RUNTIMES = [*LAUNCHERS, "openmp"]
 WAITING = {"mpi-wait", "thread-wait", "imbalance", "stalled"}
@@ -54,7 +58,7 @@ def measure(daemon, *command, **options):
 
 
 def waits(daemon, folder, runtime, mode):
-    compiler = ["gcc", "-fopenmp"] if runtime == "openmp" else [f"mpicc.{runtime}"]
+    compiler = ["gcc", "-fopenmp"] if runtime == "openmp" else ["mpicc." + runtime.split("-")[0]]
     need(compiler[0])
     subprocess.run([*compiler, "-O1", ROOT / "tests/system/programs/waits.c", "-o",
                     folder / "waits"], check=True)

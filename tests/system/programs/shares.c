@@ -2,12 +2,16 @@
  *   split=S     S seconds in three functions, 6:3:1; prints the time that each took
  *   paced=S     the same, in rounds of 10 ms that keep step with the clock
  *   kernel=S    reading /dev/zero
+ *   yield=S     yielding the CPU, in MPI_Barrier() and then for as long in a function of its own
+ *   poll=S      in poll(), after a tenth as long in MPI_Test()
  *   jit=S       in code that it has written itself
  *   library=S   in library_work() of the library that is named next, which it then unloads
  *   wait        prints a line, and reads one
  * The macro MOST renames the first function. With -DLIBRARY it is such a library. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +43,7 @@ static SPIN(MOST, 7)
 #else
 /* Not exported, and just after a function that is. */
 SPIN(less, 11)
-static SPIN(MOST, 7) SPIN(least, 13)
+static SPIN(MOST, 7) SPIN(least, 13) static SPIN(MPI_Test, 17)
 
     static double cpu_s(void)
 {
@@ -89,6 +93,24 @@ static void read_zeros(long count)
     close(fd);
 }
 
+#define YIELD(name)                                                                                \
+    __attribute__((noipa)) static void name(long count)                                            \
+    {                                                                                              \
+        for (; count > 0; count -= ROUND / 100)                                                    \
+            sched_yield();                                                                         \
+    }
+YIELD(MPI_Barrier)
+YIELD(give_way)
+
+static void poll_nothing(long count)
+{
+    struct pollfd files[200];
+    for (int i = 0; i < 200; i++)
+        files[i] = (struct pollfd){STDOUT_FILENO};
+    for (; count > 0; count -= ROUND / 100)
+        poll(files, 200, 0);
+}
+
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
@@ -105,6 +127,12 @@ int main(int argc, char **argv)
             keep_pace(seconds);
         } else if (strncmp(argv[i], "kernel", 6) == 0) {
             repeat(read_zeros, seconds);
+        } else if (strncmp(argv[i], "yield", 5) == 0) {
+            repeat(MPI_Barrier, seconds);
+            repeat(give_way, seconds);
+        } else if (strncmp(argv[i], "poll", 4) == 0) {
+            repeat(MPI_Test, seconds / 10);
+            repeat(poll_nothing, seconds);
         } else if (strncmp(argv[i], "jit", 3) == 0) {
             char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

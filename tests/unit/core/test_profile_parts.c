@@ -4,6 +4,7 @@
 #include "collectors/profile/symbol_table.h"
 #include "collectors/tasks.h"
 #include "daemon/profile/aliasing.h"
+#include "daemon/profile/ranks.h"
 #include "daemon/symbols/readable_name.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
@@ -158,6 +159,43 @@ static void other_programs_are_sampled_at_the_ticks(UNUSED void **state)
     assert_true(sample_program(0, 0.5, 0.3, 2).swept < 0.1);
 }
 
+static struct leaf_sample sample_of_any_process(unsigned *seed)
+{
+    uint32_t pid = 1 + rand_r(seed) % 4000000;
+    return (struct leaf_sample){.process = (uint64_t)rand_r(seed) << 32 | rand_r(seed), .pid = pid};
+}
+
+static void a_full_nodes_ranks_are_remembered_among_brief_processes(UNUSED void **state)
+{
+    enum { CPUS = 256 };
+    unsigned seed = 1;
+    struct ranks *ranks = ranks_new(NULL, NULL, &(struct host){.cpu_limit = CPUS}, NULL, NULL);
+    struct leaf_sample lasting[CPUS];
+    for (int cpu = 0; cpu < CPUS; cpu++)
+        lasting[cpu] = sample_of_any_process(&seed);
+    for (int tick = 0; tick < 30; tick++) {
+        for (int cpu = 0; cpu < CPUS; cpu++) {
+            struct leaf_sample brief = sample_of_any_process(&seed);
+            ranks_ask(ranks, &lasting[cpu], 0);
+            if (cpu % 2)
+                ranks_ask(ranks, &brief, 0);
+        }
+        for (int cpu = 0; cpu < CPUS; cpu++)
+            assert_int_equal(ranks_get(ranks, lasting[cpu].process, 0), RANK_AWAITED);
+    }
+    ranks_free(ranks);
+}
+
+static void a_rank_is_not_read_before_the_exec_is_done(UNUSED void **state)
+{
+    struct ranks *ranks = ranks_new(NULL, NULL, &(struct host){.cpu_limit = 1}, NULL, NULL);
+    struct leaf_sample sample = {.flags = LEAF_IN_EXEC, .process = 4711, .pid = 47};
+    assert_int_equal(ranks_ask(ranks, &sample, 0), RANK_NONE);
+    sample.flags = 0;
+    assert_int_equal(ranks_ask(ranks, &sample, 60 * NS_PER_S), RANK_AWAITED);
+    ranks_free(ranks);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +203,8 @@ int main(void)
         cmocka_unit_test(a_function_is_named_only_within_its_size),
         cmocka_unit_test(a_damaged_table_gives_only_text),
         cmocka_unit_test(a_rank_is_that_of_the_innermost_launcher),
+        cmocka_unit_test(a_full_nodes_ranks_are_remembered_among_brief_processes),
+        cmocka_unit_test(a_rank_is_not_read_before_the_exec_is_done),
         cmocka_unit_test(a_program_in_step_with_the_ticks_gets_its_true_shares),
         cmocka_unit_test(other_programs_are_sampled_at_the_ticks),
     };
