@@ -76,11 +76,15 @@ static bool signalled_at_deadline(const struct job *job, const struct task_verdi
 static bool was_overtaken(const struct job *job, const struct task_verdict *verdict)
 {
     const struct job_ending *ending = &job->ending;
-    if (verdict->outcome == OUTCOME_KILLED || ending->tasks.outcome != OUTCOME_KILLED ||
+    bool step_killed = ending->tasks.outcome == OUTCOME_KILLED;
+    if (verdict != &ending->script || verdict->outcome == OUTCOME_KILLED ||
         ending->hook_code != 0 || !ending->zero_is_unsure)
         return false;
-    return verdict->outcome == OUTCOME_FAILED ||
-           (ending->kill_cause && ending->no_step_failed && ending->tasks.exit_code > 0);
+    /* The step may have run on other nodes, or after one that failed by itself. */
+    if (verdict->outcome == OUTCOME_FAILED)
+        return step_killed || ending->kill_cause;
+    return step_killed && ending->kill_cause && ending->no_step_failed &&
+           ending->tasks.exit_code > 0;
 }
 
 /* Why the scheduler ended it; unknown if nothing shows that it did. Users can get text into the log

@@ -92,7 +92,7 @@ def test_a_signal_at_the_time_limit_is_a_timeout(scheduler, left_s, outcome):
 
 
 def test_a_cause_from_the_log_says_why_a_job_was_ended_and_never_whether(scheduler):
-    """Any user can get a line into slurmd's log. Each job's step is sent SIGTERM from outside."""
+    """Any user can get a line into slurmd's log. A step that waits is sent SIGTERM from outside."""
     daemon = scheduler.daemon
     for job, (step, script, slurms_code, no_step_failed, outcome) in enumerate([
         (":", "exit 0", 0, False, "completed"),              # scancel of the step
@@ -101,6 +101,7 @@ def test_a_cause_from_the_log_says_why_a_job_was_ended_and_never_whether(schedul
         # Slurm knows nothing of these failures, so it had ended the job before them.
         (":", "exit 0", 0, True, "timeout"),
         (":", "exit 3", 0, False, "timeout"),
+        ("exec sh -c 'echo; exit 1'", "exit 3", 0, False, "timeout"),
     ], 1):
         tasks = []
         for name, text in ("0", f"{step}; echo; read -r _"), ("batch", f"echo; read _; {script}"):
@@ -109,7 +110,8 @@ def test_a_cause_from_the_log_says_why_a_job_was_ended_and_never_whether(schedul
             tasks.append(subprocess.Popen(["sh", "-c", f"echo $$ >{path}/cgroup.procs; {text}"],
                                           stdin=subprocess.PIPE, stdout=subprocess.PIPE))
             tasks[-1].stdout.readline()
-        tasks[0].terminate()
+        if "exit 1" not in step:
+            tasks[0].terminate()
         tasks[0].wait()
         for task in tasks:
             task.communicate()
