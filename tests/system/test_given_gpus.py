@@ -42,6 +42,12 @@ def prolog(daemon, job, **variables):
     wait_for(lambda: daemon.job(job))
 
 
+def settled(daemon, job, watts, rel):
+    """A read may fall between the steps that set a job up, and the mean outgrows that."""
+    wait_for(lambda: gpu_run(daemon, job)["power_w"]["gpu"] == approx(watts, rel=rel), 60)
+    return daemon.job(job)
+
+
 def test_an_idle_gpu_counts_and_its_energy_is_the_jobs(start_daemon, start_task, folder):
     nvidia = Nvidia(folder)
     nvidia.set(IDLE, IDLE, IDLE, IDLE)
@@ -55,13 +61,12 @@ def test_an_idle_gpu_counts_and_its_energy_is_the_jobs(start_daemon, start_task,
     start_task("1")
     nvidia.set(IDLE, IDLE, busy(start_task("2")), IDLE)
     start_task("3", SLURM_JOB_GPUS="0,1")
-    idle, half = gpu_run(daemon, "1"), gpu_run(daemon, "2")
-    assert nvidia.held(daemon) == [1, 2, 3]
+    idle, half = settled(daemon, "1", 50, 0.2), settled(daemon, "2", 250, 0.2)
+    wait_for(lambda: nvidia.held(daemon) == [1, 2, 3])
     assert (idle["gpus"], idle["gpu_utilization"], idle["gpu_peak_memory_bytes"]) == (1, 0, 0)
-    assert idle["power_w"]["gpu"] == approx(50, rel=0.2)
-    assert half["gpus"] == 2 and half["power_w"]["gpu"] == approx(250, rel=0.2)
-    assert max(point["gpu_utilization"] or 0 for point in daemon.get(
-        "/v1/jobs/2/series?step=1s")["points"]) == approx(0.4, rel=0.1)
+    assert half["gpus"] == 2
+    wait_for(lambda: max(point["gpu_utilization"] or 0 for point in daemon.get(
+        "/v1/jobs/2/series?step=1s")["points"]) == approx(0.4, rel=0.1))
     assert (daemon.job("3")["gpus"], daemon.job("3")["energy_j"]["gpu"]) == (None, None)
 
     assert daemon.restart().job("1")["gpus"] == 1
@@ -81,8 +86,7 @@ def test_a_variable_gives_only_a_gpu_that_is_nobody_elses(start_daemon, start_ta
         wait_for(lambda: [daemon.job(job)["gpus"] for job in "123" if daemon.job(job)] == [1] * 3)
         start_task("4", SLURM_JOB_GPUS="0,1,2,3,9")
         for job in "4123":
-            run = gpu_run(daemon, job)
-            assert (run["gpus"], run["power_w"]["gpu"]) == (1, approx(40 * int(job), rel=0.1))
+            assert settled(daemon, job, 40 * int(job), 0.1)["gpus"] == 1
 
 
 def test_a_gpu_that_slurm_numbers_otherwise_counts_once(start_daemon, start_task, folder):

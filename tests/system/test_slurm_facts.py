@@ -1,4 +1,5 @@
 """A run's outcome, ids and limits, against what a real Slurm says of the job."""
+import contextlib
 import re
 import tempfile
 from pathlib import Path
@@ -49,8 +50,12 @@ def slurms_record(slurm, job):
 
 def agreed(slurm, job):
     """The job's run, whose facts must be Slurm's."""
-    run, = finished(slurm, job)
+    finished(slurm, job)
     record = slurms_record(slurm, job)
+    # An Epilog that got no answer in time leaves its word in the spool.
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: slurm.runs(job)[0]["outcome"] == record["JobState"].lower())
+    run, = finished(slurm, job)
     names = {"name": "JobName", "account": "Account", "partition": "Partition", "qos": "QOS",
              "array_job_id": "ArrayJobId", "array_task_id": "ArrayTaskId",
              "het_job_id": "HetJobId", "het_job_offset": "HetJobOffset"}
@@ -77,9 +82,9 @@ def test_the_components_of_a_heterogeneous_job(slurm, request, hooks):
     (slurm.folder / "work/het.sh").write_text("#!/bin/sh\nsrun --het-group=1 true\n")
     first = slurm.run("sbatch", "--parsable", "-Jone", "--mem=60", ":", "-pq", "-Jtwo", "--mem=70",
                       "het.sh")
-    slurm.drain_queue(30)
+    slurm.drain_queue()
     for offset in 0, 1:
-        job = slurm.daemon.job(f"{first}+{offset}")["id"]
+        job = wait_for(lambda: slurm.daemon.job(f"{first}+{offset}"))["id"]
         assert agreed(slurm, job)["het_job_offset"] == offset
 
 

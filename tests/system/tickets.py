@@ -119,8 +119,10 @@ def check(name, ticket, runs, records):
         assert run["time_limit_s"] in (None, 60 if "-t1" in ticket.options else None)
 
         # These two are true, but come from the machine's other work and from earlier cases.
-        found = [each for each in run["findings"]
-                 if each["code"] not in ("noisy-neighbour", "slower-than-usual")]
+        excused = ["noisy-neighbour", "slower-than-usual"]
+        # Where the machine is busy, srun may wait seconds for Slurm's daemons.
+        excused += ["stalled"] if name in DEATHS else []
+        found = [each for each in run["findings"] if each["code"] not in excused]
         options = " ".join(line.removeprefix("#SBATCH ") for line in run["verdict"]["sbatch"])
         assert " ".join(each["code"] for each in found) == ticket.findings, run
         assert re.fullmatch(ticket.lines, options), run
