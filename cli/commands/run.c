@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 #include "cli/client/client.h"
 #include "cli/commands/args.h"
@@ -19,6 +20,7 @@
 /* Long enough for the daemon to restart. */
 #define END_TRIES 30
 #define END_RETRY_US 100000
+#define RUSAGE_BLOCK_BYTES 512
 
 struct job {
     const struct args *args;
@@ -73,10 +75,16 @@ static int open_output(const char *path, FILE **out, struct error *error)
     return *out ? 0 : FAIL(error, errno, "cannot write %s: %s", path, strerror(errno));
 }
 
-static int end_job(const struct job *job, int status, bool killed, json_t **run,
-                   struct error *error)
+/* `before` has the children that this process had waited for before it ran the command. */
+static int end_job(const struct job *job, int status, bool killed, const struct rusage *before,
+                   json_t **run, struct error *error)
 {
-    AUTO_JSON json_t *body = json_pack("{si}", "exit_code", status);
+    struct rusage after;
+    getrusage(RUSAGE_CHILDREN, &after);
+    AUTO_JSON json_t *body = json_pack(
+        "{si sI sI}", "exit_code", status, "read_bytes",
+        (json_int_t)(after.ru_inblock - before->ru_inblock) * RUSAGE_BLOCK_BYTES, "write_bytes",
+        (json_int_t)(after.ru_oublock - before->ru_oublock) * RUSAGE_BLOCK_BYTES);
     if (killed)
         json_object_set_new(body, "killed", json_true());
     struct job_event event = {"end", job->id, event_now_us(), body};
@@ -121,9 +129,11 @@ static int run_job(const struct job *job)
     if (file && ftruncate(fileno(file), 0) < 0 && errno != EINVAL)
         complain("cannot empty %s: %s", job->output, strerror(errno));
 
+    struct rusage before;
+    getrusage(RUSAGE_CHILDREN, &before);
     int status = child_run(&child, job->args->operands);
     AUTO_JSON json_t *run = NULL;
-    if (end_job(job, status, child.terminated, &run, &error) < 0 ||
+    if (end_job(job, status, child.terminated, &before, &run, &error) < 0 ||
         (!child.not_started && report(job, run, TAKE(file), &error) < 0)) {
         complain("no report of job %s: %s", job->id, error.text);
         status = status ? status : EXIT_NOT_RUN;

@@ -53,6 +53,8 @@ static const struct field {
     {FIELD(kill_cause, CAUSE)},
     {FIELD(no_step_failed, FLAG)},
     {FIELD(oom_kills, INTEGER), 0, INT32_MAX},
+    {FIELD(read_bytes, INTEGER), 0, (int64_t)1 << 60},
+    {FIELD(write_bytes, INTEGER), 0, (int64_t)1 << 60},
     {FIELD(restarts, INTEGER), 0, INT32_MAX},
 };
 
@@ -172,7 +174,8 @@ static int check_pair(const json_t *body, const char *id, const char *index, str
 int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
                     struct error *error)
 {
-    *event = (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1, -1, .body = body};
+    *event =
+        (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, .body = body};
     if (!id || !*id || strlen(id) > JOB_ID_LIMIT || !text_is_utf8(id))
         return FAIL(error, EINVAL, "a job id is 1 to %d bytes of UTF-8", JOB_ID_LIMIT);
     const char *name;
@@ -186,13 +189,15 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
         if (!json_is_null(value) && set_field(event, field, value, error) < 0)
             return FAIL(error, EINVAL, "the field \"%s\" %s", name, error->text);
     }
-    const char *late = event->killed           ? "killed"
-                       : event->exit_code >= 0 ? "exit_code"
-                       : event->outcome        ? "outcome"
-                       : event->kill_cause     ? "kill_cause"
-                       : event->no_step_failed ? "no_step_failed"
-                       : event->oom_kills >= 0 ? "oom_kills"
-                                               : NULL;
+    const char *late = event->killed             ? "killed"
+                       : event->exit_code >= 0   ? "exit_code"
+                       : event->outcome          ? "outcome"
+                       : event->kill_cause       ? "kill_cause"
+                       : event->no_step_failed   ? "no_step_failed"
+                       : event->oom_kills >= 0   ? "oom_kills"
+                       : event->read_bytes >= 0  ? "read_bytes"
+                       : event->write_bytes >= 0 ? "write_bytes"
+                                                 : NULL;
     if (!is_end && late)
         return FAIL(error, EINVAL, "the field \"%s\" belongs to a job's end", late);
     if (check_pair(body, "array_job_id", "array_task_id", error) < 0 ||

@@ -14,6 +14,7 @@ struct job_event {
     const char *id;
     int64_t time_us; /* of an event from the spool; otherwise 0, for now */
     int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts, oom_kills;
+    int64_t read_bytes, write_bytes;
     const char *user, *app, *cgroup, *alias, *gpus;
     const json_t *tags;
     const json_t *body; /* for job_facts.c, which reads the fields that have no member here */

@@ -143,6 +143,10 @@ void job_describe(struct job *job, const struct job_event *event)
     give_number(&run->nodes, event->nodes);
     give_ending(&job->ending, event);
     run->oom_kills = MAX(run->oom_kills, event->oom_kills);
+    if (event->is_end && event->read_bytes >= 0 && event->write_bytes >= 0) {
+        job->given_io = (struct io_bytes){(double)event->read_bytes, (double)event->write_bytes};
+        job->has_given_io = true;
+    }
     if (event->tags)
         job_tags_give(run, job->added_tags, event->tags);
     if (give_number(&run->uid, event->uid))

@@ -258,6 +258,8 @@ struct job {
     struct job_scan scan;
     struct job_memory memory;
     struct process_io_set io; /* where there is no BPF */
+    struct io_bytes given_io; /* by its end, if `has_given_io` */
+    bool has_given_io;
     struct job_timeline timeline;
     struct job_gpus gpus;
     struct job_profile profile;

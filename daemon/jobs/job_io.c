@@ -38,3 +38,19 @@ void job_io_take_scan(struct job *job, const struct memory_scan *scan)
     run->read_bytes = add_measured(run->read_bytes, gained.read);
     run->write_bytes = add_measured(run->write_bytes, gained.written);
 }
+
+/* What is added is owed, since a scan that is under way may bring the same bytes. */
+static void raise_total(double *total, double *owed, double given)
+{
+    double gain = fmax(given - fmax(*total, 0), 0);
+    *total = add_measured(*total, gain);
+    *owed += gain;
+}
+
+void job_io_close(struct job *job, bool traced)
+{
+    if (traced || !job->has_given_io)
+        return;
+    raise_total(&job->run->read_bytes, &job->io.owed.read, job->given_io.read);
+    raise_total(&job->run->write_bytes, &job->io.owed.written, job->given_io.written);
+}

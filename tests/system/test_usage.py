@@ -89,10 +89,19 @@ def test_bytes_without_bpf_come_from_the_processes(one_job, disk, kind):
     job = one_job(kind, bpf=False)
     job.start_script(f"{LOAD} sleep=0; {copy_script(disk)} {LOAD} wait")
     job.reach_wait()
-    wait_for(lambda: (job.daemon.job("1")["read_bytes"] or 0) >= 80 * MIB, 60)
+    wait_for(lambda: (job.daemon.job("1")["read_bytes"] or 0)
+             >= 0.99 * account(disk / "io", "read_bytes"), 60)
     run = job.finish()
     assert_bytes(run, disk, kind)
     assert run["io_wait_s"] is None and "I/O bytes are a lower bound" in run["reason"]
+
+
+def test_without_bpf_a_commands_last_bytes_count(one_job, disk):
+    job = one_job("run", bpf=False)
+    job.start_script(copy_script(disk))
+    run = job.finish()
+    assert_bytes(run, disk, "run")
+    assert run["write_bytes"] >= account(disk / "io", "write_bytes")
 
 
 def test_fsync_counts_as_blocked(one_job, disk):
@@ -161,12 +170,12 @@ def test_a_brief_peak_is_in_the_series_and_the_present_in_the_metrics(one_job):
     job = one_job("memory")
     job.start("hold=200", "free", "hold=90", "wait")
     job.reach_wait()
-    job.daemon.wait_ticks(2)
-    assert max(point["memory_bytes"] or 0 for point in points(job.daemon)) == approx(
-        200 * MIB, rel=0.05)
-    line, = (line for line in job.daemon.request("GET", "/metrics").text.splitlines()
-             if line.startswith("coretally_job_memory_bytes{"))
-    assert float(line.split()[-1]) == approx(90 * MIB, rel=0.05)
+    wait_for(lambda: max((point["memory_bytes"] or 0 for point in points(job.daemon)), default=0)
+             == approx(200 * MIB, rel=0.05), 60)
+    wait_for(lambda: [float(line.split()[-1])
+                      for line in job.daemon.request("GET", "/metrics").text.splitlines()
+                      if line.startswith("coretally_job_memory_bytes{")]
+             == approx([90 * MIB], rel=0.05), 60)
     assert "MEMORY" in job.daemon.client("job", "1", "--series").stdout
     job.finish()
 

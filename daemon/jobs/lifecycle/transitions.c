@@ -8,6 +8,7 @@
 #include "daemon/jobs/job_cgroups.h"
 #include "daemon/jobs/job_cpu_time.h"
 #include "daemon/jobs/job_facts.h"
+#include "daemon/jobs/job_io.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_outcome.h"
 #include "daemon/jobs/job_record.h"
@@ -253,6 +254,7 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
     job_read_cgroups(job, &sampler->topology->online);
     job_memory_read_last(job);
     job_close_oom_count(job, job_is_exact(job, sampler));
+    job_io_close(job, job_is_exact(job, sampler));
     owners_untag(&set->table, job);
     /* The cgroups that it keeps are those that outlive it, and must not start another run. */
     for (size_t i = job->n_cgroups; i-- > 0;)
