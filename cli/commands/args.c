@@ -17,9 +17,9 @@ static bool site_flag, json_flag, help_flag;
 static const char *command;
 
 /* These work on this host, or change something, which a site allows only on its own socket. */
-static const char *const local_commands[] = {"run",       "top",   "doctor", "events",
-                                             "bandwidth", "pause", "resume", "import",
-                                             "send",      "sql",   "backup", "prune"};
+static const char *const local_commands[] = {"run",       "tag",    "top",    "doctor", "events",
+                                             "bandwidth", "pause",  "resume", "import", "send",
+                                             "sql",       "backup", "prune"};
 
 static const struct flag common_flags[] = {
     {"socket", "PATH", "the daemon's socket (default: $CORETALLY_SOCKET, or the usual one)",

@@ -56,10 +56,12 @@ static void add_thread(struct table *table, const json_t *thread, const char *ab
     json_t *cpus = json_object_get(thread, "cpus"), *cpu;
     size_t i;
     json_array_foreach (cpus, i, cpu) {
-        bool known = !isnan(json_get_figure(cpu, "core"));
-        table_cellf(table, "%s%s%sCore L#%s - P#%s", above, trunk(last),
-                    branch(i + 1 == json_array_size(cpus)),
-                    known ? show_member(cpu, "core").text : "?", show_member(cpu, "cpu").text);
+        AUTO_BUF struct buf core = {0};
+        if (!isnan(json_get_figure(cpu, "core")))
+            buf_printf(&core, "Core L#%s - ", show_member(cpu, "core").text);
+        table_cellf(table, "%s%s%s%sP#%s", above, trunk(last),
+                    branch(i + 1 == json_array_size(cpus)), buf_text(&core),
+                    show_member(cpu, "cpu").text);
         add_share(table, cpu);
         table_end_row(table);
     }
@@ -209,7 +211,7 @@ static void add_by_core(struct table *table, const json_t *cores)
     json_array_foreach (cores, i, core) {
         bool last = add_host(table, cores, i, i + 1);
         if (isnan(json_get_figure(core, "core")))
-            table_cellf(table, "%sCore L#?", branch(last));
+            table_cellf(table, "%sUnknown core", branch(last));
         else
             table_cellf(table, "%sCore L#%s (NUMA %s)", branch(last),
                         show_member(core, "core").text, show_member(core, "numa").text);

@@ -260,7 +260,7 @@ void slow_node_describe(const struct slow_node *slow, struct buf *out)
         buf_printf(out, "%s ran at %.2f GHz, where %d other nodes %s ran at %.2f GHz.", slow->host,
                    slow->value, slow->peers, whose, slow->peer_value);
     else if (slow->symptom == SYMPTOM_TIME)
-        buf_printf(out, "%s took %.0f%% %s than %d other nodes %s for the same work.", slow->host,
+        buf_printf(out, "%s took %.0f%% %s for the same work than %d other nodes %s.", slow->host,
                    100 * (slow->value / slow->peer_value - 1),
                    slow->one_job ? "more CPU time" : "longer", slow->peers, whose);
     else

@@ -116,7 +116,8 @@ static void print_title(FILE *out, const json_t *run)
     const char *state = text_or(run, "state", "-");
     buf_puts(&title, ": ");
     if (!add_cause(&title, run))
-        buf_puts(&title, streq(state, "lost") ? "lost (its end was never seen)" : state);
+        buf_puts(&title, streq(state, "lost") ? "lost (its end was never seen)"
+                                              : text_or(run, "outcome", state));
     if (!isnan(json_get_figure(run, "exit_code")))
         buf_printf(&title, ", exit code %s", show_member(run, "exit_code").text);
     else if (streq(state, "finished") && !json_get_text(run, "outcome"))
