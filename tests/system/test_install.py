@@ -6,11 +6,13 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, ROOT, Daemon, needs_root, wait_for
+from manual import blocks, guide_commands
 from site_cluster import manual_steps
 from slurm_cluster import NOBODY, own_cgroups, remove_cgroup
 
@@ -155,12 +157,17 @@ def test_the_deb_comes_up_on_a_clean_root(clone, folder):
         "--aptopt=APT::Install-Recommends false",
         f'--customize-hook=chroot "$1" apt-get satisfy -y "{depends}"',
         run("sh", "-c", ". /etc/os-release; printf $VERSION_CODENAME"), root)
-    shutil.copy(deb, root / "root/coretally.deb")
+    shutil.copy(deb, root / "root")
     with booted(root) as inside:
-        inside("systemctl is-system-running --wait || true; dpkg -i /root/coretally.deb")
+        inside("systemctl is-system-running --wait || true")
+        for line in guide_commands("package"):
+            inside(f"cd /root; {line.removeprefix('sudo ')}")
+        assert json.loads(inside("coretally report --json"))["carbon_intensity_g_per_kwh"] == 230
+        prolog, epilog = re.findall(r"log=(.*)", "".join(blocks("docs/admin-guide.md", "ini")))
+        inside(f"test -x {prolog}; test -x {epilog}")
         inside("systemctl is-active coretally; systemctl is-enabled coretally coretally.socket")
         inside("coretally run --app demo -- sleep 0.2")
-        inside("echo '# mine' >>/etc/coretally/coretally.conf; dpkg -i /root/coretally.deb")
+        inside("echo '# mine' >>/etc/coretally/coretally.conf; dpkg -i /root/*.deb")
         inside("grep -q mine /etc/coretally/coretally.conf")
         assert json.loads(inside("coretally app demo --json"))["runs"] == 1
         inside("dpkg --purge coretally; test -s /var/lib/coretally/coretally.db")
@@ -235,3 +242,43 @@ def test_scripts_run_as_an_ordinary_user_with_the_port_taken(clone, folder):
             server.terminate()
             server.wait(30)
     assert not os.path.exists(deep / "local/socket")
+
+
+DEMO_FAULTS = {
+    "healthy": ("completed", []), "one-thread": ("completed", ["idle-cpus"]),
+    "badly-pinned": ("completed", ["stacked-threads"]),
+    "slow-start": ("completed", ["serial-phase"]), "hang": ("completed", ["stalled"]),
+    "small-writes": ("completed", ["io-bound"]), "crash": ("failed", []),
+}
+
+
+@pytest.mark.slow
+@needs_root
+def test_the_readmes_commands_in_a_clone():
+    """The demo needs idle CPUs, and a disk, which /tmp may not be."""
+    serve, one_job, demo, test = guide_commands("clone")
+    assert test == "scripts/test"  # which is what runs this
+    with tempfile.TemporaryDirectory(prefix="ct-", dir="/var/tmp") as name:
+        clone, out = Path(name, "clone"), Path(name, "out")
+        run("git", "clone", f"file://{ROOT}", clone)
+        shutil.copy(ROOT / "README.md", clone / "some-file")
+        assert "It completed in" in run("sh", "-c", f"{one_job} 2>&1", cwd=clone)
+
+        def jobs_after(command):
+            """Also runs the lines that it suggests."""
+            with open(out, "w") as file:
+                server = subprocess.Popen(command.split(), stdout=file, cwd=clone)
+            try:
+                wait_for(lambda: "export" in out.read_text() or server.poll() is not None, 300)
+                lines = re.findall(r"(?m)^  (\S.*)", out.read_text())
+                assert len(lines) >= 5
+                run("sh", "-ec", 'curl() { command curl -f "$@"; }\n' + "\n".join(lines))
+                return json.loads(run(clone / "build/cli/coretally", "jobs", "--json", "--socket",
+                                      clone / "local/socket"))["jobs"]
+            finally:
+                server.terminate()
+                server.wait(30)
+
+        assert {"gzip", "demo"} <= {job["app"] for job in jobs_after(serve)}
+        assert {job["id"]: (job["outcome"], [each["code"] for each in job["findings"]])
+                for job in jobs_after(demo)} == DEMO_FAULTS

@@ -1,9 +1,12 @@
 """The manual, the man pages and the completion against the programs."""
+import os
 import re
 import subprocess
 
-from harness import DAEMON, HOOK, ROOT, coretally
-from manual import commands, complete
+import pytest
+
+from harness import CLIENT, DAEMON, HOOK, ROOT, coretally, wait_for
+from manual import GUIDES, commands, complete, guide_commands, transcripts
 
 FLAG = r"(?<![\w-])--?[a-z][a-z-]*"
 
@@ -57,3 +60,76 @@ def test_every_flag_and_key_of_the_daemon_and_the_hook_is_in_its_man_page():
     assert {f"--{key}" for key in re.findall(r"\*(.*?)\*", terms)} == listed_flags(keys)
     assert bold_flags(man_sections("coretally-hook.8")["OPTIONS"]) == listed_flags(
         subprocess.check_output([HOOK, "--help"], text=True))
+
+
+@pytest.fixture
+def shell(start_daemon, folder):
+    """Runs a line beside a daemon that has the guides' jobs. Those ran under the Slurm of
+    site_cluster.py, and guide_runs.jsonl is its nodes' export, less some detail."""
+    daemon = start_daemon(env={"TZ": "UTC"})
+    daemon.client("import", ROOT / "tests/system/guide_runs.jsonl")
+    (folder / "some-file").write_text(str(list(range(50000))))
+    env = {**os.environ, "TZ": "UTC", "CORETALLY_SOCKET": str(daemon.socket),
+           "PATH": f"{CLIENT.parent}:{os.environ['PATH']}"}
+
+    def stored():
+        return daemon.sql("SELECT count(*) FROM runs WHERE state = 'finished'")
+
+    def run(line):
+        line = line.replace("localhost:7311", f"127.0.0.1:{daemon.port}")
+        line = re.sub("^curl", "curl --fail --no-progress-meter --noproxy '*'", line)
+        line = re.sub("^coretally tag", r"coretally run -- \g<0>", line)
+        before = stored()
+        done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, cwd=folder,
+                              env=env, timeout=120)
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
+        if line.startswith("coretally run"):
+            wait_for(lambda: stored() != before, 60)
+        return done.stdout
+
+    return run
+
+
+def test_the_readme_and_the_guides_show_what_their_commands_print(shell):
+    for page in GUIDES:
+        assert transcripts(page)
+        for command, shown in transcripts(page):
+            printed = shell(command)
+            pattern = "(?:.*\n)+?".join(map(re.escape, re.split(r"(?m)^ *\.\.\.\n", shown)))
+            assert re.fullmatch(pattern, printed), f"{page}: {command} now prints\n{printed}"
+
+
+def test_the_other_commands_of_the_guides_and_the_man_pages_examples_work(shell):
+    examples = re.findall(r"(?m)^coretally .*", man_sections("coretally.1")["EXAMPLES"])
+    assert examples and guide_commands("daemon")
+    for line in dict.fromkeys(guide_commands("daemon") + examples):
+        shell(line)
+
+
+def prose(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+            for heading in re.findall(r"(?m)^#+ (.*)", prose(page))}
+
+
+def test_every_link_resolves_and_the_readme_names_every_page():
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    links = [(page, page.parent, link) for page in [*ROOT.glob("*.md"), *pages]
+             for link in re.findall(r"\]\((?!https?:)([^)]*)\)", prose(page))]
+    links += [(source, ROOT, link)
+              for top in ("cli", "collectors", "config", "daemon", "lib", "schema", "store")
+              for source in (ROOT / top).rglob("*") if source.is_file()
+              for link in re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?",
+                                     source.read_text(errors="replace"))]
+    broken = []
+    for source, base, link in links:
+        path, _, anchor = link.partition("#")
+        target = base / path if path else source
+        if not target.exists() or anchor and anchor not in anchors(target):
+            broken.append(f"{source.relative_to(ROOT)}: {link}")
+    assert len(links) > 100 and broken == []
+    table = (ROOT / "README.md").read_text().split("## Manual")[1]
+    assert sorted(re.findall(r"\]\(docs/(.*?)\)", table)) == [page.name for page in pages]
