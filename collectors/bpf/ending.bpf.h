@@ -29,7 +29,9 @@ int on_exit(__u64 *args)
     struct here here;
     if (!find_here_typed(&here) || !here.globals->record_threads || task->flags & PF_KTHREAD)
         return 0;
-    struct exact_thread *thread = charge_thread(&here, task, 0, 0, bpf_ktime_get_ns());
+    __u64 tag = task_tag(&here, task);
+    struct exact_thread *thread = thread_of(&here, task, tag);
+    charge_thread(&here, thread, task, 0, 0, bpf_ktime_get_ns());
     struct signal_struct *process = task->signal;
     if (!thread || process->live.counter)
         return 0;
@@ -38,7 +40,7 @@ int on_exit(__u64 *args)
     if (is_root(task)) {
         thread->ending.status =
             process->group_exit_code ? process->group_exit_code : task->exit_code;
-        note_ending(&here, &thread->ending, ENDING_ROOT_EXITED, task->real_parent, here.state->tag);
+        note_ending(&here, &thread->ending, ENDING_ROOT_EXITED, task->real_parent, tag);
     }
     return 0;
 }
@@ -57,12 +59,9 @@ int on_signal(__u64 *args)
         READ(&here, sender, cgroups) == task->cgroups || !task->signal->live.counter ||
         !is_root(task))
         return 0;
-    __u32 tid = tid_of(&here, task);
-    __u64 tag = tag_of(pid_of(&here, task));
-    struct exact_thread_key key = {owner_of(&here, task->cgroups, tag), tid, here.cpu,
-                                   task->self_exec_id};
-    struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
-    if (thread || (thread = add_thread(&here, &key, task)))
+    __u64 tag = task_tag(&here, task);
+    struct exact_thread *thread = thread_of(&here, task, tag);
+    if (thread)
         note_ending(&here, &thread->ending, ENDING_ROOT_TERMINATED, sender, tag);
     return 0;
 }

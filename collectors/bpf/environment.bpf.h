@@ -96,6 +96,6 @@ static __always_inline void note_environment(const struct here *here, struct tas
     bpf_core_read_str(name, sizeof(name), &parent->group_leader->comm);
     if (NAME_BEGINS(name[0], "slurmste") && NAME_BEGINS(name[1], "pd") &&
         parent->real_cred->suid.val == 0)
-        copy_environment(owner_of(here, task->cgroups, here->state->tag), task->mm->env_start,
+        copy_environment(owner_of(here, task->cgroups, task_tag(here, task)), task->mm->env_start,
                          task->mm->env_end);
 }

@@ -359,21 +359,40 @@ add_thread(const struct here *here, const struct exact_thread_key *key, struct t
     bpf_core_read_str(thread->name, sizeof(thread->name), &task->comm);
     bpf_probe_read_kernel_str(thread->exe, sizeof(thread->exe),
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
-    if (thread->exe[0])
+    /* The target of a signal is not the current task. */
+    if (thread->exe[0] && task == current_task())
         thread->command = note_command(*(__u64 *)thread->exe, uid);
     return thread;
 }
 
-static __always_inline struct exact_thread *charge_thread(const struct here *here,
-                                                          struct task_struct *task,
-                                                          long long cpu_ns, __u64 wait_ns,
-                                                          __u64 now_ns)
+static __always_inline struct exact_thread *
+find_thread(const struct here *here, struct task_struct *task, __u64 owner, __u32 tid)
 {
-    struct exact_thread_key key = {here->state->owner, here->state->tid, here->cpu,
-                                   READ(here, task, self_exec_id)};
+    struct exact_thread_key key = {owner, tid, here->cpu, READ(here, task, self_exec_id)};
     struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
-    if (!thread && !(thread = add_thread(here, &key, task)))
-        return NULL;
+    return thread ? thread : add_thread(here, &key, task);
+}
+
+static __always_inline __u64 task_tag(const struct here *here, struct task_struct *task)
+{
+    return here->globals->use_tags ? tag_of(pid_of(here, task)) : 0;
+}
+
+/* Goes by the task alone. After a switch that the kernel did not report, the CPU's state is still
+ * another task's. */
+static __always_inline struct exact_thread *thread_of(const struct here *here,
+                                                      struct task_struct *task, __u64 tag)
+{
+    return find_thread(here, task, owner_of(here, READ(here, task, cgroups), tag),
+                       tid_of(here, task));
+}
+
+static __always_inline void charge_thread(const struct here *here, struct exact_thread *thread,
+                                          struct task_struct *task, long long cpu_ns, __u64 wait_ns,
+                                          __u64 now_ns)
+{
+    if (!thread)
+        return;
     thread->cpu_ns += cpu_ns;
     thread->wait_ns += wait_ns;
     /* A task that has exited may wait long for the CPU before it is quite gone. */
@@ -385,7 +404,6 @@ static __always_inline struct exact_thread *charge_thread(const struct here *her
         __builtin_memcpy(thread->name, task->comm, sizeof(thread->name));
     else
         bpf_core_read(thread->name, sizeof(thread->name), &task->comm);
-    return thread;
 }
 
 /* Charges the running task. While it runs, only the clock is up to date; when it leaves the
@@ -405,7 +423,8 @@ static __always_inline void charge_task(const struct here *here, struct task_str
     state->pending_ns += cpu_ns;
     charge_io(here, task, delay_ns);
     if (here->globals->record_threads && !(READ(here, task, flags) & PF_KTHREAD))
-        charge_thread(here, task, cpu_ns, delay_ns - state->delay_ns, now_ns);
+        charge_thread(here, find_thread(here, task, state->owner, state->tid), task, cpu_ns,
+                      delay_ns - state->delay_ns, now_ns);
     state->delay_ns = delay_ns;
 }
 
@@ -519,13 +538,15 @@ int on_exec(__u64 *args)
     struct here here;
     if (!find_here_typed(&here))
         return 0;
+    struct task_struct *task = (void *)args[0];
     struct exact_thread *thread = NULL;
     if (here.globals->record_threads)
-        thread = charge_thread(&here, (void *)args[0], 0, 0, bpf_ktime_get_ns());
+        thread = thread_of(&here, task, task_tag(&here, task));
+    charge_thread(&here, thread, task, 0, 0, bpf_ktime_get_ns());
     /* Its record may date from before the new program had its arguments. */
     if (thread)
         thread->command = note_command(*(__u64 *)thread->exe, thread->uid);
-    note_environment(&here, (void *)args[0]);
+    note_environment(&here, task);
     return 0;
 }
 

@@ -104,10 +104,8 @@ static __always_inline void forget_space(const struct here *here, __u64 address,
 static __always_inline void note_peak(const struct here *here, struct task_struct *task,
                                       __u64 owner, const struct memory_sums *sums, __s64 shmem)
 {
-    struct exact_thread_key key = {owner, tid_of(here, task), here->cpu,
-                                   READ(here, task, self_exec_id)};
-    struct exact_thread *thread = bpf_map_lookup_elem(&threads, &key);
-    if (!thread && !(thread = add_thread(here, &key, task)))
+    struct exact_thread *thread = find_thread(here, task, owner, tid_of(here, task));
+    if (!thread)
         return;
     if (sums->owner_pages + shmem > thread->peak_pages)
         thread->peak_pages = sums->owner_pages + shmem;
@@ -144,8 +142,7 @@ int on_rss(__u64 *args)
     int own = !ended && (__u64)READ(&here, task, mm) == address && here.globals->record_threads;
     __u64 owner = 0;
     if (own)
-        owner = owner_of(&here, READ(&here, task, cgroups),
-                         here.globals->use_tags ? tag_of(pid_of(&here, task)) : 0);
+        owner = owner_of(&here, READ(&here, task, cgroups), task_tag(&here, task));
     if (space && (ended || (own && owner != space->owner))) {
         forget_space(&here, address, space);
         space = NULL;

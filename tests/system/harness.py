@@ -176,8 +176,10 @@ class Daemon:
     def has_stored(self, run):
         """Whether the database has that run, in its state or a later one."""
         start_us = datetime.datetime.fromisoformat(run["start"][:-1] + "+00:00").timestamp() * 1e6
-        return self.sql("SELECT 1 FROM runs WHERE job_id = ? AND abs(start_us - ?) < 1000 AND "
-                        "? IN (state, 'running')", run["id"], start_us, run["state"])
+        # A database that was deleted may not have been made again yet.
+        with contextlib.suppress(sqlite3.OperationalError):
+            return self.sql("SELECT 1 FROM runs WHERE job_id = ? AND abs(start_us - ?) < 1000 AND "
+                            "? IN (state, 'running')", run["id"], start_us, run["state"])
 
     def get(self, path, **options):
         return self.call("GET", path, **options)
