@@ -1,4 +1,4 @@
-"""A run's outcome, ids and limits on cgroup v2, against Slurm's own record of the job."""
+"""A run's outcome, ids, limits and waits on cgroup v2, against Slurm's and the kernel's records."""
 import pytest
 
 from test_node import AS_ALICE, AWAIT_JOB, runs_of
@@ -53,3 +53,26 @@ def test_the_time_limit(guest, hooks):
         {'' if hooks else 'umount /usr/bin/coretally-hook'}
         echo $job""").strip()
     assert agreed(guest, guest.get(f"/v1/jobs/{job}"))["outcome"] == "timeout"
+
+
+@pytest.mark.slow
+def test_a_writer_that_the_kernel_throttles_is_blocked(guest):
+    """It sleeps for nothing but the disk. The kernel's tracepoint gives each pause of the
+    throttling, in milliseconds."""
+    paused_ms = int(guest.run("""
+        cd /sys/kernel/tracing
+        ratio=$(</proc/sys/vm/dirty_ratio) event=events/writeback/balance_dirty_pages
+        echo >trace; echo 'comm == "dd" && pause > 0' >$event/filter; echo 1 >$event/enable
+        echo 400000 >/proc/sys/vm/dirty_bytes
+        slow=/sys/fs/cgroup/slow-disk; mkdir $slow
+        echo +io +memory >$slow/../cgroup.subtree_control
+        echo "$(</sys/block/vda/dev) wbps=8000000" >$slow/io.max
+        (echo $BASHPID >$slow/cgroup.procs; coretally run --id writer -o /dev/null -- \\
+            dd if=/dev/zero of=/lab/big bs=64k count=500 status=none)
+        echo $ratio >/proc/sys/vm/dirty_ratio; echo 0 >$event/enable; rm /lab/big; rmdir $slow
+        echo $(($(grep -o ' pause=[0-9]*' trace | cut -d= -f2 | tr '\\n' +)0))"""))
+    run = guest.get("/v1/jobs/writer")
+    assert paused_ms > 500 and run["write_bytes"] == pytest.approx(500 << 16, rel=0.01)
+    asleep_s = run["runtime_s"] - run["cpu_s"] - run["wait_s"]
+    assert run["io_wait_s"] == pytest.approx(asleep_s, abs=0.25 * paused_ms / 1000)
+    assert run["findings"][0]["code"] == "io-bound"
