@@ -187,8 +187,8 @@ struct exact_thread_key {
 /* By owner: some of Slurm's variables, as a step's first task got them. Each ends in a NUL. */
 #define EXACT_ENVIRONMENTS 128
 struct exact_environment {
-    abi_u64 time_ns, size;
-    char text[2032];
+    abi_u64 time_ns, size, uid;
+    char text[2024];
 };
 
 /* A process is a root if its parent is in other cgroups, as is a task that a scheduler started. */

@@ -60,7 +60,7 @@ __noinline int copy_variable(void)
     return COPY_MORE;
 }
 
-__noinline int copy_environment(__u64 owner, __u64 start, __u64 end)
+__noinline int copy_environment(__u64 owner, __u64 start, __u64 end, __u64 uid)
 {
     __u32 zero = 0;
     struct environment_copy *copy = bpf_map_lookup_elem(&environment_copies, &zero);
@@ -79,6 +79,7 @@ __noinline int copy_environment(__u64 owner, __u64 start, __u64 end)
     if (result != COPY_DONE || used > sizeof(copy->kept.text))
         return 0;
     wipe(copy->kept.text + used, VARIABLE_BYTES);
+    copy->kept.uid = uid;
     copy->kept.time_ns = bpf_ktime_get_ns();
     if (bpf_map_update_elem(&environments, &owner, &copy->kept, BPF_NOEXIST) == 0)
         all->new_environments = 1;
@@ -97,5 +98,5 @@ static __always_inline void note_environment(const struct here *here, struct tas
     if (NAME_BEGINS(name[0], "slurmste") && NAME_BEGINS(name[1], "pd") &&
         parent->real_cred->suid.val == 0)
         copy_environment(owner_of(here, task->cgroups, task_tag(here, task)), task->mm->env_start,
-                         task->mm->env_end);
+                         task->mm->env_end, uid_of(here, task));
 }

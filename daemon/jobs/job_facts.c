@@ -75,7 +75,7 @@ void job_facts_take_environment(struct job *job, const char *variables, size_t s
                                 enum fact_source source)
 {
     AUTO_JSON json_t *fields = json_object();
-    if (job->locator != LOCATOR_CGROUP ||
+    if ((job->locator != LOCATOR_CGROUP && source != SOURCE_LAUNCH) ||
         !job_environment_describe(variables, size, job->run->id, fields))
         return;
     /* What this environment lacks, a later task's cannot add. */

@@ -16,6 +16,8 @@ struct job_table {
     /* Working memory of the files in attribution/, each of which frees its own. */
     struct owners *owners;
     struct shares *shares;
+    struct waiting_launch *launches;
+    size_t n_launches;
     int64_t drained_ns;
     uint64_t gpu_processes; /* a hash of them and of the jobs, as last matched with each other */
 };

@@ -206,6 +206,13 @@ static bool is_about(const struct variables *all, const struct scheduler *schedu
             (all->het_group >= 0 || streq(find(all, "SLURM_JOB_SLUID"), id)));
 }
 
+bool job_environment_is_of_slurm_job(const char *environment, size_t size, const char *id)
+{
+    struct variables all = {environment, size, -1};
+    all.het_group = find_het_group(&all, id);
+    return is_about(&all, &schedulers[0], id);
+}
+
 static bool set_text(json_t *fields, const char *key, const char *text)
 {
     return text && *text && json_object_set_new(fields, key, json_name(text)) == 0;

@@ -15,6 +15,9 @@ size_t job_environment_select(const char *environment, size_t size, char kept[JO
  * that id. Variables about some other job give a name at most. False if they give nothing. */
 bool job_environment_describe(const char *environment, size_t size, const char *id, json_t *fields);
 
+/* Whether Slurm's variables there name that job. */
+bool job_environment_is_of_slurm_job(const char *environment, size_t size, const char *id);
+
 /* Sets array_job_id and array_task_id from an id of PBS or LSF, such as 123[4].server. */
 void job_id_describe(const char *id, json_t *fields);
 

@@ -1,8 +1,8 @@
 #include "daemon/jobs/attribution/thread_times.h"
 
 #include "collectors/bpf/program.h"
+#include "daemon/jobs/attribution/launches.h"
 #include "daemon/jobs/attribution/owners.h"
-#include "daemon/jobs/job_facts.h"
 #include "daemon/jobs/job_memory.h"
 #include "daemon/jobs/job_outcome.h"
 #include "lib/util/alloc.h"
@@ -122,24 +122,6 @@ static void add_record(struct job_table *table, const struct job *sole,
     }
 }
 
-/* A step's variables are what its srun was given, so they count only where there is no script. */
-static void add_launches(struct job_table *table)
-{
-    size_t count;
-    AUTO_FREE struct exact_launch *launches = exact_take_launches(table->sampler->exact, &count);
-    for (size_t i = 0; table->count && i < count; i++) {
-        const struct exact_environment *environment = &launches[i].environment;
-        const struct owner *owner = owners_resolve(table, launches[i].owner);
-        for (const struct owner_job *in = owner->jobs; in && in < owner->jobs + owner->count;
-             in++) {
-            int script = run_find_step(in->job->run, "batch");
-            if (script < 0 || script == in->step)
-                job_facts_take_environment(in->job, environment->text, environment->size,
-                                           SOURCE_LAUNCH);
-        }
-    }
-}
-
 bool threads_drained(const struct job_table *table)
 {
     return !table->sampler->exact || table->drained_ns == table->sampler->now_ns;
@@ -149,12 +131,14 @@ void threads_drain_once(struct job_table *table)
 {
     if (!threads_drained(table))
         threads_drain(table);
+    else if (table->sampler->exact)
+        launches_drain(table);
 }
 
 /* Adds a batch of those that were gathered. False if that was the last. */
 static bool add_batch(struct job_table *table)
 {
-    add_launches(table);
+    launches_drain(table);
     AUTO_FREE struct exact_thread_record *records = NULL;
     size_t count = thread_queue_take(exact_thread_queue(table->sampler->exact), BATCH, &records);
     const struct job *sole = job_table_sole(table);
