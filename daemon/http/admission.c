@@ -32,6 +32,23 @@ bool admission_enter(struct admission *admission, struct slot *slot, const struc
     return true;
 }
 
+struct slot *admission_displace(struct admission *admission, const struct peer *peer,
+                                int64_t now_ns)
+{
+    struct slot *own = NULL, *any = NULL;
+    size_t taken = 0;
+    for (struct slot *each = admission->quotas[QUOTA_REMOTE]; each; each = each->next, taken++) {
+        if (!each->anonymous_ns || now_ns - each->anonymous_ns < ADMISSION_ANONYMOUS_NS)
+            continue;
+        any = each;
+        own = same_caller(each->peer, peer) ? each : own;
+    }
+    struct slot *oldest = own ? own : peer->uid < 0 && taken >= ADMISSION_QUOTA ? any : NULL;
+    if (oldest)
+        admission_leave(oldest);
+    return oldest;
+}
+
 bool admission_enter_overflow(struct admission *admission, struct slot *slot)
 {
     size_t taken = 0;

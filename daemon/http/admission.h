@@ -14,10 +14,14 @@
 
 #define ADMISSION_UNREAD_BYTES (8 << 20)
 
+/* For so long a connection from another host keeps its slot without saying whose it is. */
+#define ADMISSION_ANONYMOUS_NS (2 * NS_PER_S)
+
 struct slot {
     const struct peer *peer;
     size_t unread; /* bytes of an answer that wait for the caller; set it to 0 once they are sent */
-    int64_t reading_uid; /* whose they are: on a site, a peer may speak for many users */
+    int64_t reading_uid;  /* whose they are: on a site, a peer may speak for many users */
+    int64_t anonymous_ns; /* since when its caller has been unknown; otherwise 0 */
     struct slot *next, **link;
 };
 
@@ -29,6 +33,11 @@ struct admission {
 /* Takes a slot, which refers to `peer`, if there is one. */
 bool admission_enter(struct admission *admission, struct slot *slot, const struct peer *peer,
                      enum role role);
+
+/* Frees the oldest slot that keeps `peer` out and whose caller has long been unknown, and gives it,
+ * so that its connection can be closed; or NULL. */
+struct slot *admission_displace(struct admission *admission, const struct peer *peer,
+                                int64_t now_ns);
 
 /* Takes one of the few overflow slots in which a refused caller waits to be told why, if there is
  * one. */

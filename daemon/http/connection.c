@@ -3,6 +3,7 @@
 #include "daemon/http/routing.h"
 #include "daemon/web/web.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "lib/util/text.h"
 
 #define HEADER_LIMIT 16384
@@ -61,6 +62,23 @@ static void end_request(struct client *client)
     client->discarded = 0;
 }
 
+/* Otherwise one user's idle connections would shut out the other users of a login node, and a
+ * job's would shut out its nodes' senders. Call it with the lock, which keeps their sockets open.
+ */
+static bool enter_or_displace(struct client *client, enum role role)
+{
+    struct admission *admission = &client->service->admission;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    while (!admission_enter(admission, &client->slot, &client->peer, role)) {
+        const char *idle = (char *)admission_displace(admission, &client->peer, now_ns);
+        if (!idle)
+            return false;
+        shutdown(((const struct client *)(idle - offsetof(struct client, slot)))->fd, SHUT_RDWR);
+    }
+    client->slot.anonymous_ns = client->peer.uid < 0 ? now_ns : 0;
+    return true;
+}
+
 static struct client *admit(struct service *service, struct MHD_Connection *connection)
 {
     struct client *client = xcalloc(1, sizeof(*client));
@@ -70,7 +88,7 @@ static struct client *admit(struct service *service, struct MHD_Connection *conn
 
     pthread_mutex_lock(&service->lock);
     enum role role = access_role(service->access, &client->peer, client->fd);
-    client->refused = !admission_enter(&service->admission, &client->slot, &client->peer, role);
+    client->refused = !enter_or_displace(client, role);
     bool admitted =
         !client->refused || admission_enter_overflow(&service->admission, &client->slot);
     pthread_mutex_unlock(&service->lock);
@@ -149,6 +167,11 @@ static void identify_caller(void *context)
     client->arrival.role = client->role;
     identify(&client->arrival, &client->found);
     recount(client);
+    if (client->slot.anonymous_ns && (client->found.caller.node || client->found.caller.reader)) {
+        pthread_mutex_lock(&client->service->lock);
+        client->slot.anonymous_ns = 0;
+        pthread_mutex_unlock(&client->service->lock);
+    }
     client->identified = true;
 }
 

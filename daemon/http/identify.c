@@ -85,7 +85,7 @@ static void identify_by_munge(const struct arrival *arrival, struct identificati
 static void identify_by_kernel(const struct arrival *arrival, struct identification *found)
 {
     bool token = has_token(arrival, TOKEN_READER);
-    if (!token && authorization_for(arrival, "MUNGE"))
+    if (!token && (authorization_for(arrival, "MUNGE") || has_token(arrival, TOKEN_NODE)))
         REFUSE(found, MHD_HTTP_FORBIDDEN, "this daemon is no site; give it \"role = site\"");
     else if (!token && arrival->authorization)
         REFUSE(found, MHD_HTTP_UNAUTHORIZED,

@@ -202,9 +202,9 @@ def test_a_node_adds_only_its_own_runs(site, start_site):
 
 def test_a_node_daemon_takes_no_nodes(start_daemon, folder):
     node = start_daemon("--node-token-file", write_secret(folder / "token", NODE_TOKEN))
-    for authorization, status in (f"Bearer {NODE_TOKEN}", 401), ("MUNGE", 403):
-        assert node.request("POST", IMPORT, tcp=True,
-                            headers={"Authorization": authorization}).status == status
+    for authorization in f"Bearer {NODE_TOKEN}", "MUNGE":
+        answer = node.request("POST", IMPORT, tcp=True, headers={"Authorization": authorization})
+        assert answer.status == 403 and "role = site" in answer.json["error"]
 
 
 @pytest.mark.parametrize("settings, complaint", [

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness import needs_root, wait_for
-from site_cluster import SiteCluster
+from machine import CAN_RUN_BPF
+from site_cluster import USERS, SiteCluster
 from sites import node_runs, own_runs
 
 pytestmark = needs_root
@@ -84,8 +85,30 @@ def test_a_user_on_the_login_node_sees_their_own_jobs(cluster):
     assert "Uid:\t62102\t62102\t62102" in status and "CapPrm:\t0000000000000000" in status
 
 
+@pytest.mark.skipif(not CAN_RUN_BPF, reason="needs a kernel with BTF")
+def test_a_brief_array_task_is_known_though_the_daemon_never_saw_its_cgroup(cluster):
+    """It comes and goes while the daemon gets no CPU. The hooks may give up on such a daemon, so
+    the test says their part too."""
+    def shell(script):
+        return cluster.login.shell(script, "bo").stdout.strip()
+
+    node = cluster.nodes[0]
+    job = shell("sbatch --parsable --hold -w n1 --array=5 -J brief --wrap 'exit 5'")
+    node.start_job(job, uid=USERS["bo"], from_scheduler=True)
+    node.process.send_signal(signal.SIGSTOP)
+    try:
+        shell(f"scontrol release {job}")
+        wait_for(lambda: not shell("squeue -h"), 120)
+    finally:
+        node.process.send_signal(signal.SIGCONT)
+    node.end_job(job, exit_code=5)
+    await_delivery(cluster)
+    run = json.loads(shell(f"coretally job {job}_5 --json"))
+    assert (run["name"], run["exit_code"], run["run"]) == ("brief", 5, 1)
+
+
 HOLD = """
-import http.client, re, ssl, subprocess
+import http.client, re, ssl, subprocess, time
 tls, held = ssl.create_default_context(cafile="/etc/coretally/site.pem"), []
 
 def ask(credential):
@@ -97,6 +120,16 @@ nonce = re.search("nonce=([0-9a-f]+)", ask("").headers["WWW-Authenticate"])[1]
 munge = ["munge", "-s", f"coretally {nonce} user GET /v1/status"]
 print(*(ask(subprocess.check_output(munge, user=uid, text=True).strip()).status
         for uid in [62001] * 34 + [62002]))
+
+# These never say whose they are. The site would keep them for longer than this waits.
+for _ in range(33):
+    ask("")
+for _ in range(50):
+    time.sleep(1)
+    if ask(subprocess.check_output(munge, user=62002, text=True).strip()).status == 200:
+        break
+else:
+    raise SystemExit("shut out by anonymous connections")
 """
 
 

@@ -51,11 +51,33 @@ static void each_role_has_its_own_quota(UNUSED void **state)
     assert_int_equal(waiting, ADMISSION_OVERFLOW);
 }
 
+static void unknown_callers_give_way_after_a_while(UNUSED void **state)
+{
+    AUTO_FREE struct crowd *crowd = xcalloc(1, sizeof(*crowd));
+    struct admission *admission = &crowd->admission;
+    const struct peer login = {.uid = -1}, node = {.uid = -1, .address.s6_addr[0] = 1};
+    const int64_t later_ns = 1 + ADMISSION_ANONYMOUS_NS;
+    flood(crowd, login, ROLE_USER);
+    crowd->slots[3].anonymous_ns = crowd->slots[5].anonymous_ns = 1;
+    assert_null(admission_displace(admission, &login, later_ns - 1));
+    assert_null(admission_displace(admission, &node, later_ns));
+    assert_ptr_equal(admission_displace(admission, &login, later_ns), &crowd->slots[3]);
+    assert_int_equal(flood(crowd, login, ROLE_USER), 1);
+
+    for (int i = 1; i < 250; i++)
+        flood(crowd, (struct peer){.uid = -1, .address.s6_addr[15] = i}, ROLE_USER);
+    assert_null(admission_displace(admission, &(struct peer){.uid = 1000}, later_ns));
+    assert_ptr_equal(admission_displace(admission, &node, later_ns), &crowd->slots[5]);
+    assert_int_equal(flood(crowd, node, ROLE_USER), 1);
+    assert_null(admission_displace(admission, &node, later_ns));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_few_users_cannot_shut_out_the_rest),
         cmocka_unit_test(each_role_has_its_own_quota),
+        cmocka_unit_test(unknown_callers_give_way_after_a_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
