@@ -150,13 +150,14 @@ CREATE TABLE site_nodes (
     PRIMARY KEY (host, daemon_id)
 ) WITHOUT ROWID;
 
--- The imported runs whose node has not said that they ended.
-CREATE TABLE site_open_runs (
+-- The imported runs that a node sent itself, or that came while they ran.
+CREATE TABLE site_runs (
     key INTEGER PRIMARY KEY,
     serial INTEGER,             -- its key on the node, which stays when its id or start changes
-    heard_us INTEGER            -- NULL once it has been marked as lost
+    heard_us INTEGER            -- NULL once it has ended or been marked as lost
 );
-CREATE INDEX site_open_runs_by_serial ON site_open_runs (serial);
+CREATE INDEX site_runs_by_serial ON site_runs (serial);
+CREATE INDEX site_runs_by_silence ON site_runs (heard_us) WHERE heard_us IS NOT NULL;
 CREATE INDEX runs_running_parts ON runs (part_of) WHERE state = 'running' AND part_of IS NOT NULL;
 
 -- The merged runs that are behind their nodes' runs.

@@ -46,7 +46,8 @@ static int64_t start_slack_us(const struct run *run)
     return run->start_us % 1000 ? 0 : 999;
 }
 
-/* By its start; or by its end, since a hook that comes late can move the start of an ended run. */
+/* A hook that comes late can move the start of an ended run, and change its id. So a run is also
+ * known by its end, and by the serial that its node's sender gives. */
 static int find_same(struct import *import, const struct run *run, struct stored_run *same)
 {
 #define OF_NODE                                                                                    \
@@ -64,7 +65,7 @@ static int find_same(struct import *import, const struct run *run, struct stored
     if (r == 0 && run->key > 0)
         r = sql_finish(import->db,
                        sql_query(import->db,
-                                 "SELECT key FROM site_open_runs CROSS JOIN runs USING (key) "
+                                 "SELECT key FROM site_runs CROSS JOIN runs USING (key) "
                                  "WHERE serial = ? AND host = ? AND daemon_id = ?",
                                  "itt", run->key, run->host, run->daemon_id),
                        &key, import->error);
@@ -265,13 +266,15 @@ static int note_changed_part(struct import *import, int64_t whole, bool has_ende
     return r > 0 ? store_merged_later(import->db, whole, import->error) : r;
 }
 
-static int note_open(struct import *import, const struct run *run, int64_t serial)
+/* An import by hand has no serial, and leaves the one that the node gave. */
+static int note_heard(struct import *import, const struct run *run, int64_t serial)
 {
+    int64_t heard_us = run->state == RUN_RUNNING ? clock_ns(CLOCK_REALTIME) / NS_PER_US : -1;
     sqlite3_stmt *statement =
-        run->state == RUN_RUNNING
-            ? sql_query(import->db, "REPLACE INTO site_open_runs VALUES (?, ?, ?)", "iki", run->key,
-                        serial, clock_ns(CLOCK_REALTIME) / NS_PER_US)
-            : sql_query(import->db, "DELETE FROM site_open_runs WHERE key = ?", "i", run->key);
+        sql_query(import->db,
+                  "INSERT INTO site_runs VALUES (?1, ?2, ?3) ON CONFLICT (key) "
+                  "DO UPDATE SET serial = coalesce(?2, serial), heard_us = ?3",
+                  "ikk", run->key, serial, heard_us);
     return sql_finish(import->db, statement, NULL, import->error);
 }
 
@@ -292,7 +295,7 @@ static int replace_run(struct import *import, struct run *run, struct row_meta m
 {
     run->key = old->run->key;
     bool renamed = !streq(run->id, old->run->id), was_open = old->run->state != RUN_FINISHED;
-    int r = was_open || run->state == RUN_RUNNING ? join(import, run, &meta.part_of) : 0;
+    int r = renamed || was_open || run->state == RUN_RUNNING ? join(import, run, &meta.part_of) : 0;
     if (renamed || meta.part_of != old->meta.part_of)
         note_renumber(import, run);
     if (r >= 0)
@@ -320,7 +323,7 @@ static int import_run(struct import *import, struct run *run, int64_t version,
         counts->unchanged++;
         bool goes_on = run->state == RUN_RUNNING && old.run->state == RUN_RUNNING;
         return r == 0 && goes_on && old.meta.origin == ORIGIN_IMPORTED
-                   ? note_open(import, old.run, serial)
+                   ? note_heard(import, old.run, serial)
                    : r;
     }
 
@@ -329,7 +332,9 @@ static int import_run(struct import *import, struct run *run, int64_t version,
     run->number = -1;
     ++*(old.run ? &counts->updated : &counts->added);
     r = old.run ? replace_run(import, run, meta, &old) : add_run(import, run, meta);
-    return r < 0 || (!old.run && run->state != RUN_RUNNING) ? r : note_open(import, run, serial);
+    bool followed =
+        serial > 0 || run->state == RUN_RUNNING || (old.run && old.run->state == RUN_RUNNING);
+    return r >= 0 && followed ? note_heard(import, run, serial) : r;
 }
 
 static int renumber(struct import *import, const char *id, int64_t scope)

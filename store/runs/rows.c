@@ -122,6 +122,8 @@ int row_refresh(sqlite3 *db, const struct run *run, struct error *error)
 int row_delete(sqlite3 *db, int64_t key, struct error *error)
 {
     int r = sql_finish(db, sql_query(db, "DELETE FROM runs WHERE key = ?", "i", key), NULL, error);
+    if (r >= 0)
+        r = db_integers(db, "DELETE FROM site_runs WHERE key = ?", &key, 1, error);
     return r < 0 ? r : parts_delete(db, key, error);
 }
 

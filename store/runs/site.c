@@ -34,8 +34,7 @@ int site_note_batch(sqlite3 *db, const struct node_batch *batch, int64_t *cursor
 static int mark_lost(sqlite3 *db, int64_t key, struct stale *stale, struct error *error)
 {
     AUTO_STORED_RUN struct stored_run old = {0};
-    int r =
-        db_integers(db, "UPDATE site_open_runs SET heard_us = NULL WHERE key = ?", &key, 1, error);
+    int r = db_integers(db, "UPDATE site_runs SET heard_us = NULL WHERE key = ?", &key, 1, error);
     if (r >= 0)
         r = stored_run_get(db, key, 0, &old, error);
     if (r < 0 || old.run->state != RUN_RUNNING)
@@ -55,8 +54,7 @@ static int mark_silent(sqlite3 *db, int64_t since_us, struct stale *stale, struc
 {
     for (int i = 0; i < LOST_LIMIT; i++) {
         int64_t key = since_us;
-        int r =
-            db_integers(db, "SELECT key FROM site_open_runs WHERE heard_us < ?", &key, 1, error);
+        int r = db_integers(db, "SELECT key FROM site_runs WHERE heard_us < ?", &key, 1, error);
         if (r <= 0 || (r = mark_lost(db, key, stale, error)) < 0)
             return r;
     }

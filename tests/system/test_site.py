@@ -208,6 +208,21 @@ def test_a_running_run_may_change_its_id_and_start(site):
     assert [row[1:4:2] for row in node_runs(site)] == [("7.server", "finished")]
 
 
+def test_a_run_that_a_late_hook_changes_stays_one(site):
+    # Its cgroup had PBS's short id, and only the epilog has the whole one.
+    site.post("n1", [version("finished", 50, 9, job="7.server")])
+    site.post("n2", [version("finished", 50, 9)])
+    site.post("n2", [version("finished", 50, 10, job="7.server")])
+    # Its cgroup came and went unseen, and then its hooks were read from the spool.
+    site.post("n3", [version("lost", 0, 9, job="8", start_s=5)])
+    site.post("n3", [version("finished", 2, 10, job="8")])
+    assert {run["id"]: figures(run) for run in site.get("/v1/jobs")["jobs"]} == {
+        "7.server": ("finished", 100, 2), "8": ("finished", 2, None)}
+    assert site.get("/v1/report")["total"]["runs"] == 2
+    site.client("prune", "--before", START_S + 100, "--runs")
+    assert site.sql("SELECT * FROM site_runs") == []
+
+
 def test_a_running_job_merges_and_a_requeued_one_does_not(site):
     for host in "n1", "n2":
         site.post(host, [version("running", 10, 0)])
