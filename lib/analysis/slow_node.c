@@ -53,6 +53,14 @@ static double whole_count(const struct run *run, enum counter_role role)
     return NAN;
 }
 
+/* An import may have the total alone. */
+static double node_power(const struct run *run)
+{
+    return isnan(run->energy_j[DOMAIN_NODE]) && isnan(run->energy_j[DOMAIN_PACKAGE])
+               ? ratio(run_energy_total(run), run_metered_total(run))
+               : run_power(run, DOMAIN_NODE);
+}
+
 bool node_work_of(const struct run *run, struct node_work *work)
 {
     double runtime_s = run->runtime_s;
@@ -76,7 +84,7 @@ bool node_work_of(const struct run *run, struct node_work *work)
         .cycles = whole_count(run, ROLE_CPU_CYCLES),
         .package_w = metered ? run_power(run, DOMAIN_PACKAGE) : NAN,
         /* The load on GPUs is not known to be the same. */
-        .node_w = metered && run->gpus <= 0 ? run_power(run, DOMAIN_NODE) : NAN,
+        .node_w = metered && run->gpus <= 0 ? node_power(run) : NAN,
     };
     return true;
 }

@@ -143,6 +143,20 @@ def test_many_jobs_name_a_slow_node_and_one_slow_run_does_not(daemon, counted):
     assert listed == ["n00"]
 
 
+def test_runs_with_no_more_than_times_and_energy_name_a_node(daemon):
+    def run(job, host, runtime_s, watts):
+        return {"id": job, "app": "x", "host": f"n{host}", "start": FIRST + 9000 * int(job[0]),
+                "runtime_s": runtime_s, "cpu_s": 4 * runtime_s, "energy_total_j": watts * runtime_s}
+
+    import_records(daemon, [run("0", host, 1000, 450 if host == 0 else 300) for host in range(4)] +
+                   [run(f"{turn}.{host}", host, 1400 if host == 7 else 1000, 300)
+                    for turn in (1, 2, 3) for host in range(4, 8)])
+    findings, listed = named(daemon)
+    assert {job: found["symptom"] for job, found in findings.items()} == {
+        "0": "node_power", "1.7": "time", "2.7": "time", "3.7": "time"}
+    assert listed == ["n0", "n7"]
+
+
 def test_what_else_explains_a_slow_run_is_not_laid_on_its_node(daemon):
     cluster = Cluster(3)
     cluster.change("n00", ghz=0.78)
