@@ -25,7 +25,7 @@ from sites import Munge, Site
 # The middle width of consumption_sums. Eight make one of the widest, and 56 nearly a year.
 SPAN_US, SPANS, FIRST_US = 1 << 39, 56, 394 << 42
 CPUS = 128
-ROUND_S, MEASURED_S = 60, 30
+ROUND_S = 60
 # Of a job, and the share of the nodes that are in such jobs.
 JOB_SIZES = {1: 0.3, 4: 0.2, 25: 0.2, 250: 0.2, 1000: 0.1}
 JOBS_A_DAY = 10
@@ -103,6 +103,7 @@ def fill_year(site, runs, nodes):
     repeat_first_span(site.database, count)
     with open(site.database) as written:
         os.fsync(written)
+    print(f"made the year, {os.path.getsize(site.database) / 1e9:.1f} GB", file=sys.stderr)
     site.start()
 
 
@@ -260,7 +261,7 @@ def node_rows(site, real, nodes):
         return [(each[2], lambda each=each: lines.of(*each, turn)) for each in chosen]
 
     rate = len(placed) / ROUND_S
-    chosen = random.Random(2).sample(placed, int(rate * MEASURED_S))
+    chosen = random.Random(2).sample(placed, len(placed))
     each_s, thread_s, reached = send_paced(site, messages(running, chosen, 1), rate)
     ending = placed[:100] + [each for each in placed if each[1] == 250][:250]
     end_s, end_thread_s, _ = send_paced(site, messages(ended, ending, 2), rate)
@@ -270,8 +271,9 @@ def node_rows(site, real, nodes):
     thread = (rate + ends) * thread_s + ends * end_thread_s
     memory = site.get("/v1/status")["cost"]
     return [row("a running job's message", len(running.of(0, 1, 0)) / 1e3, "kB"),
-            {**row("the site's CPU time for it", each_s * 1e3, "ms"),
-             "per_second": round(reached, 1)},
+            row("the site's CPU time for it", each_s * 1e3, "ms"),
+            row("those that it took, over a minute", reached, "a second", f"{rate:.0f}, less 2%",
+                reached >= 0.98 * rate),
             row("an ended job's message", len(ended.of(0, 1, 0)) / 1e3, "kB"),
             row("the site's CPU time for that", end_s * 1e3, "ms"),
             row(f"the site's load with {len(placed):,} nodes", cpus, "CPUs", "under 2", cpus < 2),
@@ -302,22 +304,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5_000_000, help="jobs in the year")
     parser.add_argument("--nodes", type=int, default=10_000)
+    parser.add_argument("--rate-only", action="store_true",
+                        help="measure only the nodes' messages, on a site without a past")
     args = parser.parse_args()
     with running_daemon() as node:
         node.start_job("1", cpus="0", user="ann", uid=1000)
         node.end_job("1", exit_code=0)
         real = json.loads(node.client("export").stdout)
-    rows = [each for shape in ((1, 1, 500), (CPUS, 1, 500), (CPUS, 250, 500))
-            for each in disk_rows(real, *shape)]
+    shapes = [] if args.rate_only else [(1, 1, 500), (CPUS, 1, 500), (CPUS, 250, 500)]
+    rows = [each for shape in shapes for each in disk_rows(real, *shape)]
     with tempfile.TemporaryDirectory(prefix="ct-") as folder, contextlib.ExitStack() as stack:
         munge = Munge(Path(folder) / "munge")
         stack.callback(munge.stop)
         site = Site(Path(folder) / "site", munge, "--node-timeout", "1h").start()
         stack.callback(site.stop)
-        fill_year(site, args.runs, args.nodes)
-        print(f"made the year, {os.path.getsize(site.database) / 1e9:.1f} GB", file=sys.stderr)
+        if not args.rate_only:
+            fill_year(site, args.runs, args.nodes)
         rows += node_rows(site, real, args.nodes)
-        rows += report_rows(site, args.nodes)
+        if not args.rate_only:
+            rows += report_rows(site, args.nodes)
     print(json.dumps(rows, indent=1))
 
 

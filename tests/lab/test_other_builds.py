@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 SYSTEM_TESTS = {path.stem[len("test_"):] for path in ROOT.glob("tests/system/test_*.py")}
 # The rest try other programs, or the source itself.
 OF_LIBRARIES = SYSTEM_TESTS - {
-    "slurm", "slurm_reserved_cores", "web", "prometheus", "install", "layers"}
+    "slurm", "slurm_facts", "slurm_reserved_cores", "site_cluster", "tickets", "web", "prometheus",
+    "install", "layers"}
 # Debian 11's pytest, jsonschema and libpfm4 are too old to judge the others.
 ON_DEBIAN_11 = {"attribution", "cli", "cluster", "configuration", "database_files", "format",
                 "hook", "http", "lifecycle", "runs", "sql", "storage"}
