@@ -156,6 +156,23 @@ def test_a_user_searches_and_counts_only_their_own(daemon):
     assert sum(app["runs"] for app in apps) == len(own)
 
 
+@needs_root
+def test_a_users_answers_are_the_same_without_the_others_runs(start_daemon):
+    runs = made_runs()
+    shared, alone = start_daemon(script={}), start_daemon(script={})
+    import_records(shared, runs + [record("5", "secret", 60, uid=7001, cpu_count=1)])
+    import_records(alone, [run for run in runs if run["uid"] == 7002])
+    for path in ["jobs?search=relax&sort=energy&count&limit=9&fields=id,energy_total_j",
+                 "jobs?user=u7001&count", "jobs?search=secret&count", "jobs/5",
+                 "jobs?no_app&count&fields=id,findings", "apps?search=e&count&sort=runs",
+                 "apps/secret", "apps/secret/scaling", "apps/secret/profile", "apps/lmp/scaling",
+                 "profile", "report?by=node", "report?by=app", "compare?a=5&b=5"]:
+        # But for the cursor, which has the serial number of a run in the database.
+        one, other = ({**each.request("GET", f"/v1/{path}", uid=7002).json, "next": None}
+                      for each in (shared, alone))
+        assert one == other, path
+
+
 def test_an_application_of_nested_or_lost_runs_has_their_sums(daemon):
     figures = {"cpu_count": 4, "cpu_s": 100, "energy_j": {"package": 3.6e6}}
     import_records(daemon, [
