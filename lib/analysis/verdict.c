@@ -1,11 +1,24 @@
 #include "lib/analysis/verdict.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "lib/analysis/findings.h"
 #include "lib/analysis/sbatch.h"
 #include "lib/runs/figures.h"
 #include "lib/text/answer.h"
+
+/* Shells, schedulers and coretally all give 128 plus the signal that ended a program. */
+static const char *signal_in(int64_t exit_code)
+{
+    static const char *const names[] = {
+        [SIGINT] = " (SIGINT)",   [SIGILL] = " (SIGILL)",   [SIGABRT] = " (SIGABRT)",
+        [SIGBUS] = " (SIGBUS)",   [SIGFPE] = " (SIGFPE)",   [SIGKILL] = " (SIGKILL)",
+        [SIGSEGV] = " (SIGSEGV)", [SIGTERM] = " (SIGTERM)",
+    };
+    uint64_t number = (uint64_t)exit_code - 128;
+    return number < ARRAY_LEN(names) && names[number] ? names[number] : "";
+}
 
 static void add_ending(struct buf *text, const struct run *run)
 {
@@ -26,7 +39,8 @@ static void add_ending(struct buf *text, const struct run *run)
                                                          : endings[run->outcome];
     buf_puts(text, words[0]);
     if (run->outcome == OUTCOME_FAILED && run->exit_code > 0)
-        buf_printf(text, " with exit code %" PRId64, run->exit_code);
+        buf_printf(text, " with exit code %" PRId64 "%s", run->exit_code,
+                   signal_in(run->exit_code));
     if (!isnan(run->runtime_s))
         buf_printf(text, " %s %s", words[1], show_duration(run->runtime_s).text);
 }

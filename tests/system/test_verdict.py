@@ -188,3 +188,10 @@ def test_waste_has_idle_gpus_and_no_spare_hardware_threads(daemon):
         ["gpu", 8, 8, 3, 3e6], ["cores", 0, None, None, None], ["packed", 4, None, None, None]]
     assert rows[0]["covered"]["wasted_gpu_hours"] == pytest.approx(0.5)
     assert "3 (50.0% of the time)" in daemon.client("waste").stdout
+
+
+def test_an_exit_code_that_stands_for_a_signal_names_it(daemon):
+    codes = {3: "3", 128: "128", 138: "138", 139: "139 (SIGSEGV)", 255: "255"}
+    import_records(daemon, [record(str(code), "solver", 9, exit_code=code) for code in codes])
+    for code, words in codes.items():
+        assert f"exit code {words} after" in daemon.job(str(code))["verdict"]["summary"]
