@@ -88,7 +88,11 @@ static bool authorize(struct exchange *exchange, const struct arrival *arrival)
                          "connection open until the answer comes");
     if (exchange->changing && (arrival->peer->tcp || identify_may_block(arrival)))
         return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
-                      "%s works on the Unix socket alone; use curl --unix-socket", route->method);
+                      "%s works on the Unix socket alone; use curl --unix-socket%s", route->method,
+                      route->access == ACCESS_NODE
+                          ? ". A node needs \"role = site\" here, and MUNGE or the token in this "
+                            "host's node-token-file"
+                          : "");
     if ((route->access == ACCESS_ADMIN || route->access == ACCESS_NODE) && !caller->admin)
         return REFUSE(exchange, MHD_HTTP_FORBIDDEN,
                       "only admins may do this: root, the daemon's user, admin-users and "

@@ -201,8 +201,9 @@ def test_a_node_adds_only_its_own_runs(site, start_site):
 
 
 def test_a_node_daemon_takes_no_nodes(start_daemon, folder):
-    node = start_daemon("--node-token-file", write_secret(folder / "token", NODE_TOKEN))
-    for authorization in f"Bearer {NODE_TOKEN}", "MUNGE":
+    node = start_daemon("--node-token-file", write_secret(folder / "token", NODE_TOKEN),
+                        "--token-file", write_secret(folder / "readers", "of-readers"))
+    for authorization in f"Bearer {NODE_TOKEN}", "Bearer of-readers", "MUNGE":
         answer = node.request("POST", IMPORT, tcp=True, headers={"Authorization": authorization})
         assert answer.status == 403 and "role = site" in answer.json["error"]
 
