@@ -62,8 +62,10 @@ def as_alice(guest, script):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_ticket(node, name):
-    """One at a time, since the guest's CPUs take turns in the emulator."""
-    as_alice(node, tickets.submission({name: CASES[name]}, "/lab/load", "/lab/loop") + "; sleep 1")
+    """One at a time, since the guest's CPUs take turns in the emulator. Each squeue takes a good
+    part of a second from the job there."""
+    script = tickets.submission({name: CASES[name]}, "/lab/load", "/lab/loop", poll_s=7)
+    as_alice(node, script + "; sleep 1")
     runs = node.get("/v1/jobs")["jobs"]
     for run in tickets.check(name, CASES[name], runs, node.run("scontrol -o show job")):
         as_alice(node, f"sbatch --test-only <<'SCRIPT'\n{tickets.corrected(run)}SCRIPT")

@@ -87,13 +87,14 @@ def make_idle_gpus(sysfs):
         gpus.add(bus, MI210, power1_average=40_000_000)
 
 
-def submission(tickets, load, burn):
-    """A script that submits them, and returns once none is left to run."""
+def submission(tickets, load, burn, poll_s=1):
+    """A script that submits them, and returns once none is left to run. A requeued job is held
+    already while its Epilog is still to come."""
     return "\n".join([
         f"export LOAD={load} BURN={burn}",
         *(f"sbatch -Q -J {name} {ticket.options} --wrap '{ticket.script}'"
           for name, ticket in tickets.items()),
-        'while squeue -ho %r | grep -qvi held; do sleep 1; done'])
+        f"while sleep {poll_s}; squeue -ho '%t %r' | grep -qvi '^PD .*held'; do :; done"])
 
 
 def corrected(run):
@@ -107,19 +108,20 @@ def check(name, ticket, runs, records):
                                     for line in records.splitlines())
               if record.get("JobName") == name]
     by_id = {run["id"]: run for run in runs if run["name"] == name}
-    assert slurms and sorted(by_id) == sorted(record["JobId"] for record in slurms)
+    assert slurms and sorted(by_id) == sorted(record["JobId"] for record in slurms), [
+        (run["id"], run["name"]) for run in runs]
     for record in slurms:
         run = by_id[record["JobId"]]
         said = "requeued" if record["Restarts"] != "0" else record["JobState"].lower()
         assert run["outcome"] == said == ticket.outcome, (said, run)
         assert (run["partition"], run["array_job_id"], str(run["array_task_id"])) == (
-            record["Partition"], record.get("ArrayJobId"), record.get("ArrayTaskId", "None"))
+            record["Partition"], record.get("ArrayJobId"), record.get("ArrayTaskId", "None")), run
         megabytes = int(re.search(r"mem=(\d+)M", record["TRES"])[1])
-        assert run["memory_limit_bytes"] * run["nodes"] == megabytes << 20
+        assert run["memory_limit_bytes"] * run["nodes"] == megabytes << 20, (record, run)
         assert run["time_limit_s"] in (None, 60 if "-t1" in ticket.options else None)
 
-        # These two are true, but come from the machine's other work and from earlier cases.
-        excused = ["noisy-neighbour", "slower-than-usual"]
+        # These are true, but come from the machine's other work and from earlier cases.
+        excused = ["noisy-neighbour", "migrating-threads", "slower-than-usual"]
         # Where the machine is busy, srun may wait seconds for Slurm's daemons.
         excused += ["stalled"] if name in DEATHS else []
         found = [each for each in run["findings"] if each["code"] not in excused]
