@@ -8,6 +8,8 @@
 #include "lib/util/text.h"
 
 #define MODULE_LIMIT 2048
+/* Modules that samples or reads wait for cannot be forgotten, so no user may hold them all. */
+#define USER_HELD_MODULES (MODULE_LIMIT / 4)
 #define UNUSED_NS (300 * NS_PER_S)
 #define READ_LIMIT_NS (SYMBOL_READ_LIMIT_S * NS_PER_S)
 #define ALL_TABLES_LIMIT (4 * (size_t)SYMBOL_TABLE_LIMIT)
@@ -58,7 +60,7 @@ struct modules {
     void *by_key; /* a search tree of the same */
     struct reading_user *users;
     size_t n_users;
-    size_t queued, reading;
+    size_t queued, reading, in_use;
     struct module_counts counts;
 };
 
@@ -118,11 +120,26 @@ static int latest_first(const void *left, const void *right)
     return (a->used_ns < b->used_ns) - (a->used_ns > b->used_ns);
 }
 
+static bool is_held(const struct module *module)
+{
+    return module->users || module->wanted_ns;
+}
+
+static bool holds_too_many(const struct modules *modules, uint32_t uid)
+{
+    size_t own = 0;
+    if (modules->in_use + modules->queued + modules->reading < USER_HELD_MODULES)
+        return false;
+    for (size_t i = 0; i < modules->count; i++)
+        own += is_held(modules->all[i]) && modules->all[i]->request.uid == uid;
+    return own >= USER_HELD_MODULES;
+}
+
 static void forget_older_half(struct modules *modules)
 {
     qsort(modules->all, modules->count, sizeof(struct module *), latest_first);
     for (size_t i = modules->count; i-- > 0 && modules->count > MODULE_LIMIT / 2;)
-        if (!modules->all[i]->users && !modules->all[i]->wanted_ns)
+        if (!is_held(modules->all[i]))
             remove_at(modules, i);
 }
 
@@ -288,9 +305,9 @@ struct module *modules_use(struct modules *modules, const struct leaf_sample *sa
         module->request = announced->request;
         module->request.by_path_only = true;
     }
-    if (!module)
+    if (!module || (!is_held(module) && holds_too_many(modules, uid)))
         return NULL;
-    module->users++;
+    modules->in_use += !module->users++;
     module->used_ns = announced->used_ns = now_ns;
     if (module->table.header || module->started_ns || now_ns < module->retry_ns)
         return module;
@@ -309,7 +326,7 @@ struct module *modules_use(struct modules *modules, const struct leaf_sample *sa
 void module_release(struct module *module)
 {
     if (module)
-        module->users--;
+        module->modules->in_use -= !--module->users;
 }
 
 void modules_trim(struct modules *modules, int64_t now_ns)

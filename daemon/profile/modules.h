@@ -21,7 +21,8 @@ void modules_free(struct modules *modules);
 bool modules_announce(struct modules *modules, const struct leaf_file *file, int64_t now_ns);
 
 /* The module of a place in the sample's process, as `uid` may read it. A place without a mapping is
- * the executable. NULL if the file was not announced. It stays until module_release(). */
+ * the executable. NULL if the file was not announced, or that user holds too many. It stays until
+ * module_release(). */
 struct module *modules_use(struct modules *modules, const struct leaf_sample *sample,
                            const struct leaf_place *place, uint32_t uid, int64_t now_ns);
 void module_release(struct module *module);

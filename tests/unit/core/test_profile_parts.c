@@ -4,6 +4,7 @@
 #include "collectors/profile/symbol_table.h"
 #include "collectors/tasks.h"
 #include "daemon/profile/aliasing.h"
+#include "daemon/profile/modules.h"
 #include "daemon/profile/ranks.h"
 #include "daemon/symbols/readable_name.h"
 #include "lib/util/alloc.h"
@@ -196,6 +197,24 @@ static void a_rank_is_not_read_before_the_exec_is_done(UNUSED void **state)
     ranks_free(ranks);
 }
 
+static struct module *use_new_file(struct modules *modules, uint64_t key, uint32_t uid)
+{
+    modules_announce(modules, &(struct leaf_file){.key = key, .length = 2, .names = "f"}, 1);
+    return modules_use(modules, &(struct leaf_sample){.uid = uid}, &(struct leaf_place){key}, uid,
+                       1);
+}
+
+static void one_users_files_leave_room_for_anothers(UNUSED void **state)
+{
+    struct modules *modules = modules_new(NULL, NULL, NULL, NULL);
+    size_t held = 0;
+    for (uint64_t key = 1; key <= 5000; key++)
+        held += use_new_file(modules, key, 1201) != NULL;
+    assert_int_equal(held, 512);
+    assert_non_null(use_new_file(modules, 9999, 1202));
+    modules_free(modules);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +224,7 @@ int main(void)
         cmocka_unit_test(a_rank_is_that_of_the_innermost_launcher),
         cmocka_unit_test(a_full_nodes_ranks_are_remembered_among_brief_processes),
         cmocka_unit_test(a_rank_is_not_read_before_the_exec_is_done),
+        cmocka_unit_test(one_users_files_leave_room_for_anothers),
         cmocka_unit_test(a_program_in_step_with_the_ticks_gets_its_true_shares),
         cmocka_unit_test(other_programs_are_sampled_at_the_ticks),
     };
