@@ -210,6 +210,8 @@ static void explain(struct run *run, const struct job *job, const struct sampler
         run_add_reason(run, "energy: the meters gave no reading in this time");
     if (sampler->no_profiles)
         run_add_reason(run, sampler->no_profiles);
+    if (!job->profile.waiting && run_profile_is_partial(run, job->run->profile))
+        run_add_reason(run, "the profile covers only part of the CPU time");
     if (job->gpus.reason)
         run_add_reason(run, job->gpus.reason);
     if (charged && !(job->limits & LIMIT_OFFLINE) && !(run->measured_s >= 0.99 * run->runtime_s))

@@ -6,6 +6,7 @@
 #include "lib/util/buf.h"
 
 #define LEAST_COVERAGE 0.5 /* of its CPU time, for a profile to speak for the run */
+#define FAIR_COVERAGE 0.75 /* below which chance does not explain it */
 #define RANK_SIZE 0.1      /* of the busiest process's samples: less is a launcher or a helper */
 #define ALIKE 0.1          /* between the MPI shares of ranks that are named together */
 #define LIST_LIMIT 120     /* bytes */
@@ -171,6 +172,12 @@ void run_summarize_profile(struct run *run, const struct profile *profile)
     run->mpi_stall_s = stall_time(run, profile);
     run->work_imbalance = work_imbalance(profile);
     find_least_ranks(run, profile);
+}
+
+bool run_profile_is_partial(const struct run *run, const struct profile *profile)
+{
+    return profile && profile->samples >= PROFILE_ENOUGH_SAMPLES &&
+           profile_total(profile->cpu_s) < FAIR_COVERAGE * run->cpu_s;
 }
 
 void run_forget_profile(struct run *run)

@@ -12,6 +12,9 @@ void run_add_profile_sample(struct run *run, const struct profile_sample *sample
  * and from the run's cpu_s. With NULL they stay as they are. */
 void run_summarize_profile(struct run *run, const struct profile *profile);
 
+/* Whether it has enough samples to be shown, and yet they miss much of the run's CPU time. */
+bool run_profile_is_partial(const struct run *run, const struct profile *profile);
+
 /* Sets hot_function and its share alone. `profile` may be NULL. */
 void run_name_hot_function(struct run *run, const struct profile *profile);
 

@@ -56,6 +56,7 @@ def test_a_run_of_seconds_has_its_known_shares_when_it_is_reported(profiler, sha
     printed, report, profile = run(profiler, "j", shares, "split=2.6", uid=USER)
     assert_known_shares(printed, profile)
     assert report["profile_samples"] == profile["samples"]
+    assert "the profile covers" not in (report["reason"] or "")
     assert "libdw" not in Path(f"/proc/{profiler.process.pid}/maps").read_text()
 
 
@@ -205,6 +206,20 @@ def test_without_a_profile_the_reason_is_given_until_a_reload(start_daemon, prof
     daemon.process.send_signal(signal.SIGHUP)
     wait_for(lambda: source(daemon, "profile")["available"], 60)
     assert "most" in names(run(daemon, "k", shares, "split=0.05")[2], "shares")
+
+
+def test_a_report_says_that_its_profile_is_of_a_part(start_daemon, shares):
+    daemon = need_exact(start_daemon("--interval", "1s", config=""))
+    command = run_command(daemon, "j", shares, "split=0.3", "wait", "split=0.3")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        while process.stdout.readline() not in (b"waiting\n", b""):
+            pass
+        wait_for(lambda: (daemon.job("j")["profile_samples"] or 0) >= 100, 60)
+        daemon.config.write_text("profile = off")
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: not source(daemon, "profile")["available"], 60)
+        process.communicate()
+    assert "the profile covers only part of the CPU time" in daemon.job("j")["reason"]
 
 
 def test_a_sites_patterns_choose_the_category(start_daemon, folder, shares):
