@@ -34,11 +34,16 @@ class TicketCluster(Cluster):
 
     @contextlib.contextmanager
     def ahead_of_others(self):
-        """Other work on this machine would change what the jobs show."""
-        shares = self.cgroups[self.cpu] / "cpu.shares"
-        shares.write_text("262144")
-        yield
-        shares.write_text("1024")
+        """Other work on this machine would change what the jobs show. The daemon comes along, or
+        jobs that fill both CPUs would come and go before it got one."""
+        cgroup = self.cgroups[self.cpu]
+        (cgroup / "cgroup.procs").write_text(str(self.daemon.process.pid))
+        (cgroup / "cpu.shares").write_text("262144")
+        try:
+            yield
+        finally:
+            (cgroup / "cpu.shares").write_text("1024")
+            (cgroup.parent / "cgroup.procs").write_text(str(self.daemon.process.pid))
 
     def node_state(self):
         return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
@@ -95,7 +100,7 @@ HEALTHY = {
     "lmp": ("sed \"s/^run.*/run 9000/\" /usr/share/lammps/examples/melt/in.melt >in; "
             "srun --mpi=pmix lmp -in in", "-n2"),
     "hpcc": ("mpirun hpcc", "-n2"),
-    "cc1": ("ls lib/runs/*.c lib/analysis/*.c lib/accounting/*.c | "
+    "cc1": ("ls lib/runs/*.c lib/analysis/*.c lib/accounting/*.c lib/text/*.c lib/util/*.c | "
             "xargs -P2 -n1 gcc -O2 -D_GNU_SOURCE -I. -c", "-c2"),
     "gzip": ("seq 12000000 >numbers; gzip -9 numbers", ""),
     "svd.py": ("/usr/bin/python3 svd.py", ""),
