@@ -23,8 +23,8 @@ static const struct {
     double shortest_s; /* below this, start-up or chance could look like the fault */
 } rules[] = {
     {"out-of-memory", rule_out_of_memory, 0},
-    {"stalled", rule_stalled, 1},
     {"stalled", rule_stalled_in_mpi, 1},
+    {"stalled", rule_stalled, 1},
     {"time-limit", rule_time_limit, 0},
     {"idle-nodes", rule_idle_nodes, 1},
     {"throttled", rule_throttled, 0.5},

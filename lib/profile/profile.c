@@ -223,7 +223,9 @@ static void follow_lull(struct profile *profile, const struct profile_sample *sa
     lull->samples += count;
     if (sample->category == CATEGORY_MPI) {
         lull->in_mpi += count;
-        lull->until_s = fmax(lull->until_s, sample->time_s);
+        /* The launcher is in MPI's libraries too, when it clears up after the ranks. */
+        if (busy || sample->rank >= 0)
+            lull->until_s = fmax(lull->until_s, sample->time_s);
     } else if (is_work(sample)) {
         lull->at_work += count;
         if (!busy && lull->at_work <= STRAY_WORK * lull->samples)

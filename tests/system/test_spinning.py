@@ -67,9 +67,9 @@ def waits(daemon, folder, runtime, mode):
                    check=mode != "deadlock")
 
 
-def check_share(sampled, own):
+def check_share(sampled, own, within=0.05):
     print(f"sampled {sampled:.3f}, by itself {own:.3f}")
-    assert sampled == pytest.approx(own, abs=0.05)
+    assert sampled == pytest.approx(own, abs=within)
 
 
 def own_share(printed):
@@ -103,7 +103,9 @@ def test_balanced_lammps(daemon, folder):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_uneven_work(daemon, folder, runtime):
     printed, findings, shares = waits(daemon, folder, runtime, "uneven")
-    check_share(shares["threading" if runtime == "openmp" else "mpi"], own_share(printed))
+    # Over TCP, the barrier also sends, reads and runs an event library, and those are not `mpi`.
+    check_share(shares["threading" if runtime == "openmp" else "mpi"], own_share(printed),
+                0.12 if runtime == "openmpi-tcp" else 0.05)
     if runtime == "openmp":
         assert findings.keys() - {"imbalance"} == {"thread-wait"}
     else:

@@ -59,8 +59,9 @@ bool rule_stalled_in_mpi(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double stalled_s = run->mpi_stall_s, share = stalled_s / facts->time_s;
-    /* A benchmark of the network never leaves MPI either, but it comes to an end. */
-    if (found(facts, "stalled") || run->outcome == OUTCOME_COMPLETED ||
+    /* A benchmark of the network never leaves MPI either, but it comes to an end. A launcher may
+     * sleep for seconds as it ends the ranks, so the longer stall is the one to tell. */
+    if (run->stalled_s > stalled_s || run->outcome == OUTCOME_COMPLETED ||
         run->profile_samples < PROFILE_ENOUGH_SAMPLES ||
         !(stalled_s >= 1.5 && (share >= 0.25 || stalled_s >= LONG_STALL_S)))
         return false;
@@ -92,7 +93,7 @@ bool rule_mpi_wait(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double share = run->mpi_s / run->cpu_s;
-    if (!is_large(run, share) || found(facts, "stalled") || is_due_to_lost_cpus(run, run->mpi_s))
+    if (!is_large(run, share) || hung(facts) || is_due_to_lost_cpus(run, run->mpi_s))
         return false;
     bool awaited = run->least_mpi_ranks && run->least_mpi_share <= share / 2;
     buf_printf(&finding->summary, "it spent %.0f%% of its CPU time in MPI", 100 * share);
@@ -127,8 +128,7 @@ bool rule_thread_wait(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double share = run->threading_s / run->cpu_s;
-    if (!is_large(run, share) || found(facts, "stalled") ||
-        is_due_to_lost_cpus(run, run->threading_s))
+    if (!is_large(run, share) || hung(facts) || is_due_to_lost_cpus(run, run->threading_s))
         return false;
     buf_printf(&finding->summary,
                "its threads spent %.0f%% of their CPU time waiting for each other", 100 * share);

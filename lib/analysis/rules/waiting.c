@@ -65,7 +65,8 @@ bool rule_stalled(const struct facts *facts, struct finding *finding)
 {
     const struct run *run = facts->run;
     double stalled_s = run->stalled_s, share = stalled_s / facts->time_s;
-    if (!(stalled_s >= 1.5 && (share >= 0.25 || stalled_s >= LONG_STALL_S)))
+    if (found(facts, "stalled") ||
+        !(stalled_s >= 1.5 && (share >= 0.25 || stalled_s >= LONG_STALL_S)))
         return false;
     /* A run that never got going is a sleeper, and one that got no CPU was ready to work. */
     double work_s =

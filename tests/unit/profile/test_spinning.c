@@ -85,6 +85,12 @@ static void a_long_sleep_first_hides_no_imbalance(UNUSED void **state)
     run->profile->last_s += 100;
     run_summarize_profile(run, run->profile);
     assert_near(run->work_imbalance, run->imbalance, 0);
+
+    run->start_us = run->stall_start_us = US_PER_S;
+    run->stalled_s = 100;
+    run->runtime_s = run->measured_s = 103;
+    assert_contains(findings_of(run), "[stalled]");
+    assert_contains(findings_of(run), "[mpi-wait]");
 }
 
 static void they_are_named_across_nodes(UNUSED void **state)
@@ -141,12 +147,20 @@ static void ranks_that_stay_in_mpi_are_stalled(UNUSED void **state)
     assert_contains(findings_of(run), "[stalled]");
     assert_null(strstr(findings_of(run), "[mpi-wait]"));
 
+    /* The launcher sleeps before it kills them. */
+    run->stalled_s = 2;
+    assert_contains(findings_of(run), "left MPI");
+    assert_null(strstr(findings_of(run), "did nothing"));
+    run->stalled_s = NAN;
+
     /* Neither a restart of the daemon nor the launcher's last moment hides it. */
     AUTO_BUF struct buf data = {0};
     profile_pack(run->profile, &data);
     profile_free(run->profile);
     run->profile = profile_unpack(data.data, data.length, NULL);
     run_add_profile_sample(run, &(struct profile_sample){1, 0.01, 6, "main", "mpirun", .rank = -1});
+    run_add_profile_sample(
+        run, &(struct profile_sample){1, 0.01, 7, NULL, "libopen-pal", CATEGORY_MPI, .rank = -1});
     run_summarize_profile(run, run->profile);
     assert_near(run->mpi_stall_s, 4, 0.05);
 
