@@ -22,8 +22,10 @@ def finished(daemon, job):
     return wait_for(lambda: (run := daemon.job(job)) and run["state"] == "finished" and run)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("kind", ["v2", "freezer", "cpuset"])
 def test_two_jobs_and_an_outsider_share_one_cpu(cgroups, start_daemon, kind):
+    """Among other programs, a kernel that leaves switches unreported misplaces over 1% at times."""
     tree = cgroups(kind)
     daemon = need_exact(start_daemon("--cgroup-root", tree.root))
     faults = {"1": 60000, "2": 25000}

@@ -89,8 +89,11 @@ def test_the_components_of_a_heterogeneous_job(slurm, request, hooks):
 
 
 def test_variables_do_not_override_slurm(slurm):
+    """The job waits until its cgroup has been read: one that is gone at once tells no limit."""
+    seen = (f"curl -s --unix-socket {slurm.daemon.socket} localhost/v1/jobs/$SLURM_JOB_ID | "
+            f"grep -q 'memory_limit_bytes.:{50 << 20}'")
     job = slurm.run("srun", "-Q", "-Jmine", "--mem=50", FORGED + ",SLURM_HET_JOB_ID=1", "sh", "-c",
-                    "echo $SLURM_JOB_ID")
+                    f"echo $SLURM_JOB_ID; for _ in $(seq 100); do {seen} && break; sleep 0.1; done")
     assert agreed(slurm, job)["account"] is None
 
 
