@@ -11,8 +11,8 @@
 #define SWEEP 0.038196601
 #define RETRY_NS (60 * NS_PER_S)
 
-/* No round numbers, for the same reason. */
-static const int64_t task_periods_ns[TASK_TIMER_PACES] = {2061803, 31618033};
+/* No round numbers, for the same reason. At 20 us an interrupt, the first costs a job under 1%. */
+static const int64_t task_periods_ns[TASK_TIMER_PACES] = {3061803, 31618033};
 #define TASK_PERIOD_VARIANTS 4096
 
 struct sweep_timers {

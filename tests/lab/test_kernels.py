@@ -125,7 +125,7 @@ def test_a_users_program_is_profiled_under_the_services_sandbox(guest):
     taken, profile = guest.run("""
         install -d -o 1000 -m 700 /home/solo; install -o 1000 -m 700 /lab/shares /home/solo
         setpriv --reuid=1000 --regid=1000 --clear-groups coretally run --id solo -o /dev/null -- \\
-            /home/solo/shares split=2.1 kernel=0.3 yield=0.2
+            /home/solo/shares split=3.2 kernel=0.45 yield=0.3
         api /v1/jobs/solo/profile""").split("\n", 1)
     profile = json.loads(profile)
     shares = {each["name"]: each["share"] for each in profile["functions"]
@@ -134,6 +134,6 @@ def test_a_users_program_is_profiled_under_the_services_sandbox(guest):
     timed = ("most", "less", "least")
     assert profile["samples"] >= 1000 and profile["categories"]["kernel"] > 0.05
     if guest.release > 11:
-        assert profile["categories"]["mpi"] == approx(0.2 / 2.8, abs=0.03)
+        assert profile["categories"]["mpi"] == approx(0.3 / 4.15, abs=0.03)
     assert [shares[name] / sum(map(shares.get, timed)) for name in timed] == approx(
         [seconds / sum(taken) for seconds in taken], abs=0.03)

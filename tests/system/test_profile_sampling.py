@@ -53,7 +53,7 @@ def perf_events(daemon):
 
 
 def test_a_run_of_seconds_has_its_known_shares_when_it_is_reported(profiler, shares):
-    printed, report, profile = run(profiler, "j", shares, "split=2.6", uid=USER)
+    printed, report, profile = run(profiler, "j", shares, "split=3.9", uid=USER)
     assert_known_shares(printed, profile)
     assert report["profile_samples"] == profile["samples"]
     assert "the profile covers" not in (report["reason"] or "")
@@ -132,7 +132,7 @@ def test_a_run_within_a_job_is_sampled_fast_and_the_job_is_not(start_daemon, cgr
     daemon.start_job("outer", cgroup=str(cgroup))
     in_cgroup(cgroup, *run_command(daemon, "inner", shares, "split=0.8"))
     outer, inner = daemon.end_job("outer"), daemon.job("inner")
-    assert inner["profile_samples"] == approx(inner["cpu_s"] / 0.00206, rel=0.25)
+    assert inner["profile_samples"] == approx(inner["cpu_s"] / 0.00306, rel=0.25)
     assert outer["profile_samples"] < 3 * outer["cpu_s"] / 0.023
     for job in ("inner", "outer"):
         assert "most" in names(profile_of(daemon, job), "shares")
@@ -143,7 +143,7 @@ def test_each_launchers_ranks_are_told_apart(profiler, shares):
                     "SLURM_PROCID=0",
                  5: "PMI_SIZE=9 PMI_RANK=5", 7: "SLURM_STEP_NUM_TASKS=9 SLURM_PROCID=7",
                  None: "SLURM_PROCID=0"}
-    script = "exec 3<&0; " + "".join(f"{variables} {shares} split=0.05 wait <&3 & "
+    script = "exec 3<&0; " + "".join(f"{variables} {shares} split=0.075 wait <&3 & "
                                      for variables in launchers.values()) + "wait"
 
     def ranks():
@@ -205,12 +205,12 @@ def test_without_a_profile_the_reason_is_given_until_a_reload(start_daemon, prof
     daemon.config.write_text("")
     daemon.process.send_signal(signal.SIGHUP)
     wait_for(lambda: source(daemon, "profile")["available"], 60)
-    assert "most" in names(run(daemon, "k", shares, "split=0.05")[2], "shares")
+    assert "most" in names(run(daemon, "k", shares, "split=0.075")[2], "shares")
 
 
 def test_a_report_says_that_its_profile_is_of_a_part(start_daemon, shares):
     daemon = need_exact(start_daemon("--interval", "1s", config=""))
-    command = run_command(daemon, "j", shares, "split=0.3", "wait", "split=0.3")
+    command = run_command(daemon, "j", shares, "split=0.45", "wait", "split=0.45")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         while process.stdout.readline() not in (b"waiting\n", b""):
             pass
@@ -225,7 +225,7 @@ def test_a_report_says_that_its_profile_is_of_a_part(start_daemon, shares):
 def test_a_sites_patterns_choose_the_category(start_daemon, folder, shares):
     (folder / "site.csv").write_text("math, function, le?s\n")
     daemon = need_exact(start_daemon("--profile-categories", folder / "site.csv"))
-    _, _, profile = run(daemon, "j", shares, "split=0.1")
+    _, _, profile = run(daemon, "j", shares, "split=0.15")
     assert {each["name"] for each in profile["functions"]
             if (each["module"], each["category"]) == ("shares", "math")} == {"less"}
 

@@ -15,7 +15,7 @@ from profiled import (OTHER, USER, build, build_library, names, profile_of, run,
                       share)
 
 NO_CAPABILITY = "CapPrm:\t0000000000000000"
-WORK = "split=0.05"
+WORK = "split=0.075"
 OWN = {"less", "least", "main", "timed", "cpu_s", "repeat", None}
 
 
@@ -50,7 +50,7 @@ def strip(program, debug_file=None):
 
 def test_a_stripped_program_has_only_its_exported_names(profiler, folder):
     program = strip(build(folder / "bare", "-rdynamic"))
-    printed, _, profile = run(profiler, "j", program, "split=0.5")
+    printed, _, profile = run(profiler, "j", program, "split=0.75")
     taken = [float(seconds) for seconds in printed.split()]
     assert [share(profile, "bare", name) / share(profile, "bare")
             for name in (None, "less", "least")] == approx(
@@ -60,7 +60,7 @@ def test_a_stripped_program_has_only_its_exported_names(profiler, folder):
 @pytest.mark.parametrize("flags", [["-static", "-w"], ["-no-pie"], ["-Wl,--build-id=none"]],
                          ids=["static", "fixed-address", "no-build-id"])
 def test_each_kind_of_executable_is_named(profiler, folder, flags):
-    _, _, profile = run(profiler, "j", build(folder / "p", *flags), "split=0.1")
+    _, _, profile = run(profiler, "j", build(folder / "p", *flags), "split=0.15")
     assert share(profile, "p", "most") > share(profile, "p", "less") > 0
 
 
@@ -174,7 +174,7 @@ def test_a_user_gets_no_names_of_a_program_that_they_may_run_but_not_read(profil
     program = build(folder / "p")
     program.chmod(0o711)
     assert hot(run(profiler, "root", program, WORK)[2], "p") == {"most"}
-    _, report, profile = run(profiler, "user", "sh", "-c", f"{program} split=0.3", uid=USER)
+    _, report, profile = run(profiler, "user", "sh", "-c", f"{program} split=0.45", uid=USER)
     assert "most" not in str(profile) and report["build_id"] is None
 
 
@@ -183,7 +183,7 @@ def test_the_ticks_name_nothing_of_it_either(start_daemon, cgroups, folder):
     daemon = need_exact(start_daemon("--interval", "11ms"))
     program = build(folder / "p")
     program.chmod(0o711)
-    _, _, profile = run(daemon, "user", "sh", "-c", f"{program} split=0.5", uid=USER)
+    _, _, profile = run(daemon, "user", "sh", "-c", f"{program} split=0.75", uid=USER)
     assert names(profile, "p") == {None}
 
 
@@ -191,7 +191,7 @@ def test_a_forged_build_id_poisons_no_other_job(profiler, folder):
     forged, true = (build(folder / name, f"-DMOST={name}", "-Wl,--build-id=0xc0ffee0123456789")
                     for name in ("fake", "true"))
     assert hot(run(profiler, "a", forged, WORK, uid=OTHER)[2], "fake") == {"fake"}
-    _, report, profile = run(profiler, "b", true, "split=0.3", uid=USER)
+    _, report, profile = run(profiler, "b", true, "split=0.45", uid=USER)
     assert hot(profile, "true") == {"true"}
     assert report["build_id"] == "c0ffee0123456789"
 
