@@ -305,7 +305,7 @@ static int open_sampling(struct manager *manager, struct error *error)
     manager->idle.configured_w = config->idle_power_w;
     AUTO(categories_free) struct categories *categories = NULL;
     int result = config_load_categories(config, &categories, error);
-    if (result == 0)
+    if (result >= 0)
         result = sampler_open(config, manager->host, &manager->idle, &sampler, error);
     if (result < 0)
         return result;
