@@ -34,7 +34,7 @@ def lammps(folder):
 
 def hpcc(folder):
     lines = open("/usr/share/doc/hpcc/examples/_hpccinf.txt").read().splitlines()
-    lines[5], lines[10], lines[11] = "1000 Ns", "1 Ps", "2 Qs"
+    lines[5], lines[10], lines[11] = "2500 Ns", "1 Ps", "2 Qs"
     (folder / "hpccinf.txt").write_text("\n".join(lines) + "\n")
     return [*MPIRUN, "hpcc"]
 
