@@ -95,9 +95,13 @@ static void add_slurm_end(json_t *body)
     /* A step that ended before the job did has left its status in SLURM_JOB_DERIVED_EC. */
     if (of_steps == 0)
         json_object_set_new(body, "no_step_failed", json_true());
+    bool unsignalled = false;
     if (status == 0)
-        fields_set(body, "kill_cause", slurmd_log_kill_cause(getenv("SLURM_JOB_ID"), of_steps == 0),
+        fields_set(body, "kill_cause",
+                   slurmd_log_kill_cause(getenv("SLURM_JOB_ID"), of_steps == 0, &unsignalled),
                    NULL);
+    if (unsignalled)
+        json_object_set_new(body, "unsignalled", json_true());
     set_exit_code(body, "SLURM_JOB_EXIT_CODE");
     AUTO_FREE char *pair = xstrdup(getenv("SLURM_JOB_EXIT_CODE2"));
     char *rest = pair;

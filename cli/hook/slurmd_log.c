@@ -119,7 +119,7 @@ static const char *reconcile(const char *known, const char *cause)
     return !cause || streq(cause, known) || streq(cause, "requeued") ? known : "killed";
 }
 
-const char *slurmd_log_kill_cause(const char *job_id, bool steps_count)
+const char *slurmd_log_kill_cause(const char *job_id, bool steps_count, bool *unsignalled)
 {
     struct settings settings = {NULL, USUAL_KILL_WAIT_S};
     const char *configuration = getenv("SLURM_CONF");
@@ -128,6 +128,9 @@ const char *slurmd_log_kill_cause(const char *job_id, bool steps_count)
     AUTO_FREE char *path = settings.log, *text = path ? read_tail(path, LOG_TAIL_BYTES) : NULL;
     AUTO_FREE char *tag = xasprintf("[%s.", job_id), *of_job = xasprintf("*** JOB %s ON ", job_id),
                    *of_step = xasprintf("*** STEP %s.", job_id);
+    AUTO_FREE char *launch = xasprintf("Launching batch job %s ", job_id),
+                   *refusal = xasprintf("Job %s already killed", job_id);
+    *unsignalled = text && strstr(text, launch) && !strstr(text, of_job) && !strstr(text, refusal);
     time_t since = time(NULL) - settings.kill_wait_s - CLEAN_UP_S;
     const char *job_cause = NULL, *step_cause = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {

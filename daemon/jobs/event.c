@@ -52,6 +52,7 @@ static const struct field {
     {FIELD(outcome, CAUSE)},
     {FIELD(kill_cause, CAUSE)},
     {FIELD(no_step_failed, FLAG)},
+    {FIELD(unsignalled, FLAG)},
     {FIELD(oom_kills, INTEGER), 0, INT32_MAX},
     {FIELD(read_bytes, INTEGER), 0, (int64_t)1 << 60},
     {FIELD(write_bytes, INTEGER), 0, (int64_t)1 << 60},
@@ -194,6 +195,7 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
                        : event->outcome          ? "outcome"
                        : event->kill_cause       ? "kill_cause"
                        : event->no_step_failed   ? "no_step_failed"
+                       : event->unsignalled      ? "unsignalled"
                        : event->oom_kills >= 0   ? "oom_kills"
                        : event->read_bytes >= 0  ? "read_bytes"
                        : event->write_bytes >= 0 ? "write_bytes"

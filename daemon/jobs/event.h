@@ -19,7 +19,7 @@ struct job_event {
     const json_t *tags;
     const json_t *body; /* for job_facts.c, which reads the fields that have no member here */
     enum run_outcome outcome, kill_cause;
-    bool pause, sample_fast, from_scheduler, claimed, killed, no_step_failed, has_cpus;
+    bool pause, sample_fast, from_scheduler, claimed, killed, no_step_failed, unsignalled, has_cpus;
     bool only_tags; /* neither a start nor an end */
     struct cpus cpus;
 };

@@ -94,6 +94,7 @@ static void give_ending(struct job_ending *ending, const struct job_event *event
         ending->script = (struct task_verdict){OUTCOME_KILLED, -1};
     ending->given = event->outcome ? event->outcome : ending->given;
     ending->kill_cause = event->kill_cause ? event->kill_cause : ending->kill_cause;
+    ending->unsignalled |= event->unsignalled;
     ending->no_step_failed |= event->no_step_failed;
     if (event->exit_code >= 0) {
         ending->hook_code = (int)event->exit_code;

@@ -196,6 +196,7 @@ struct job_ending {
     double oom_kills_before;   /* in a cgroup that is older than the job */
     int hook_code;             /* or -1 */
     bool zero_is_unsure;       /* the hook's scheduler gives 0 for a job that it ended, too */
+    bool unsignalled;          /* the scheduler is known not to have ended it */
     bool no_step_failed;       /* that the scheduler knew of as the job ended */
     int restarts;              /* the scheduler's count when it started; -1 if that is not known */
     bool requeued;

@@ -132,7 +132,9 @@ static enum run_outcome outcome_of(const struct job *job, const struct task_verd
         return cause;
     if (ending->hook_code > 0)
         return OUTCOME_FAILED;
-    if (ending->hook_code == 0 && !ending->zero_is_unsure)
+    /* A script's own end goes unseen without BPF, or if its cgroup was gone before any look. */
+    if (ending->hook_code == 0 &&
+        (!ending->zero_is_unsure || (ending->unsignalled && !verdict->outcome)))
         return OUTCOME_COMPLETED;
     /* The scheduler knows of the failed step, and whoever ran it did not mind. */
     if (ending->hook_code == 0 && verdict->outcome == OUTCOME_FAILED && verdict == &ending->tasks)

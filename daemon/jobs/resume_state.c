@@ -69,12 +69,13 @@ static int64_t integer(const json_t *state, const char *key)
 
 static json_t *ending_to_json(const struct job_ending *ending)
 {
-    return json_pack("[iiI iiI bf ibib iiib]", ending->script.outcome, ending->script.exit_code,
+    return json_pack("[iiI iiI bf ibib iiibb]", ending->script.outcome, ending->script.exit_code,
                      (json_int_t)ending->script.time_ns, ending->tasks.outcome,
                      ending->tasks.exit_code, (json_int_t)ending->tasks.time_ns,
                      ending->script_out_of_memory, ending->oom_kills_before, ending->hook_code,
                      ending->zero_is_unsure, ending->restarts, ending->requeued, ending->given,
-                     ending->kill_cause, ending->oom_kills, ending->no_step_failed);
+                     ending->kill_cause, ending->oom_kills, ending->no_step_failed,
+                     ending->unsignalled);
 }
 
 static enum run_outcome take_outcome(const json_t *ending, size_t index)
@@ -107,6 +108,7 @@ static void take_ending(struct job *job, const json_t *ending)
         .kill_cause = take_outcome(ending, 13),
         .oom_kills = (int)json_integer_value(json_array_get(ending, 14)),
         .no_step_failed = json_is_true(json_array_get(ending, 15)),
+        .unsignalled = json_is_true(json_array_get(ending, 16)),
     };
     if (job->ending.script_out_of_memory)
         job->run->oom_kills = MAX(job->run->oom_kills, 1);

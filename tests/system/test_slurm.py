@@ -112,6 +112,18 @@ def test_a_script_that_gets_over_a_failed_step_has_completed(slurm):
     assert (run["outcome"], run["exit_code"]) == ("completed", 0)
 
 
+def test_an_end_that_the_daemon_did_not_see_is_a_success_only_if_slurm_sent_no_signal(slurm):
+    slurm.daemon.stop()
+    done = slurm.submit("true")
+    gate = Gate(slurm)
+    cancelled = slurm.submit(gate.script)
+    gate.reached()
+    slurm.run("scancel", cancelled)
+    slurm.drain_queue()
+    slurm.daemon.start()
+    assert [finished(slurm, job)[0]["outcome"] for job in (done, cancelled)] == ["completed", None]
+
+
 def test_programs_in_a_row_are_one_rank(slurm):
     run, = finished(slurm, slurm.submit("; ".join([BURN(0.2)] * 3), "-n1"))
     assert [run[key] for key in ("ranks", "threads", "processes")] == [1, 1, 1]
