@@ -311,6 +311,16 @@ static json_t *describe_side(const struct compared *given, const struct side *si
                      json_time(first_us), "last_start", json_time(last_us));
 }
 
+/* Two tags or periods can choose the same run. */
+static size_t count_shared(const struct run_list *a, const struct run_list *b)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < a->count; i++)
+        for (size_t k = 0; k < b->count; k++)
+            count += a->runs[i]->key == b->runs[k]->key;
+    return count;
+}
+
 /* What makes the comparison less than fair. */
 static json_t *list_caveats(const struct compared *const given[2])
 {
@@ -325,7 +335,12 @@ static json_t *list_caveats(const struct compared *const given[2])
             sizes |= run->cpu_count != first->cpu_count || run->nodes != first->nodes;
             meters |= energy_domains(run) != energy_domains(first);
         }
+    size_t shared = count_shared(&given[0]->runs, &given[1]->runs);
+    bool same = shared == given[0]->runs.count && shared == given[1]->runs.count;
     const char *const clauses[] = {
+        same && shared == 1 ? "A and B are the same run" : NULL,
+        same && shared > 1 ? "A and B are the same runs" : NULL,
+        shared && !same ? "some runs are in both A and B" : NULL,
         unended ? "a run has not finished" : NULL,
         failed ? "a run did not succeed" : NULL,
         partial ? "a run's figures are those of only some of its nodes" : NULL,

@@ -10,6 +10,7 @@
 #define NAME_WIDTH 64
 #define SLIGHT 0.005 /* a share that is not worth a word */
 #define TIME_ROWS 8
+#define NO_CHANGE 0.0005 /* which would be shown as 0.0% */
 
 /* Not category_names[], whose file needs more than the hook links. */
 static const struct {
@@ -273,10 +274,15 @@ static void add_difference(struct table *table, const json_t *row, const char *n
     double difference = json_get_figure(row, "difference"), change = json_get_figure(row, "change");
     table_cell(table, show_figure(row, name, json_get_figure(row, "a")).text);
     table_cell(table, show_figure(row, name, json_get_figure(row, "b")).text);
-    table_cellf(table, "%s%s", difference < 0 ? "-" : "+",
+    table_cellf(table, "%s%s",
+                difference < 0   ? "-"
+                : difference > 0 ? "+"
+                                 : "",
                 show_figure(row, name, fabs(difference)).text);
     if (isnan(change))
         table_cell(table, difference ? "new" : NULL);
+    else if (fabs(change) < NO_CHANGE)
+        table_cell(table, "0%");
     else
         table_cellf(table, "%+.1f%%", 100 * change);
     table_cell(table, show_figure(row, name, json_get_figure(row, "spread")).text);
@@ -336,6 +342,10 @@ void add_conclusion(struct buf *out, const json_t *comparison)
     double change = json_get_figure(runtime, "change");
     if (!streq(json_get_text(runtime, "name"), "runtime_s") || isnan(change))
         return;
+    if (fabs(change) < NO_CHANGE) {
+        buf_puts(out, "B took as long as A.");
+        return;
+    }
     buf_printf(out, "B took %.1f%% %s time than A. %s", 100 * fabs(change),
                change < 0 ? "less" : "more",
                json_is_true(exceeds)    ? "That exceeds the spread between runs."
