@@ -34,7 +34,7 @@ static void print_parts(struct table *table, const json_t *answer, json_t *rows,
         add_label(table, answer, row);
         table_cell(table, show_duration(json_get_figure(row, "cpu_s")).text);
         table_cell(table, show_percent(nested_figure(row, "metrics", "cpu_utilization")).text);
-        add_unit_cells(table, metrics, json_object_get(row, "metrics"), "");
+        add_metric_cells(table, metrics, json_object_get(row, "metrics"));
         add_unit_cells(table, domains, json_object_get(row, "power_w"), "W");
         add_unit_cells(table, events, json_object_get(row, "counters"), "");
     }

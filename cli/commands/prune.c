@@ -41,7 +41,7 @@ static int prune_all(const char *socket, const char *route, const char *before, 
 static void show_summary(const json_t *total, bool whole_runs, bool dry_run)
 {
     double runs = json_get_figure(total, "runs"), running = json_get_figure(total, "running");
-    printf("%s %s%.0f run%s that ended before %s (%s of threads, per-CPU totals and steps).\n",
+    printf("%s %s%.0f run%s that ended before %s (%s of detail).\n",
            dry_run ? "Would drop" : "Dropped", whole_runs ? "" : "the detail of ", runs,
            plural(runs), show_time(json_get_text(total, "before")).text,
            show_bytes(json_get_figure(total, "detail_bytes")).text);
@@ -69,10 +69,9 @@ int cmd_prune(int argc, char **argv)
     };
     const struct usage usage = {
         "prune --before TIME [--runs] [--dry-run]",
-        "Drops the threads, per-CPU totals and steps of old runs, which keep their totals; or "
-        "with\n"
-        "--runs the whole runs. Gives the space back to the disk. Jobs that are running are never\n"
-        "touched. It cannot be undone. For admins.",
+        "Drops the threads, per-CPU totals, steps, profiles and time lines of old runs, which\n"
+        "keep their totals; or with --runs the whole runs. Gives the space back to the disk. Jobs\n"
+        "that are running are never touched. It cannot be undone. For admins.",
         flags};
     struct args args;
     if (!args_parse(argc, argv, &usage, &args))

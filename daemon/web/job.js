@@ -92,7 +92,7 @@ function jobReport(answers, query) {
       run.other_clusters && notice("info", `This is ${run.cluster}'s job. There is one of that id on `,
         dotted(run.other_clusters.map((cluster) => link(cluster, "jobs", run.id, { cluster }))), " too."),
       run.limits && notice("warn", `Some totals are short: ${run.limits}`),
-      run.pruned && notice("info", "Its threads, per-CPU totals and steps were pruned."),
+      run.pruned && notice("info", "All but its totals and findings was pruned."),
       verdictCard(run), jobTiles(run, why),
       profileCard(answers.profile, query, {
         run, source: { path: ["jobs", run.id, "profile"], parameters: { ...whichRun(run), host: query.host }, name: `job-${run.id}` },

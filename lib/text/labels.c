@@ -74,6 +74,21 @@ static const struct label {
     {"peak_memory_bytes", "Peak memory"},
     {"read_bytes", "Read from storage"},
     {"write_bytes", "Written to storage"},
+    {"package_j", "Package"},
+    {"dram_j", "DRAM"},
+    {"node_j", "Node"},
+    {"gpu_j", "GPU"},
+
+    /* Totals of the whole node. */
+    {"network_rx_bytes", "Received from the network"},
+    {"network_tx_bytes", "Sent to the network"},
+    {"infiniband_rx_bytes", "Received over InfiniBand"},
+    {"infiniband_tx_bytes", "Sent over InfiniBand"},
+    {"lustre_read_bytes", "Read from Lustre"},
+    {"lustre_write_bytes", "Written to Lustre"},
+    {"lustre_metadata_operations", "Lustre metadata operations"},
+    {"nfs_read_bytes", "Read from NFS"},
+    {"nfs_write_bytes", "Written to NFS"},
 
     /* A profile's rows that name no function. */
     {"unnamed_code", "(no symbol)"},
@@ -101,6 +116,13 @@ const char *label_of(const char *name)
 {
     const struct label *label = find_label(name);
     return label ? label->text : name;
+}
+
+const char *domain_label(const char *domain)
+{
+    AUTO_FREE char *member = xasprintf("%s_j", domain);
+    const struct label *label = find_label(member);
+    return label ? label->text : domain;
 }
 
 struct shown show_metric(const char *name, double value)

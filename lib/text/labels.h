@@ -8,6 +8,9 @@
  * label. */
 const char *label_of(const char *name);
 
+/* "DRAM" for "dram". */
+const char *domain_label(const char *domain);
+
 /* A metric's value with its unit: "2.41 GHz", "3.1%". */
 struct shown show_metric(const char *name, double value);
 

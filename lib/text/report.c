@@ -32,7 +32,7 @@ void add_named_columns(struct table *table, json_t *names)
     const char *name;
     json_t *unused;
     json_object_foreach (names, name, unused) {
-        AUTO_FREE char *heading = xstrdup(name);
+        AUTO_FREE char *heading = xstrdup(label_of(name));
         for (char *at = heading; *at; at++)
             *at = (char)toupper((unsigned char)*at);
         table_column(table, heading, true);
@@ -45,6 +45,14 @@ void add_unit_cells(struct table *table, json_t *names, const json_t *values, co
     json_t *unused;
     json_object_foreach (names, name, unused)
         table_cell(table, show_unit(json_get_figure(values, name), unit).text);
+}
+
+void add_metric_cells(struct table *table, json_t *names, const json_t *values)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused)
+        table_cell(table, show_metric(name, json_get_figure(values, name)).text);
 }
 
 /* Appends the outcome, where that says more than the exit code does. */
@@ -128,18 +136,16 @@ static void print_title(FILE *out, const json_t *run)
 static void print_metrics(FILE *out, json_t *totals)
 {
     AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table, "METRIC\t>VALUE\tMEANING");
+    table_columns(&table, "FIGURE\t>VALUE");
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(totals, "metrics"), name, value) {
         /* cpu_utilization is already shown beside the CPU time. */
         if (json_is_number(value) && !streq(name, "cpu_utilization")) {
-            table_cell(&table, name);
-            table_cell(&table, show_number(json_number_value(value)).text);
-            table_cell(&table, label_of(name) == name ? NULL : label_of(name));
+            table_cell(&table, label_of(name));
+            table_cell(&table, show_metric(name, json_number_value(value)).text);
         }
     }
-    table_drop_if_missing(&table, "MEANING");
     print_section(out, &table);
 }
 
@@ -150,10 +156,10 @@ struct missing {
     const char *reason;
 };
 
-static void add_missing(struct missing *missing, const char *name)
+static void add_missing(struct missing *missing, const char *name, const char *label)
 {
     if (!missing->reason || !strstr(missing->reason, name))
-        buf_printf(&missing->names, "%s%s", missing->names.length ? ", " : "", name);
+        buf_printf(&missing->names, "%s%s", missing->names.length ? ", " : "", label);
 }
 
 static void print_counters(FILE *out, json_t *totals, struct missing *missing)
@@ -161,17 +167,17 @@ static void print_counters(FILE *out, json_t *totals, struct missing *missing)
     AUTO_JSON json_t *rows = json_pack("[O]", totals),
                      *per_cycle = measured_names(rows, "per_cycle");
     AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table, "EVENT\t>COUNT\t>COVERAGE");
+    table_columns(&table, "EVENT\t>COUNT\t>COUNTED FOR");
     if (json_object_size(per_cycle))
         table_columns(&table, ">PER CYCLE");
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(totals, "counters"), name, value) {
         if (!json_is_number(value)) {
-            add_missing(missing, name);
+            add_missing(missing, name, label_of(name));
             continue;
         }
-        table_cell(&table, name);
+        table_cell(&table, label_of(name));
         table_cell(&table, show_number(json_number_value(value)).text);
         table_cell(&table, show_percent(nested_figure(totals, "coverage", name)).text);
         if (json_object_size(per_cycle))
@@ -180,29 +186,40 @@ static void print_counters(FILE *out, json_t *totals, struct missing *missing)
     print_section(out, &table);
 }
 
-static void print_energy(FILE *out, json_t *totals, struct missing *missing)
+static void add_missing_energy(struct missing *missing, json_t *totals)
+{
+    json_t *domains = json_object_get(totals, "energy_j"), *value;
+    if (json_object_size(domains) && isnan(whole_energy(domains))) {
+        add_missing(missing, "energy", "Energy");
+        return;
+    }
+    const char *domain;
+    json_object_foreach (domains, domain, value) {
+        if (json_is_number(value) ||
+            (streq(domain, "gpu") && !(json_get_figure(totals, "gpus") > 0)))
+            continue;
+        AUTO_FREE char *name = xasprintf("%s energy", domain);
+        AUTO_FREE char *label = xasprintf("%s energy", domain_label(domain));
+        add_missing(missing, name, label);
+    }
+}
+
+static void print_energy(FILE *out, json_t *totals)
 {
     const char *method = json_get_text(totals, "energy_method"), *name;
     AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table,
-                  method ? "DOMAIN\t>ENERGY\t>MEAN POWER\tMETHOD" : "DOMAIN\t>ENERGY\t>MEAN POWER");
-    AUTO_BUF struct buf domains = {0};
+    table_columns(&table, "METER\t>ENERGY\t>MEAN POWER\tMETHOD");
     json_t *value;
     json_object_foreach (json_object_get(totals, "energy_j"), name, value) {
-        if (!json_is_number(value)) {
-            if (!streq(name, "gpu") || json_get_figure(totals, "gpus") > 0)
-                buf_printf(&domains, "%s%s energy", domains.length ? ", " : "", name);
+        if (!json_is_number(value))
             continue;
-        }
-        table_cell(&table, name);
+        table_cell(&table, domain_label(name));
         AUTO_FREE char *key = xasprintf("%s_j", name);
         add_joules_cell(&table, json_number_value(value), totals, key);
         table_cell(&table, show_unit(nested_figure(totals, "power_w", name), "W").text);
-        if (method)
-            table_cell(&table, method);
+        table_cell(&table, method);
     }
-    if (domains.length)
-        add_missing(missing, table.n_cells > table.n_columns ? domains.data : "energy");
+    table_drop_if_missing(&table, "METHOD");
     print_section(out, &table);
 }
 
@@ -210,17 +227,17 @@ static void print_energy(FILE *out, json_t *totals, struct missing *missing)
 static void print_node_totals(FILE *out, json_t *run, struct missing *missing)
 {
     AUTO_TABLE struct table table = {.indent = "  "};
-    table_columns(&table, "WHOLE NODE\t>TOTAL\t>COVERAGE");
+    table_columns(&table, "WHOLE NODE\t>TOTAL\t>COUNTED FOR");
     const char *name;
     json_t *total;
     json_object_foreach (json_object_get(run, "node_totals"), name, total) {
         double value = json_get_figure(total, "value");
         if (isnan(value)) {
             if (json_get_figure(run, "held_node_s") > 0)
-                add_missing(missing, name);
+                add_missing(missing, name, label_of(name));
             continue;
         }
-        table_cell(&table, name);
+        table_cell(&table, label_of(name));
         table_cell(&table,
                    (streq(strrchr(name, '_'), "_bytes") ? show_bytes : show_number)(value).text);
         table_cell(&table, show_percent(json_get_figure(total, "coverage")).text);
@@ -250,11 +267,12 @@ void report_figures(FILE *out, json_t *totals)
     if (missing.reason && text_after(missing.reason, "not measured: "))
         missing.reason = NULL;
     if (isnan(json_get_figure(totals, "cpu_s")))
-        add_missing(&missing, "CPU time");
+        add_missing(&missing, "CPU time", "CPU time");
     print_metrics(out, totals);
-    print_counters(out, totals, &missing);
-    print_energy(out, totals, &missing);
+    print_energy(out, totals);
+    add_missing_energy(&missing, totals);
     print_node_totals(out, totals, &missing);
+    print_counters(out, totals, &missing);
     print_missing(out, &missing);
     buf_release(&missing.names);
 }
@@ -336,7 +354,7 @@ void report_run(FILE *out, json_t *run)
     print_facts(out, run);
     print_steps(out, json_object_get(run, "steps"));
     if (json_get_text(run, "pruned"))
-        fprintf(out, "\nIts threads, per-CPU totals and steps were pruned on %s.\n",
+        fprintf(out, "\nAll but its totals and findings was pruned on %s.\n",
                 show_time(json_get_text(run, "pruned")).text);
     print_nodes(out, json_object_get(run, "per_node"));
     report_figures(out, run);

@@ -25,6 +25,7 @@ void report_figures(FILE *out, json_t *totals);
 json_t *measured_names(json_t *rows, const char *member);
 void add_named_columns(struct table *table, json_t *names);
 void add_unit_cells(struct table *table, json_t *names, const json_t *values, const char *unit);
+void add_metric_cells(struct table *table, json_t *names, const json_t *values);
 
 /* A run's outcome where that is no success, such as "timeout" or "exit 3"; or else its state. */
 void add_state(struct buf *out, const json_t *run);

@@ -1,5 +1,6 @@
 #include "lib/text/answer.h"
 #include "lib/text/coverage.h"
+#include "lib/text/labels.h"
 #include "lib/text/lines.h"
 #include "lib/text/report_parts.h"
 
@@ -8,30 +9,37 @@ static struct shown show_watts(double watts)
     return show_unit(watts, "W");
 }
 
-/* The spreads, and groups of them, that have a unit. */
+/* The spreads, and groups of them, that are no metrics. */
 static const struct measure {
-    const char *name, *label;
+    const char *name;
     struct shown (*show)(double value);
+    const char *(*label)(const char *name);
+    const char *after;
 } measures[] = {
-    {"runtime_s", "runtime", show_duration}, {"cpu_s", "CPU time", show_core_time},
-    {"energy_j", "energy", show_energy},     {"power_w", "power", show_watts},
-    {"per_cycle", "per cycle", show_number}, {"cpu_utilization", "CPU use", show_percent},
+    {"runtime_s", show_duration, label_of, ""},
+    {"cpu_s", show_core_time, label_of, ""},
+    {"energy_j", show_energy, domain_label, " energy"},
+    {"power_w", show_watts, domain_label, " power"},
+    {"per_cycle", show_number, label_of, " per cycle"},
 };
 
 static void add_spread(struct table *table, const json_t *spread, const char *name,
                        const char *group)
 {
     static const char *const columns[] = {"mean", "stddev", "min", "max"};
-    bool grouped = group && !streq(group, "metrics");
-    struct measure measure = {NULL, grouped ? group : name, show_number};
+    struct measure measure = {.label = label_of, .after = ""};
     for (size_t i = 0; i < ARRAY_LEN(measures); i++)
-        if (streq(measures[i].name, grouped ? group : name))
+        if (streq(measures[i].name, group ? group : name))
             measure = measures[i];
-    table_cellf(table, "%s%s%s", grouped ? name : "", grouped ? " " : "", measure.label);
+    /* This one is the metric ipc, which has a row already. */
+    if (streq(group, "per_cycle") && streq(label_of(name), label_of("instructions")))
+        return;
+    table_cellf(table, "%s%s", measure.label(name), measure.after);
     for (size_t i = 0; i < ARRAY_LEN(columns); i++) {
         double value = json_get_figure(spread, columns[i]), most = json_get_figure(spread, "max");
-        struct shown shown =
-            measure.show == show_energy ? show_energy_among(value, most) : measure.show(value);
+        struct shown shown = measure.show == show_energy ? show_energy_among(value, most)
+                             : measure.show              ? measure.show(value)
+                                                         : show_metric(name, value);
         table_cell(table, shown.text);
     }
 }

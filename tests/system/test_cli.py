@@ -80,11 +80,41 @@ def test_a_report_puts_findings_first_and_says_what_is_missing(daemon):
                       "steps": [{"name": "batch", "app": "srun", "cpu_s": 2}]})
     text = daemon.client("job", "1").stdout
     assert text.index("idle-cpus") < text.index("CPU time")
-    for part in ("2m 03s", "1.23 G", "4.5 kJ", "45 W", "batch", "- cycles, dram",
-                 "no PMU here"):
+    for part in ("2m 03s", "1.23 G", "4.5 kJ", "45 W", "batch", "no PMU here",
+                 "- DRAM energy, Node energy, Cycles"):
         assert part in text
     assert re.search(r"lmp +1 +0\.222 +0\.188 +84\.6%", daemon.client("waste").stdout)
     assert "no job" in daemon.client("job", "2", check=False).stderr
+
+
+def test_reports_name_figures_in_words(daemon):
+    counters = {"PAPI_TOT_CYC": 2e11, "instructions": 3e11, "cache-references": 1e9,
+                "cache-misses": 2.5e8, "page-faults": 7, "our_event": 5}
+    add_runs(daemon, *({
+        "id": job, "app": "lmp", "cpu_s": 80, "counters": counters, "energy_j": {"dram": 900},
+        "steps": [{"name": "batch", "cpu_s": 80, "counters": counters}],
+        "per_cpu": [{"cpu": 0, "cpu_s": 80, "counters": counters}]} for job in "12"))
+    job, app, cpus = (daemon.client(*args).stdout
+                      for args in (["job", "1"], ["app", "lmp"], ["job", "1", "--cpus"]))
+    for text in job, app:
+        for row in ("Instructions per cycle +1.5", "Clock while busy +2.5 GHz", "Page faults +",
+                    "Cache miss rate +25.0%", "DRAM +", "Cycles +", "our_event +"):
+            assert re.search(f"(?m)^  {row}", text), text
+    assert "INSTRUCTIONS PER CYCLE" in cpus and "2.5 GHz" in cpus
+    assert not re.search("(?i)papi|ipc|_ghz|_ratio|_mpki|page-faults", job + app + cpus)
+
+
+def test_a_comparison_says_when_its_sides_share_runs(daemon):
+    add_runs(daemon, *({"id": str(day), "app": "lmp", "start": f"2026-01-0{day}T12:00:00Z",
+                        "runtime_s": seconds} for day, seconds in ((1, 100), (4, 100.01), (7, 50))))
+    text = daemon.client("compare", "1", "1").stdout
+    assert "B took as long as A.\nNote: A and B are the same run\n" in text and "+0" not in text
+    text = daemon.client("compare", "1", "4").stdout
+    assert "B took as long as A." in text and "Note" not in text and "0.0%" not in text
+    for sides, reason in [("a=..&b=..", "A and B are the same runs"),
+                          ("a=..2026-01-05&b=2026-01-03..", "some runs are in both A and B"),
+                          ("a=..2026-01-03&b=2026-01-03..", None)]:
+        assert daemon.get(f"/v1/compare?app=lmp&{sides}")["reason"] == reason
 
 
 def test_filters_paging_and_scaling(daemon):
@@ -94,7 +124,7 @@ def test_filters_paging_and_scaling(daemon):
     rest = daemon.client("jobs", "--app", "a/b", "--after", first.stderr.split()[-1])
     assert re.findall(r"(?m)^\d", first.stdout + rest.stdout) == ["4", "2", "1"]
     assert re.search(r"40 s +2\.50 +62\.5% .* fastest", daemon.client("scaling", "a/b").stdout)
-    assert re.search(r"runtime +1m 03s +32\.1 s +40 s +1m 40s", daemon.client("app", "a/b").stdout)
+    assert re.search(r"Runtime +1m 03s +32\.1 s +40 s +1m 40s", daemon.client("app", "a/b").stdout)
 
 
 def test_a_typed_time_is_local_like_those_shown(daemon):

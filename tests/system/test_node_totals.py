@@ -112,7 +112,7 @@ def test_totals_reach_every_output(start_daemon, tree):
         assert metric(daemon, f"node_{name}_total") == [value]
     row, = csv.DictReader(daemon.request("GET", "/v1/jobs?format=csv").text.splitlines())
     assert {name: int(row[f"node_totals.{name}.value"]) for name in right} == right
-    line, = (line for line in daemon.client("job", "j").stdout.splitlines() if "d_tx_b" in line)
+    line, = (line for line in daemon.client("job", "j").stdout.splitlines() if "Sent over" in line)
     assert "16 GiB" in line and "%" in line
 
     daemon.restart()
