@@ -10,6 +10,8 @@ from machine import Cgroups
 from sites import Munge, Site
 from one_job import Node
 
+pytest.register_assert_rewrite("web")
+
 
 @pytest.fixture
 def folder():

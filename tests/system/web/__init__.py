@@ -1,0 +1,1 @@
+"""The page's tests, by subject. test_web.py collects them."""
