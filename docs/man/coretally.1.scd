@@ -413,8 +413,8 @@ Copies the database while the daemon runs. Takes *--database* as *sql* does.
 
 ## prune
 
-Drops the threads, per-CPU totals and steps of old runs, and frees the space. It
-cannot be undone. For admins.
+Drops the threads, per-CPU totals, steps, profiles and time lines of old runs,
+and frees the space. It cannot be undone. For admins.
 
 *--before* _TIME_
 	Of the runs that ended before then. This flag is required.

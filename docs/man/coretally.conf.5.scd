@@ -35,10 +35,6 @@ the manual explains them.
 *idle-gpus*
 	Whether idle GPUs are left alone, so that they can be reset, or read.
 
-*profile*, *profile-categories*
-	Whether each job is sampled for a profile by function, and a file of the
-	site's own patterns for the categories.
-
 *cgroup-root*, *cgroup-owners*, *job-pattern*, *attribution*, *reserved-cpus*, *job-pause*
 	How jobs are found and charged, and whether one may take the PMU, by asking
 	or by starting a profiler.
