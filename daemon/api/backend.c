@@ -330,10 +330,7 @@ int backend_change_job(struct backend *backend, const struct job_request *reques
                     "\"role = both\"");
     if (caller->uid < 0)
         return FAIL(error, EPERM, "jobs can be started and ended only on the Unix socket");
-    int result = request->action == JOB_TAG
-                     ? job_event_parse_tags(request->id, request->body, fields, error)
-                     : job_event_parse(request->id, request->action == JOB_END, request->body,
-                                       fields, error);
+    int result = job_event_parse(request->id, request->action, request->body, fields, error);
     /* Pid 0 is the caller, who in a container knows neither its pid nor its uid as we do. */
     if (fields->pid == 0) {
         fields->pid = caller->pid;
@@ -343,7 +340,7 @@ int backend_change_job(struct backend *backend, const struct job_request *reques
         result = name_owner(caller, fields, &name, error);
     if (result == 0)
         result = hook_event_check(&call.event.hook, backend->parts.host, error);
-    if (result == 0 && fields->sample_fast && fields->pid > 0 && !fields->is_end)
+    if (result == 0 && fields->sample_fast && fields->pid > 0 && fields->action == JOB_START)
         call.event.hook.timers = profile_collector_open_timers(
             lifecycle_profiles(backend->parts.lifecycle), (int)fields->pid);
     if (result == 0)

@@ -5,6 +5,7 @@
 #include "daemon/api/node_view.h"
 #include "daemon/api/status_view.h"
 #include "daemon/caller.h"
+#include "daemon/jobs/event.h"
 #include "lib/events/metrics.h"
 #include "lib/runs/job_id.h"
 #include "lib/util/json.h"
@@ -86,7 +87,7 @@ void backend_runs(struct backend *backend, const struct backend_filter *filter,
 struct job_request {
     struct caller caller;
     const char *id;
-    enum job_action { JOB_START, JOB_END, JOB_TAG } action;
+    enum job_action action;
     json_t *body;    /* or NULL */
     int64_t sent_us; /* when a hook says that it sent this; or 0 */
 };

@@ -172,12 +172,12 @@ static int check_pair(const json_t *body, const char *id, const char *index, str
     return 0;
 }
 
-int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
-                    struct error *error)
+int job_event_parse(const char *id, enum job_action action, const json_t *body,
+                    struct job_event *event, struct error *error)
 {
     *event =
-        (struct job_event){is_end, id, 0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, .body = body};
-    if (!id || !*id || strlen(id) > JOB_ID_LIMIT || !text_is_utf8(id))
+        (struct job_event){action, id, 0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, .body = body};
+    if (id ? !*id || strlen(id) > JOB_ID_LIMIT || !text_is_utf8(id) : action != JOB_TAG)
         return FAIL(error, EINVAL, "a job id is 1 to %d bytes of UTF-8", JOB_ID_LIMIT);
     const char *name;
     json_t *value;
@@ -190,6 +190,8 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
         if (!json_is_null(value) && set_field(event, field, value, error) < 0)
             return FAIL(error, EINVAL, "the field \"%s\" %s", name, error->text);
     }
+    if (action == JOB_TAG && (!event->tags || json_object_size(body) != 1))
+        return FAIL(error, EINVAL, "the body must be such as {\"tags\": {\"build\": \"O3\"}}");
     const char *late = event->killed             ? "killed"
                        : event->exit_code >= 0   ? "exit_code"
                        : event->outcome          ? "outcome"
@@ -200,7 +202,7 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
                        : event->read_bytes >= 0  ? "read_bytes"
                        : event->write_bytes >= 0 ? "write_bytes"
                                                  : NULL;
-    if (!is_end && late)
+    if (action != JOB_END && late)
         return FAIL(error, EINVAL, "the field \"%s\" belongs to a job's end", late);
     if (check_pair(body, "array_job_id", "array_task_id", error) < 0 ||
         check_pair(body, "het_job_id", "het_job_offset", error) < 0)
@@ -208,17 +210,6 @@ int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_
     if (event->cgroup && event->cgroup[0] != '/')
         return FAIL(error, EINVAL, "the field \"cgroup\" must be a folder's absolute path");
     return 0;
-}
-
-int job_event_parse_tags(const char *id, const json_t *body, struct job_event *event,
-                         struct error *error)
-{
-    int result = job_event_parse(id ? id : "-", false, body, event, error);
-    event->id = id;
-    event->only_tags = true;
-    if (result == 0 && (!event->tags || json_object_size(body) != 1))
-        return FAIL(error, EINVAL, "the body must be such as {\"tags\": {\"build\": \"O3\"}}");
-    return result;
 }
 
 int job_event_parse_spooled(const json_t *record, struct job_event *event, struct error *error)
@@ -230,7 +221,7 @@ int job_event_parse_spooled(const json_t *record, struct job_event *event, struc
                     &time_us, "body", &body) < 0 ||
         !(streq(kind, "start") || streq(kind, "end")) || time_us <= 0 || time_us > INT64_MAX / 2000)
         return FAIL(error, EINVAL, "it is not a job's start or end");
-    int result = job_event_parse(id, streq(kind, "end"), body, event, error);
+    int result = job_event_parse(id, streq(kind, "end") ? JOB_END : JOB_START, body, event, error);
     event->time_us = time_us;
     return result;
 }

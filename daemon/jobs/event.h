@@ -1,4 +1,4 @@
-/* A job's start or end, as a hook or a client tells it. */
+/* A job's start, end or new tags, as a hook or a client tells it. */
 #pragma once
 
 #include "lib/runs/run.h"
@@ -8,9 +8,11 @@
 #define JOB_TEXT_LIMIT 1024
 #define JOB_TAG_LIMIT 32
 
+enum job_action { JOB_START, JOB_END, JOB_TAG };
+
 /* Text is borrowed from the body. What was not given is NULL or -1. */
 struct job_event {
-    bool is_end;
+    enum job_action action;
     const char *id;
     int64_t time_us; /* of an event from the spool; otherwise 0, for now */
     int64_t uid, ranks, threads, nodes, cpu_count, pid, exit_code, restarts, oom_kills;
@@ -20,17 +22,13 @@ struct job_event {
     const json_t *body; /* for job_facts.c, which reads the fields that have no member here */
     enum run_outcome outcome, kill_cause;
     bool pause, sample_fast, from_scheduler, claimed, killed, no_step_failed, unsignalled, has_cpus;
-    bool only_tags; /* neither a start nor an end */
     struct cpus cpus;
 };
 
-/* Checks the id and every field; `body` may be NULL. */
-int job_event_parse(const char *id, bool is_end, const json_t *body, struct job_event *event,
-                    struct error *error);
-
-/* The same for tags alone. Without an id they are for the job that the caller is in. */
-int job_event_parse_tags(const char *id, const json_t *body, struct job_event *event,
-                         struct error *error);
+/* Checks the id and every field; `body` may be NULL. Tags without an id are for the job that the
+ * caller is in. */
+int job_event_parse(const char *id, enum job_action action, const json_t *body,
+                    struct job_event *event, struct error *error);
 
 /* The same for a whole record from the spool. */
 int job_event_parse_spooled(const json_t *record, struct job_event *event, struct error *error);

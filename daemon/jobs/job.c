@@ -85,9 +85,9 @@ static bool give_number(int64_t *slot, int64_t number)
 /* Slurm raises its count of restarts before the epilog of an attempt that it requeues. */
 static void give_ending(struct job_ending *ending, const struct job_event *event)
 {
-    if (!event->is_end && event->from_scheduler)
+    if (event->action == JOB_START && event->from_scheduler)
         ending->restarts = (int)MAX(event->restarts, 0);
-    if (!event->is_end)
+    if (event->action != JOB_END)
         return;
     ending->requeued |= ending->restarts >= 0 && event->restarts > ending->restarts;
     if (event->killed)
@@ -144,7 +144,7 @@ void job_describe(struct job *job, const struct job_event *event)
     give_number(&run->nodes, event->nodes);
     give_ending(&job->ending, event);
     run->oom_kills = MAX(run->oom_kills, event->oom_kills);
-    if (event->is_end && event->read_bytes >= 0 && event->write_bytes >= 0) {
+    if (event->action == JOB_END && event->read_bytes >= 0 && event->write_bytes >= 0) {
         job->given_io = (struct io_bytes){(double)event->read_bytes, (double)event->write_bytes};
         job->has_given_io = true;
     }
@@ -171,7 +171,7 @@ void job_describe(struct job *job, const struct job_event *event)
     if (event->alias)
         give_alias(job, event);
     job->wants_pause |= event->pause;
-    job->had_end_hook |= event->is_end;
+    job->had_end_hook |= event->action == JOB_END;
 }
 
 void job_set_cpus(struct job *job, const struct cpus *cpus, bool bound, enum basis basis)

@@ -61,7 +61,7 @@ void job_facts_give(struct job *job, const struct job_event *event)
 {
     take_present(job, event->body, SOURCE_GIVEN);
     /* An epilog that names no GPU does not take back what the prolog gave. */
-    if (event->gpus && (*event->gpus || !event->is_end)) {
+    if (event->gpus && (*event->gpus || event->action == JOB_START)) {
         job_gpus_give(job, event->gpus, BASIS_GIVEN);
         job->gpus.named_by_prolog = event->from_scheduler;
     }

@@ -56,7 +56,7 @@ static int start_jobs(struct lifecycle *lifecycle, struct host *host, struct err
         AUTO_JSON json_t *body = json_pack(
             "{s:o}", "cpus", json_sprintf("%d-%d", i * cpus / JOBS, (i + 1) * cpus / JOBS - 1));
         struct lifecycle_event event = {EVENT_HOOK, .hook.caller.admin = true, .done = ignore_done};
-        if (job_event_parse(id, false, body, &event.hook.fields, error) < 0 ||
+        if (job_event_parse(id, JOB_START, body, &event.hook.fields, error) < 0 ||
             hook_event_check(&event.hook, host, error) < 0)
             return -EINVAL;
         lifecycle_send(lifecycle, &event);

@@ -49,7 +49,7 @@ static int check_rights(const struct hook_event *hook, const struct host *host, 
     if (event->pause || event->alias)
         return FAIL(error, EPERM, "only an admin may set the field \"%s\"",
                     event->pause ? "pause" : "alias");
-    if (event->is_end)
+    if (event->action == JOB_END)
         return 0;
     if (event->pid > 0 &&
         (hook->process_uid != caller->uid || !owns_process(host, caller->uid, event->pid)))
@@ -69,7 +69,7 @@ static int check_rights(const struct hook_event *hook, const struct host *host, 
 int hook_event_check(struct hook_event *hook, const struct host *host, struct error *error)
 {
     hook->process_uid = -1;
-    int result = hook->fields.is_end ? 0 : open_targets(hook, host, error);
+    int result = hook->fields.action == JOB_END ? 0 : open_targets(hook, host, error);
     /* A user is not told whether a folder that is not theirs exists. */
     if (!hook->caller.admin && (result == 0 || hook->fields.cgroup) &&
         check_rights(hook, host, error) < 0)

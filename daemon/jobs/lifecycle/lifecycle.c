@@ -127,7 +127,7 @@ static struct lifecycle_event *put_cgroups_first(struct lifecycle_event *first)
     for (struct lifecycle_event *event = first, *next; event; event = next) {
         next = event->next;
         bool hook = event->kind == EVENT_HOOK;
-        if (hook && !(event->hook.fields.is_end && event->hook.fields.time_us))
+        if (hook && !(event->hook.fields.action == JOB_END && event->hook.fields.time_us))
             hold(held, &event->search);
         append(hook || is_held(held, &event->search) ? &rest : &cgroups, event);
     }

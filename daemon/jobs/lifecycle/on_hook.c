@@ -37,11 +37,11 @@ int on_hook_admit(struct job_set *set, struct lifecycle_event *event)
 {
     const struct caller *caller = &event->hook.caller;
     const struct job_event *fields = &event->hook.fields;
-    event->search = (struct run_search){fields->is_end ? SEARCH_LATEST : SEARCH_COVERING,
+    event->search = (struct run_search){fields->action == JOB_END ? SEARCH_LATEST : SEARCH_COVERING,
                                         caller->admin ? SCOPE_SYSTEM : caller->uid, fields->id,
                                         fields->alias, fields->time_us};
     if (caller->admin || user_limits_allow(&set->users, caller->uid, job_set_now_ns(set)) ||
-        (fields->is_end && find_open(set, &event->search)))
+        (fields->action == JOB_END && find_open(set, &event->search)))
         return 0;
     return FAIL(&event->error, EDQUOT, "too many job starts and ends; try again in a few seconds");
 }
@@ -59,7 +59,8 @@ void on_hook_prepare(struct job_set *set, struct lifecycle_event *event)
     if (set->pbs_drops_server && event->hook.caller.admin && fields->id && !fields->alias &&
         pattern_pbs_id(fields->id, event->pbs_id))
         event->search.alias = fields->alias = event->pbs_id;
-    struct job *job = fields->is_end && fields->time_us ? find_ending(set, &event->search) : NULL;
+    struct job *job =
+        fields->action == JOB_END && fields->time_us ? find_ending(set, &event->search) : NULL;
     if (job && job->state != JOB_STOPPING) {
         describe(job, fields);
         transition_stop(set, job, fields->time_us);
@@ -87,9 +88,9 @@ static int amend(struct job_set *set, struct job *job, struct lifecycle_event *e
     if (refusal < 0)
         return refusal;
     describe(job, fields);
-    if (!fields->is_end && job->limits & LIMIT_UNSEEN)
+    if (fields->action == JOB_START && job->limits & LIMIT_UNSEEN)
         job->run->start_us = fields->time_us;
-    if (fields->is_end && job->run->state == RUN_LOST)
+    if (fields->action == JOB_END && job->run->state == RUN_LOST)
         finish_lost(job->run, fields->time_us ? fields->time_us : job_set_now_us(set));
     job_set_store(set, job);
     event->key = job->run->key;
@@ -228,9 +229,11 @@ static struct job *find_tagged(struct job_set *set, const struct lifecycle_event
 {
     const struct hook_event *hook = &event->hook;
     const struct job_event *fields = &hook->fields;
-    bool tags_alone = !hook->caller.admin && !fields->is_end && !fields->time_us && fields->tags &&
-                      fields->pid < 0 && !fields->cgroup && !find_open(set, &event->search);
-    return fields->only_tags || tags_alone ? on_tags_find(set, &hook->caller, fields->id) : NULL;
+    bool tags_alone = !hook->caller.admin && fields->action == JOB_START && !fields->time_us &&
+                      fields->tags && fields->pid < 0 && !fields->cgroup &&
+                      !find_open(set, &event->search);
+    return fields->action == JOB_TAG || tags_alone ? on_tags_find(set, &hook->caller, fields->id)
+                                                   : NULL;
 }
 
 int on_hook(struct job_set *set, struct lifecycle_event *event)
@@ -238,9 +241,9 @@ int on_hook(struct job_set *set, struct lifecycle_event *event)
     const struct caller *caller = &event->hook.caller;
     int64_t start_ns = caller->admin ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct job *tagged = find_tagged(set, event);
-    int result = tagged || event->hook.fields.only_tags ? on_tags(set, tagged, event)
-                 : event->hook.fields.is_end            ? on_end(set, event)
-                                                        : on_start(set, event);
+    int result = tagged || event->hook.fields.action == JOB_TAG ? on_tags(set, tagged, event)
+                 : event->hook.fields.action == JOB_END         ? on_end(set, event)
+                                                                : on_start(set, event);
     if (!caller->admin)
         user_limits_charge(&set->users, caller->uid, job_set_now_ns(set),
                            clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns +

@@ -134,7 +134,8 @@ void rig_hook(struct rig *rig, const char *id, bool is_end, const char *body, in
     struct sent *sent = new_event(EVENT_HOOK, id);
     struct hook_event *hook = &sent->event.hook;
     sent->body = json_loads(body, 0, NULL);
-    require(job_event_parse(sent->id, is_end, sent->body, &hook->fields, &error));
+    require(
+        job_event_parse(sent->id, is_end ? JOB_END : JOB_START, sent->body, &hook->fields, &error));
     hook->fields.time_us = time_us;
     hook->caller.admin = true;
     require(hook_event_check(hook, rig->host, &error));
