@@ -18,21 +18,17 @@ static struct program *find_slot(struct programs *programs, const struct program
     /* The newcomer inherits the time that it displaces, so that many short runs can add up. */
     memcpy(least->name, program->name, sizeof(least->name));
     least->latest_of = 0;
+    if (least == programs_top(programs))
+        programs->top = 0;
     return least;
 }
 
-const struct program *programs_add(struct programs *programs, const struct program_id *program,
-                                   double cpu_s)
+static void note_latest(struct programs *programs, struct program *slot, int language)
 {
-    struct program *slot = find_slot(programs, program);
-    slot->cpu_s += cpu_s;
-    if (program->worker || slot->latest_of == program->language)
-        return slot;
     for (size_t i = 0; i < ARRAY_LEN(programs->slots); i++)
-        if (programs->slots[i].latest_of == program->language)
+        if (programs->slots[i].latest_of == language)
             programs->slots[i].latest_of = 0;
-    slot->latest_of = program->language;
-    return slot;
+    slot->latest_of = language;
 }
 
 static bool is_listed(const char *name, const char *const *names, size_t count)
@@ -114,7 +110,7 @@ static bool only_starts_others(const struct program *program)
                  : is_listed(program->name, wrappers, ARRAY_LEN(wrappers));
 }
 
-const struct program *programs_top(const struct programs *programs)
+static const struct program *find_top(const struct programs *programs)
 {
     const struct program *tops[2] = {0}; /* of those that work, and of the rest */
     for (size_t i = 0; i < ARRAY_LEN(programs->slots); i++) {
@@ -127,4 +123,23 @@ const struct program *programs_top(const struct programs *programs)
             *top = each;
     }
     return tops[0] ? tops[0] : tops[1];
+}
+
+enum program_rank programs_add(struct programs *programs, const struct program_id *program,
+                               double cpu_s)
+{
+    struct program *slot = find_slot(programs, program);
+    slot->cpu_s += cpu_s;
+    if (!program->worker && slot->latest_of != program->language)
+        note_latest(programs, slot, program->language);
+    bool was_top = slot == programs_top(programs);
+    /* The time is negative where it corrects an earlier one. */
+    const struct program *top = was_top && cpu_s >= 0 ? slot : find_top(programs);
+    programs->top = top ? (size_t)(top - programs->slots) + 1 : 0;
+    return slot != top ? PROGRAM_NOT_TOP : was_top ? PROGRAM_STILL_TOP : PROGRAM_NEW_TOP;
+}
+
+const struct program *programs_top(const struct programs *programs)
+{
+    return programs->top ? &programs->slots[programs->top - 1] : NULL;
 }

@@ -11,11 +11,15 @@ struct programs {
         double cpu_s;
         int latest_of; /* the language of which it is the script that was seen last; or 0 */
     } slots[24];
+    size_t top; /* 1 more than that slot's index; or 0 */
 };
 
-/* A worker's time goes to the last script of its language. Returns the one that got the time. */
-const struct program *programs_add(struct programs *programs, const struct program_id *program,
-                                   double cpu_s);
+enum program_rank { PROGRAM_NOT_TOP, PROGRAM_STILL_TOP, PROGRAM_NEW_TOP };
+
+/* A worker's time goes to the last script of its language. Returns where the one that got the time
+ * now stands. */
+enum program_rank programs_add(struct programs *programs, const struct program_id *program,
+                               double cpu_s);
 
 /* The one with the most CPU time, or NULL. It is never a launcher, and is a wrapper or a shell that
  * hardly worked only if there is no other. */

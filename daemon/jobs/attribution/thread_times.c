@@ -12,14 +12,12 @@
 
 static void add_program(struct job *job, const struct program_id *program, double cpu_s)
 {
-    struct programs *programs = &job->tasks.programs;
     struct run *run = job->run;
-    const struct program *before = programs_top(programs);
-    const struct program *added = programs_add(programs, program, cpu_s);
-    if (added != before && added != programs_top(programs))
+    enum program_rank rank = programs_add(&job->tasks.programs, program, cpu_s);
+    if (rank == PROGRAM_NOT_TOP)
         return;
     /* A thread that is on its way out has no path any more. */
-    if (*program->path ? !streq(run->executable, program->path) : added != before)
+    if (*program->path ? !streq(run->executable, program->path) : rank == PROGRAM_NEW_TOP)
         replace_string(&run->executable, *program->path ? program->path : NULL);
 }
 

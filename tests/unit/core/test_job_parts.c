@@ -162,6 +162,19 @@ static void many_short_runs_of_one_program_add_up(UNUSED void **state)
     assert_string_equal(programs_top(&programs)->name, "cc1");
 }
 
+static void the_top_program_changes_hands(UNUSED void **state)
+{
+    struct programs programs = {0};
+    const struct program_id launcher = {"srun"}, one = {"one"}, two = {"two"};
+    assert_int_equal(programs_add(&programs, &launcher, 9), PROGRAM_NOT_TOP);
+    assert_null(programs_top(&programs));
+    assert_int_equal(programs_add(&programs, &one, 2), PROGRAM_NEW_TOP);
+    assert_int_equal(programs_add(&programs, &two, 2.5), PROGRAM_NEW_TOP);
+    assert_int_equal(programs_add(&programs, &two, 0.1), PROGRAM_STILL_TOP);
+    assert_int_equal(programs_add(&programs, &two, -1), PROGRAM_NOT_TOP);
+    assert_string_equal(programs_top(&programs)->name, "one");
+}
+
 static void a_name_cannot_forge_the_rest_of_a_stat_line(UNUSED void **state)
 {
     struct task_stat stat;
@@ -234,6 +247,7 @@ int main(void)
         cmocka_unit_test(only_what_ran_at_one_time_is_counted),
         cmocka_unit_test(a_shell_that_sleeps_is_one_rank),
         cmocka_unit_test(many_short_runs_of_one_program_add_up),
+        cmocka_unit_test(the_top_program_changes_hands),
         cmocka_unit_test(a_name_cannot_forge_the_rest_of_a_stat_line),
         cmocka_unit_test(mpi_knows_its_ranks_better_than_slurm),
         cmocka_unit_test(only_a_jobs_own_memory_is_placed),
