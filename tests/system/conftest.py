@@ -1,25 +1,21 @@
 """Fixtures for the tests of the real programs."""
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from harness import Daemon
+from harness import Daemon, scratch_folder
 from machine import Cgroups
 from sites import Munge, Site
 from one_job import Node
+from slurm_cluster import Cluster
 
 pytest.register_assert_rewrite("web")
 
 
 @pytest.fixture
 def folder():
-    """A scratch folder that other users can enter, with a path short enough for a socket."""
-    path = Path(tempfile.mkdtemp(prefix="ct-"))
-    path.chmod(0o755)
-    yield path
-    shutil.rmtree(path)
+    with scratch_folder() as path:
+        yield path
 
 
 @pytest.fixture
@@ -59,6 +55,23 @@ def start_site(folder):
     munge.stop()
     for each in started:
         each.stop()
+
+
+@pytest.fixture(scope="module")
+def slurm_cluster(request):
+    """The module's SLURM_OPTIONS, if any, are those of Cluster."""
+    options = getattr(request.module, "SLURM_OPTIONS", {})
+    with scratch_folder() as path, Cluster(path, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(slurm_cluster):
+    """Leaves no job to the next test. After a heterogeneous job, idle nodes stay planned."""
+    yield slurm_cluster
+    slurm_cluster.run("scancel", "--user", "nobody")
+    slurm_cluster.drain_queue()
+    assert set(slurm_cluster.node_state().split()) <= {"idle", "plnd"}
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import tempfile
 import time
 import urllib.parse
 from pathlib import Path
@@ -31,6 +32,14 @@ def outside_data(name):
     if not path.exists():
         pytest.skip(f"the public data set {name} is not beside this checkout")
     return path
+
+
+@contextlib.contextmanager
+def scratch_folder(parent=None):
+    """One that other users can enter, with a path short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="ct-", dir=parent) as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
 
 
 def wait_for(probe, timeout=15):

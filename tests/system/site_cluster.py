@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, ROOT, Daemon, wait_for
 from machine import write_tree
 from sites import write_secret
-from slurm_cluster import own_cgroups, remove_cgroup
+from slurm_cluster import Servers, join_cgroups, make_cgroups, own_cgroups, remove_cgroup
 
 NAMES = "login", "mgmt", "n1", "n2", "n3"
 ADDRESSES = {name: f"192.0.2.{number}" for number, name in enumerate(NAMES, 1)}
@@ -70,16 +70,11 @@ class Host(Daemon):
             "slurm/slurm.conf": SLURM.format(folder=top, root=ROOT),
             "slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n",
             "coretally/coretally.conf": (ROOT / "config/coretally.conf").read_text()})
-        for kind, cgroup in self.cgroups.items():
-            cgroup.mkdir()
-            for file in ("cpuset.cpus", "cpuset.mems") if kind == "cpuset" else ():
-                (cgroup / file).write_text((cgroup.parent / file).read_text())
+        make_cgroups(self.cgroups)
         self.holder = subprocess.Popen(
             ["unshare", "--mount", "--net", "--uts", "--cgroup", ROOT / "tests/system/site_host.sh",
              top, self.name, *self.cgroups], stdin=subprocess.PIPE, text=True, cwd=top,
-            env={**self.env, "BUILD": BUILD},
-            preexec_fn=lambda: [(path / "cgroup.procs").write_text("0")
-                                for path in self.cgroups.values()])
+            env={**self.env, "BUILD": BUILD}, preexec_fn=lambda: join_cgroups(self.cgroups))
         wait_for((self.folder / "mounted").exists, 60)
         self.root = Path(f"/proc/{self.holder.pid}/root")
         self.socket = self.root / "run/coretally/coretally.sock"
@@ -137,7 +132,7 @@ class Host(Daemon):
             wait_for(lambda: remove_cgroup(cgroup), 60)
 
 
-class SiteCluster:
+class SiteCluster(Servers):
     """Use in `with`. `flags` go to the compute nodes' daemons."""
 
     def __init__(self, folder, *flags):
@@ -177,14 +172,6 @@ class SiteCluster:
         self.login.follow(on_login, self.mgmt)
         wait_for(lambda: self.login.shell("sinfo -ho '%D %t'").stdout == "3 idle\n", 60)
 
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
+    def stop(self):
         for host in reversed(self.hosts):
             host.shut_down()

@@ -1,8 +1,10 @@
 """A real one-node Slurm in namespaces and cgroups of its own, with coretallyd and the hooks."""
+import fcntl
 import os
 import shlex
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from harness import DAEMON, HOOK, ROOT, Daemon, wait_for
 
 CGROUPS = Path("/sys/fs/cgroup")
 NOBODY = 65534
+HPCC_SAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -58,6 +61,18 @@ def write_script(path, text):
     path.chmod(0o755)
 
 
+def make_cgroups(cgroups):
+    for name, cgroup in cgroups.items():
+        cgroup.mkdir()
+        for file in ("cpuset.cpus", "cpuset.mems") if name == "cpuset" else ():
+            (cgroup / file).write_text((cgroup.parent / file).read_text())
+
+
+def join_cgroups(cgroups):
+    for cgroup in cgroups.values():
+        (cgroup / "cgroup.procs").write_text("0")
+
+
 def remove_cgroup(top):
     try:
         for folder, _, _ in os.walk(top, topdown=False):
@@ -67,7 +82,22 @@ def remove_cgroup(top):
     return True
 
 
-class Cluster:
+class Servers:
+    """In a `with`, it runs from start() to stop(), which also follows a start that fails."""
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Cluster(Servers):
     """Use in `with`. `flags` go to the daemon, which finds the cgroups by itself. `node`
     has more settings of the node. With `memory`, Slurm shares out and limits 4,000 MB. With
     `second_node`, the partition q has another node on the same CPUs."""
@@ -102,41 +132,27 @@ class Cluster:
         (self.folder / "munge.key").chmod(0o600)
         write_script(self.folder / "bin/coretally-hook",
                      f'CORETALLY_SOCKET={self.daemon.socket} exec {shlex.quote(str(HOOK))} "$@"')
-        for name, cgroup in self.cgroups.items():
-            cgroup.mkdir()
-            for file in ("cpuset.cpus", "cpuset.mems") if name == "cpuset" else ():
-                (cgroup / file).write_text((cgroup.parent / file).read_text())
-
-    def join_cgroups(self):
-        for cgroup in self.cgroups.values():
-            (cgroup / "cgroup.procs").write_text("0")
+        make_cgroups(self.cgroups)
 
     def start(self):
         self.configure()
         self.holder = subprocess.Popen(
             ["unshare", "--mount", "--net", "--cgroup", Path(__file__).with_suffix(".sh"),
              self.folder, *self.cgroups],
-            stdin=subprocess.PIPE, cwd=self.folder, env=self.env, preexec_fn=self.join_cgroups)
-        wait_for((self.folder / "mounted").exists)
+            stdin=subprocess.PIPE, cwd=self.folder, env=self.env,
+            preexec_fn=lambda: join_cgroups(self.cgroups))
+        wait_for((self.folder / "mounted").exists, 60)
         write_script(self.daemon.program, f"exec nsenter -t {self.holder.pid} --mount --cgroup "
                      f'{shlex.quote(str(DAEMON))} "$@"')
         self.daemon.start()
         wait_for((self.folder / "node.pid").exists, 60)
         wait_for(lambda: self.node_state() == "idle", 60)
 
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
+    def stop(self):
         if self.holder:
             self.holder.communicate(timeout=60)
         for cgroup in self.cgroups.values():
-            wait_for(lambda: remove_cgroup(cgroup))
+            wait_for(lambda: remove_cgroup(cgroup), 60)
         self.daemon.stop()
 
     def run(self, *command, check=True):
@@ -153,7 +169,7 @@ class Cluster:
         return self.run("sbatch", "--parsable", *options, "--wrap", script)
 
     def node_state(self):
-        return self.run("sinfo", "-ho", "%t")
+        return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
 
     def drain_queue(self, timeout=90):
         wait_for(lambda: not self.run("squeue", "-h"), timeout)
@@ -162,3 +178,36 @@ class Cluster:
         """Every run of that id, oldest first."""
         listed = self.daemon.get("/v1/jobs?limit=1000")["jobs"]
         return [run for run in reversed(listed) if run["id"] == job]
+
+
+def finished(slurm, job, count=1):
+    """The job's runs, once Slurm is done with it."""
+    slurm.drain_queue()
+    wait_for(lambda: [run["state"] for run in slurm.runs(job)].count("finished") >= count)
+    runs = slurm.runs(job)
+    assert [run["state"] for run in runs] == ["finished"] * count
+    return runs
+
+
+class Gate:
+    """Holds a job at a known point."""
+
+    def __init__(self, slurm):
+        self.path = Path(tempfile.mkdtemp(dir=slurm.folder / "work"))
+        self.path.chmod(0o777)
+        self.lock = open(self.path / "lock", "w")
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
+        self.script = f"touch {self.path}/reached; flock -s {self.path}/lock true"
+
+    def reached(self):
+        wait_for((self.path / "reached").exists, 60)
+
+    def open(self):
+        self.lock.close()
+
+
+def hpcc_input(order):
+    """A grid of 1 by 2 processes, on a matrix of that order."""
+    lines = HPCC_SAMPLE.read_text().splitlines()
+    lines[5], lines[10], lines[11] = str(order), "1", "2"
+    return "\n".join(lines) + "\n"

@@ -4,14 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
 from gpu_machine import MI300A
-from harness import BUILD, CLIENT, Daemon, coretally, needs_root, wait_for
+from harness import BUILD, CLIENT, Daemon, coretally, needs_root, scratch_folder, wait_for
 from machine import HAS_PMU, Powercap, need_exact, overwrite, power_pmu, write_tree
 from test_superchips_and_cray import nvml
 
@@ -151,12 +150,11 @@ MACHINES = {
 @pytest.fixture(scope="module")
 def machines():
     """They run side by side, since each takes 16 s and little CPU time."""
-    with tempfile.TemporaryDirectory(prefix="ct-") as folder:
-        os.chmod(folder, 0o755)
+    with scratch_folder() as folder:
         started = {}
         try:
             for name, options in MACHINES.items():
-                started[name] = Machine(Path(folder) / str(len(started)), **options)
+                started[name] = Machine(folder / str(len(started)), **options)
             yield started
         finally:
             for machine in started.values():

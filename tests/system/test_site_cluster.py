@@ -4,13 +4,12 @@ import json
 import os
 import shlex
 import signal
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import needs_root, wait_for
+from harness import needs_root, scratch_folder, wait_for
 from machine import CAN_RUN_BPF
 from site_cluster import USERS, SiteCluster
 from sites import node_runs, own_runs
@@ -20,10 +19,8 @@ pytestmark = needs_root
 
 @pytest.fixture(scope="module")
 def cluster():
-    with tempfile.TemporaryDirectory(prefix="ct-") as name:
-        Path(name).chmod(0o755)
-        with SiteCluster(Path(name), "--send-interval", "2s") as started:
-            yield started
+    with scratch_folder() as folder, SiteCluster(folder, "--send-interval", "2s") as started:
+        yield started
 
 
 def await_delivery(cluster):

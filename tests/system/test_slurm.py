@@ -1,61 +1,16 @@
 """What a real Slurm does to jobs, and the runs that must come of it."""
-import fcntl
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness import CLIENT, needs_root, wait_for
-from slurm_cluster import NOBODY, Cluster
+from slurm_cluster import NOBODY, Gate, finished, hpcc_input
 
 pytestmark = needs_root
 BURN = "perl -e '1 while (times)[0] + (times)[1] < {}'".format
-HPCC_SAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with tempfile.TemporaryDirectory(prefix="ct-") as name:
-        Path(name).chmod(0o755)
-        with Cluster(Path(name)) as started:
-            yield started
-
-
-@pytest.fixture
-def slurm(cluster):
-    yield cluster
-    cluster.run("scancel", "--user", "nobody")
-    cluster.drain_queue()
-    assert cluster.node_state() == "idle"
-
-
-def finished(slurm, job, count=1):
-    """The job's runs, once Slurm is done with it."""
-    slurm.drain_queue()
-    wait_for(lambda: [run["state"] for run in slurm.runs(job)].count("finished") >= count)
-    runs = slurm.runs(job)
-    assert [run["state"] for run in runs] == ["finished"] * count
-    return runs
-
-
-class Gate:
-    """Holds a job at a known point."""
-
-    def __init__(self, slurm):
-        self.path = Path(tempfile.mkdtemp(dir=slurm.folder / "work"))
-        self.path.chmod(0o777)
-        self.lock = open(self.path / "lock", "w")
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
-        self.script = f"touch {self.path}/reached; flock -s {self.path}/lock true"
-
-    def reached(self):
-        wait_for((self.path / "reached").exists, 60)
-
-    def open(self):
-        self.lock.close()
 
 
 def test_a_batch_job(slurm):
@@ -184,13 +139,6 @@ def test_short_jobs_in_a_row(slurm, count):
         assert run["cpu_s"] > 0
         assert run["app"] == Path("/bin/sh").resolve().name
         assert run["counters"]["page-faults"] > 50
-
-
-def hpcc_input(order):
-    """A grid of 1 by 2 processes, on a matrix of that order."""
-    lines = HPCC_SAMPLE.read_text().splitlines()
-    lines[5], lines[10], lines[11] = str(order), "1", "2"
-    return "\n".join(lines) + "\n"
 
 
 @pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "mpirun"])

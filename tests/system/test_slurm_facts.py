@@ -1,34 +1,17 @@
 """A run's outcome, ids and limits, against what a real Slurm says of the job."""
 import contextlib
 import re
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from harness import needs_root, wait_for
-from slurm_cluster import Cluster
-from test_slurm import Gate, finished
+from slurm_cluster import Gate, finished
 
 pytestmark = needs_root
 HOG = "perl -e '$x = q(a) x shift' 200000000"
 FORGED = ("--export=ALL,SLURM_JOB_ACCOUNT=theirs,SLURM_JOB_PARTITION=free,SLURM_CLUSTER_NAME=far,"
           "SLURM_MEM_PER_NODE=9000")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with tempfile.TemporaryDirectory(prefix="ct-") as name:
-        Path(name).chmod(0o755)
-        with Cluster(Path(name), memory=True, second_node=True) as started:
-            yield started
-
-
-@pytest.fixture
-def slurm(cluster):
-    yield cluster
-    cluster.run("scancel", "--user", "nobody")
-    cluster.drain_queue()
+SLURM_OPTIONS = {"memory": True, "second_node": True}
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from slurm_cluster import Cluster
 @pytest.mark.parametrize("node", [
     "CoreSpecCount=1", pytest.param("CpuSpecList=0", marks=pytest.mark.slow)])
 def test_a_job_on_the_other_core_holds_the_node(folder, sysfs, node):
-    folder.chmod(0o755)
     with cray_counters(sysfs, energy=2300, accel0_energy=2000), \
             Cluster(folder, "--sysfs", sysfs, node=node) as slurm:
         job = slurm.submit("sleep 3")

@@ -1,16 +1,13 @@
 """The cases of tickets.py, and healthy runs of real programs, under Slurm on cgroup v1."""
 import contextlib
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import tickets
-from harness import ROOT, needs_root, wait_for
+from harness import ROOT, needs_root, scratch_folder, wait_for
 from machine import LOAD, need_exact
-from slurm_cluster import Cluster, own_cgroups, write_script
-from test_slurm import hpcc_input
+from slurm_cluster import Cluster, hpcc_input, own_cgroups, write_script
 
 pytestmark = needs_root
 
@@ -45,9 +42,6 @@ class TicketCluster(Cluster):
             (cgroup / "cpu.shares").write_text("1024")
             (cgroup.parent / "cgroup.procs").write_text(str(self.daemon.process.pid))
 
-    def node_state(self):
-        return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
-
     def answers(self, cases):
         """Runs the cases, and gives the daemon's runs and Slurm's records."""
         need_exact(self.daemon)
@@ -64,10 +58,8 @@ class TicketCluster(Cluster):
 @pytest.fixture(scope="module")
 def slurm():
     # /tmp may be in memory, and one case needs a disk.
-    with tempfile.TemporaryDirectory(prefix="ct-", dir="/var/tmp") as name:
-        Path(name).chmod(0o755)
-        with TicketCluster(Path(name)) as cluster:
-            yield cluster
+    with scratch_folder("/var/tmp") as folder, TicketCluster(folder) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")
