@@ -3,6 +3,7 @@
 #include "cli/selftest/verdict.h"
 #include "cli/selftest/workloads.h"
 #include "lib/events/builtin.h"
+#include "lib/runs/run.h"
 #include "lib/text/answer.h"
 #include "lib/util/alloc.h"
 
@@ -234,9 +235,15 @@ static void check_memory(json_t *checks, const struct trial *trial)
         double bytes = (double)load->bytes;
         struct comparison peak = {"bytes", json_get_figure(load->run, "peak_memory_bytes"),
                                   bytes - PROCESS_BYTES, bytes + PROCESS_BYTES};
-        if (strstr(text_or(load->run, "reason", ""), "lower bound"))
+        bool sampled = strstr(text_or(load->run, "reason", ""), RUN_REASON_LOWER_PEAK);
+        if (sampled)
             comparison_doubt(&peak, bytes, 0, "it gives that as a lower bound");
-        checks_compare(checks, check, &peak, "a buffer of %s", show_bytes(bytes).text);
+        if (sampled && isnan(peak.measured))
+            checks_add(checks, check, VERDICT_CANNOT_CHECK,
+                       "memory was only sampled, and no sample fell within the load",
+                       "Run the self-test on an idle node.");
+        else
+            checks_compare(checks, check, &peak, "a buffer of %s", show_bytes(bytes).text);
     }
 }
 

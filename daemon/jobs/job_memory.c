@@ -200,3 +200,10 @@ void job_memory_read_last(struct job *job)
         job_note_limit(job, LIMIT_MEMORY_SAMPLED);
     raise_peak(job, charge.needed - job->memory.inherited_bytes);
 }
+
+void job_memory_close(struct job *job, bool traced)
+{
+    job_memory_read_last(job);
+    if (!traced && !job->memory.charged && job_is_traceable(job))
+        job_note_limit(job, LIMIT_MEMORY_SAMPLED);
+}

@@ -23,3 +23,6 @@ void job_memory_take_traced(struct job *job, uint64_t pages);
 /* Reads its memory cgroup, or the node's shared memory, while the job's last state is still there.
  * Does not touch /proc. */
 void job_memory_read_last(struct job *job);
+
+/* The same at its end, which may come before any scan. */
+void job_memory_close(struct job *job, bool traced);

@@ -115,6 +115,12 @@ def test_without_bpf_a_peak_is_right_or_called_a_lower_bound(one_job, kind):
     assert peak_mib(run) < 68 and (peak_mib(run) > 56 or LOWER_BOUND in run["reason"])
 
 
+def test_without_bpf_a_peak_that_no_scan_saw_has_its_reason(one_job):
+    """A scan of a cgroup without tasks finds nothing, as if there had been none."""
+    run = one_job("v2", bpf=False).finish()
+    assert run["peak_memory_bytes"] is None and LOWER_BOUND in run["reason"]
+
+
 @pytest.mark.parametrize("kind, bpf", [("memory", True), ("v2", True), ("v2", False)])
 def test_a_large_launcher_does_not_count(one_job, kind, bpf):
     job = one_job(kind, bpf=bpf)

@@ -252,7 +252,7 @@ void transition_end(struct job_set *set, struct job *job, enum run_state state, 
     fast_stop(job, sampler->now_ns);
     threads_drain_once(&set->table);
     job_read_cgroups(job, &sampler->topology->online);
-    job_memory_read_last(job);
+    job_memory_close(job, job_is_exact(job, sampler));
     job_close_oom_count(job, job_is_exact(job, sampler));
     job_io_close(job, job_is_exact(job, sampler));
     owners_untag(&set->table, job);
