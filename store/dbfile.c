@@ -369,7 +369,7 @@ int dbfile_follow(struct dbfile *file, struct error *error)
 {
     enum file_change change = file_watch_check(&file->watch);
     if (change == FILES_SAME)
-        return 0;
+        return change;
     /* At once, since any program that opens the new file would apply the old log to it. */
     if (change == FILES_REPLACED)
         remove_own_companions(file);
@@ -393,7 +393,7 @@ int dbfile_follow(struct dbfile *file, struct error *error)
         announce(file, "its %s file was deleted; nothing is lost",
                  change == FILES_LOG_GONE ? "-wal" : "-shm");
     close_files(file);
-    return 1;
+    return change;
 }
 
 int dbfile_set_aside(struct dbfile *file, const char *why, struct error *error)

@@ -28,8 +28,8 @@ int dbfile_connect(struct dbfile *file, struct error *error);
 /* Keeps the lock. */
 void dbfile_disconnect(struct dbfile *file);
 
-/* If the files have been changed from outside, saves what can be saved, closes them and gives 1.
- * Gives 0 if they have not. Call it outside a transaction; after a failure, write nothing. */
+/* If the files have been changed from outside, saves what can be saved, and closes them. Gives the
+ * `enum file_change`. Call it outside a transaction; after a failure, write nothing. */
 int dbfile_follow(struct dbfile *file, struct error *error);
 
 /* Moves the log into the database and empties it, unless a reader is in the way. */

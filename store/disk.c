@@ -92,13 +92,12 @@ static int finish(struct disk *disk, int result, struct error *error)
         samples_forget(&disk->samples);
 
     /* Before anything else: a file that is not ours any more must not be taken for corrupt. */
-    enum file_change change = file_watch_check(&disk->file.watch);
-    int followed = follow(disk, error);
-    if (followed < 0)
-        return followed;
-    if (followed && commit >= 0 && (change == FILES_INDEX_GONE || change == FILES_LOG_GONE))
+    int change = follow(disk, error);
+    if (change < 0)
+        return change;
+    if (commit >= 0 && (change == FILES_INDEX_GONE || change == FILES_LOG_GONE))
         return result;
-    if (followed)
+    if (change != FILES_SAME)
         return FAIL(error, ESTALE, "the database's file was deleted or replaced");
 
     /* A checkpoint lets the log start again in the room that it has. */
