@@ -94,8 +94,7 @@ static void run_scan(struct work *work)
     struct scanner *scanner = scan->scanner;
     struct proc_scan *own = &scan->proc_scan, *shared = &scanner->shared;
     bool by_cpus = cpus_count(&own->cpus) > 0;
-    if (by_cpus && scanner->shared_ns > scan->looked_ns &&
-        memcmp(&own->cpus, &shared->cpus, sizeof(own->cpus)) == 0 &&
+    if (by_cpus && scanner->shared_ns > scan->looked_ns && cpus_equal(&own->cpus, &shared->cpus) &&
         shared->want_memory >= own->want_memory) {
         proc_scan_repeat(own, shared);
         scan->looked_ns = scanner->shared_ns;

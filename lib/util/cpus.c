@@ -36,6 +36,11 @@ bool cpus_within(const struct cpus *cpus, const struct cpus *outer)
     return true;
 }
 
+bool cpus_equal(const struct cpus *a, const struct cpus *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 int cpus_count(const struct cpus *cpus)
 {
     int count = 0;

@@ -20,6 +20,7 @@ void cpus_unite(struct cpus *cpus, const struct cpus *other);
 void cpus_intersect(struct cpus *cpus, const struct cpus *other);
 void cpus_subtract(struct cpus *cpus, const struct cpus *other);
 bool cpus_within(const struct cpus *cpus, const struct cpus *outer);
+bool cpus_equal(const struct cpus *a, const struct cpus *b);
 int cpus_count(const struct cpus *cpus);
 
 /* The lowest CPU above `after`, or -1. */

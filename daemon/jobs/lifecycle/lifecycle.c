@@ -53,7 +53,7 @@ static void step_aside(struct lifecycle *lifecycle)
     if (!aside->count && !aside->since_us)
         return;
     struct cpus cpus = step_aside_decide(aside, table, lifecycle->job_pause);
-    if (memcmp(&cpus, &table->sampler->aside, sizeof(cpus)) != 0) {
+    if (!cpus_equal(&cpus, &table->sampler->aside)) {
         sampler_vacate(table->sampler, &cpus);
         transition_sample_once(&lifecycle->set, SAMPLE_COUNTERS);
         sampler_set_aside(table->sampler, &cpus);
