@@ -1,3 +1,4 @@
+#include "daemon/api/cursor.h"
 #include "daemon/api/handlers.h"
 #include "daemon/api/snapshot_inputs.h"
 #include "lib/runs/figures.h"
@@ -103,15 +104,20 @@ static int answer_run_table(struct view *view, json_t **body, struct error *erro
     page.filter.without_claims = page.filter.uid == -1 && !page.filter.user;
 
     struct run_list *runs = &selection.runs;
-    AUTO_JSON json_t *next = NULL;
-    int r = select_runs(view, page, &selection, &next, error);
-    if (r < 0 || (!runs->count && (r = check_app(view, view->request->name, error)) < 0))
+    json_t *next = NULL;
+    int r =
+        page.filter.after ? cursor_reveal(view, page.after.start_us, &page.after.key, error) : 0;
+    if (r >= 0)
+        r = select_runs(view, page, &selection, &next, error);
+    AUTO_JSON json_t *paging = json_pack("{so?}", "next", next);
+    if (r < 0 || (r = cursors_conceal(view, paging, error)) < 0 ||
+        (!runs->count && (r = check_app(view, view->request->name, error)) < 0))
         return r;
-    *body =
-        json_pack("{so sb so sO sI sI sI}", "app", json_text(page.filter.app), "normalized",
-                  normalized, "runs", run_table_to_json(runs, view_metrics(view), normalized),
-                  "next", next, "unknown_outcomes", selection.unknown, "unknown_outcomes_left_out",
-                  selection.unknown_left_out, "failed_left_out", selection.failed);
+    *body = json_pack("{so sb so sO sI sI sI}", "app", json_text(page.filter.app), "normalized",
+                      normalized, "runs", run_table_to_json(runs, view_metrics(view), normalized),
+                      "next", json_object_get(paging, "next"), "unknown_outcomes",
+                      selection.unknown, "unknown_outcomes_left_out", selection.unknown_left_out,
+                      "failed_left_out", selection.failed);
     if (!runs->count && wants_csv(view->request)) {
         run_list_add(runs, run_new());
         AUTO_JSON json_t *rows = run_table_to_json(runs, view_metrics(view), normalized);

@@ -1,3 +1,4 @@
+#include "daemon/api/cursor.h"
 #include "daemon/api/handlers.h"
 #include "daemon/api/job_array.h"
 #include "daemon/api/job_spellings.h"
@@ -74,6 +75,10 @@ static int find_jobs(struct view *view, unsigned parts, struct run_list *runs, j
         parameter_limit(view->request, LARGEST_PAGE, &page.limit, error) < 0 ||
         listing_parse(view->request, sort_name, page.limit, &query, error) < 0)
         return -EINVAL;
+    int r = query.ranking.after ? cursor_reveal(view, query.after.start_us, &query.after.key, error)
+                                : 0;
+    if (r < 0)
+        return r;
     if (listing_is_asked(view->request) || filter->account || filter->partition || filter->host ||
         filter->outcome)
         return run_query_ranked(view, filter, &query, parts, runs, paging, error);
@@ -81,7 +86,7 @@ static int find_jobs(struct view *view, unsigned parts, struct run_list *runs, j
     page.after = (struct run_ref){query.after.start_us, query.after.key};
     filter->after = query.ranking.after ? &page.after : NULL;
     json_t *next = NULL;
-    int r = run_query_page(view, &page, parts, runs, &next, error);
+    r = run_query_page(view, &page, parts, runs, &next, error);
     *paging = json_pack("{so?}", "next", next);
     return r;
 }
@@ -94,7 +99,8 @@ static int answer_jobs(struct view *view, json_t **body, struct error *error)
     unsigned parts = !fields || json_object_get(fields, "steps") ? RUN_STEPS : 0;
     if (!fields || json_object_get(fields, "findings"))
         parts |= RUN_TIMELINE;
-    if (r < 0 || (r = find_jobs(view, parts, &runs, &paging, error)) < 0)
+    if (r < 0 || (r = find_jobs(view, parts, &runs, &paging, error)) < 0 ||
+        (r = cursors_conceal(view, paging, error)) < 0)
         return r;
     json_t *jobs = json_array();
     for (size_t i = 0; i < runs.count; i++)

@@ -4,7 +4,8 @@ daemon_sources += files(
   'compare.c', 'profiles.c',
   'page.c', 'parameters.c', 'prometheus.c', 'prometheus_runs.c', 'prometheus_text.c',
   'prune.c', 'report.c', 'routes.c', 'run_query.c', 'series.c', 'site.c', 'slow_nodes.c',
-  'app_list.c', 'listing.c', 'snapshot_inputs.c', 'status.c', 'status_view.c', 'view.c', 'waste.c',
+  'app_list.c', 'cursor.c', 'listing.c', 'snapshot_inputs.c', 'status.c', 'status_view.c',
+  'view.c', 'waste.c',
 )
 daemon_sources += custom_target('openapi',
   input: meson.project_source_root() / 'schema/openapi.json', output: 'openapi.c',

@@ -157,6 +157,29 @@ int run_query_page(struct view *view, const struct page *page, unsigned parts,
     return 0;
 }
 
+static int by_ref(const void *a, const void *b)
+{
+    return run_ref_compare(*(const struct run_ref *)a, *(const struct run_ref *)b);
+}
+
+int run_query_refs(struct view *view, const struct run_filter *filter, struct run_refs *refs,
+                   struct error *error)
+{
+    AUTO_MEMORY struct memory memory = {0};
+    memory_load(view, &(struct backend_filter){.uid = filter->uid, .totals_only = true}, &memory);
+    AUTO_REFS struct run_refs stored = {0};
+    int r = view->db ? runs_find(view->db, filter, SIZE_MAX, &stored, error) : 0;
+    for (size_t i = 0; i < stored.count; i++)
+        if (!memory_has(&memory, stored.items[i].key))
+            *APPEND(refs->items, refs->count) = stored.items[i];
+    for (size_t i = 0; i < memory.list.count; i++)
+        if (run_filter_matches(filter, memory.list.runs[i]))
+            *APPEND(refs->items, refs->count) = ref_of(memory.list.runs[i]);
+    if (refs->count)
+        qsort(refs->items, refs->count, sizeof(*refs->items), by_ref);
+    return r;
+}
+
 struct ranked_search {
     const struct memory *memory;
     struct listing_query *query;

@@ -14,6 +14,10 @@ int run_query_ranked(struct view *view, const struct run_filter *filter,
                      struct listing_query *query, unsigned parts, struct run_list *runs,
                      json_t **paging, struct error *error);
 
+/* The places of all the filter's runs, in order. */
+int run_query_refs(struct view *view, const struct run_filter *filter, struct run_refs *refs,
+                   struct error *error);
+
 /* The run that the request's name, in any spelling, and its run, uid, host and cluster mean, if the
  * caller may see it. An array's id without a job of its own means its latest task. */
 int run_query_find(struct view *view, unsigned parts, struct run **run, struct error *error);

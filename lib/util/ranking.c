@@ -71,7 +71,7 @@ bool ranking_add(struct ranking *ranking, struct rank row)
     return true;
 }
 
-static json_t *cursor_of(const struct rank *row)
+json_t *rank_cursor(const struct rank *row)
 {
     AUTO_FREE char *text = xasprintf("%lld_%lld", (long long)row->start_us, (long long)row->key);
     if (row->number == 0 && !row->text)
@@ -104,14 +104,14 @@ json_t *ranking_finish(struct ranking *ranking)
     size_t limit = ranking->limit;
     struct ranks *page = &ranking->page, *before = &ranking->before;
     keep_first(page, limit + 1, (struct order){ranking->reversed});
-    json_t *paging =
-        json_pack("{so}", "next", page->bounded ? cursor_of(&page->items[limit - 1]) : json_null());
+    json_t *paging = json_pack("{so}", "next",
+                               page->bounded ? rank_cursor(&page->items[limit - 1]) : json_null());
     cut(page, limit);
     if (!ranking->counting)
         return paging;
 
     keep_first(before, limit + 1, (struct order){ranking->reversed, true});
-    json_t *previous = before->bounded ? cursor_of(&before->items[limit])
+    json_t *previous = before->bounded ? rank_cursor(&before->items[limit])
                        : before->count ? json_string("")
                                        : json_null();
     json_object_update_new(paging, json_pack("{so sI sI}", "previous", previous, "offset",

@@ -39,5 +39,8 @@ bool ranking_add(struct ranking *ranking, struct rank row);
  * counting, "total", "offset" and "previous", which is "" for the first page. */
 json_t *ranking_finish(struct ranking *ranking);
 
+/* The cursor of the page that starts after that row. */
+json_t *rank_cursor(const struct rank *row);
+
 /* Reads a cursor, into which `rank` then points. */
 bool rank_parse(const char *cursor, struct rank *rank);

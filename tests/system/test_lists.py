@@ -34,7 +34,7 @@ def site(tmp_path_factory):
     daemon = Daemon(tmp_path_factory.mktemp("l"), script={}).start()
     import_records(daemon, made_runs())
     daemon.start_job("open", name="relax_open", app="lmp", uid=7001, user="u7001")
-    daemon.start_job("just-ended", name="relax_ended", app="gmx", cpus="0")
+    daemon.start_job("just-ended", name="relax_ended", app="gmx", cpus="0", user="root")
     daemon.end_job("just-ended", exit_code=0)
     daemon.runs = daemon.get("/v1/jobs?limit=1000")["jobs"]
     yield daemon
@@ -167,10 +167,34 @@ def test_a_users_answers_are_the_same_without_the_others_runs(start_daemon):
                  "jobs?no_app&count&fields=id,findings", "apps?search=e&count&sort=runs",
                  "apps/secret", "apps/secret/scaling", "apps/secret/profile", "apps/lmp/scaling",
                  "profile", "report?by=node", "report?by=app", "compare?a=5&b=5"]:
-        # But for the cursor, which has the serial number of a run in the database.
-        one, other = ({**each.request("GET", f"/v1/{path}", uid=7002).json, "next": None}
-                      for each in (shared, alone))
+        one, other = (each.request("GET", f"/v1/{path}", uid=7002).json for each in (shared, alone))
         assert one == other, path
+
+
+@needs_root
+def test_a_users_cursors_do_not_count_the_others_runs(start_daemon):
+    def pages(daemon, path, rows):
+        found, after = [], ""
+        while after is not None:
+            page = daemon.get(f"{path}&limit=2&after={after}", uid=7002)
+            found.append(([row["id"] for row in page[rows]], page["next"], page.get("previous")))
+            after = page["next"]
+        return found
+
+    # Those of each user start in the same microsecond, five at a time.
+    runs = [{"id": str(job), "app": "lmp", "uid": 7001 + job % 2, "runtime_s": 60, "exit_code": 0,
+             "start": str(1_790_000_000 + job // 10)} for job in range(20)]
+    shared, alone = start_daemon(script={}), start_daemon(script={})
+    import_records(shared, runs)
+    import_records(alone, runs[1::2])
+    for path, rows in [("/v1/jobs?", "jobs"), ("/v1/jobs?sort=runtime&count&reverse", "jobs"),
+                       ("/v1/apps/lmp/runs?", "runs")]:
+        found = pages(shared, path, rows)
+        assert found == pages(alone, path, rows)
+        assert sorted(int(job) for page in found for job in page[0]) == [*range(1, 20, 2)]
+
+    shared.start_job("live", uid=7002)
+    assert pages(shared, "/v1/jobs?", "jobs")[0][0] == ["live", "11"]
 
 
 def test_an_application_of_nested_or_lost_runs_has_their_sums(daemon):
