@@ -141,22 +141,29 @@ CREATE INDEX runs_listed ON runs (start_us, key, uid, state, part_of, app, user,
     measured_s, peak_memory_bytes, energy_total_j) WHERE part_of IS NULL AND state <> 'running';
 CREATE INDEX runs_of_host ON runs (host, part_of) WHERE host IS NOT NULL;
 
--- On a site: the nodes that have sent runs.
+-- Any user can read a daemon_id in their runs, so a site knows this node by a secret as well.
+ALTER TABLE identity ADD COLUMN secret TEXT NOT NULL DEFAULT '';
+UPDATE identity SET secret = lower(hex(randomblob(16)));
+
+-- On a site: the nodes that have sent runs. Another secret makes another node.
 CREATE TABLE site_nodes (
+    node INTEGER PRIMARY KEY,
     host TEXT NOT NULL,
     daemon_id TEXT NOT NULL,
+    secret TEXT NOT NULL,
     cursor INTEGER NOT NULL,    -- the node's export cursor, up to which all its runs are here
     heard_us INTEGER NOT NULL,
-    PRIMARY KEY (host, daemon_id)
-) WITHOUT ROWID;
+    UNIQUE (host, daemon_id, secret)
+);
 
 -- The imported runs that a node sent itself, or that came while they ran.
 CREATE TABLE site_runs (
     key INTEGER PRIMARY KEY,
+    node INTEGER,               -- the one that sent it, and that alone may replace it
     serial INTEGER,             -- its key on the node, which stays when its id or start changes
     heard_us INTEGER            -- NULL once it has ended or been marked as lost
 );
-CREATE INDEX site_runs_by_serial ON site_runs (serial);
+CREATE INDEX site_runs_by_serial ON site_runs (node, serial);
 CREATE INDEX site_runs_by_silence ON site_runs (heard_us) WHERE heard_us IS NOT NULL;
 CREATE INDEX runs_running_parts ON runs (part_of) WHERE state = 'running' AND part_of IS NOT NULL;
 

@@ -109,7 +109,7 @@ static int inspect(struct dbfile *file, int fd, const struct stat *about, struct
 {
     uint8_t header[DATABASE_HEADER_BYTES] = {0};
     bool has_header = pread(fd, header, sizeof(header), 0) == sizeof(header);
-    bool reopening = file->daemon_id;
+    bool reopening = *file->identity.daemon_id;
     if (reopening && (!has_header || about->st_size < header_file_bytes(header)) &&
         llabs(time(NULL) - about->st_ctime) <= COPY_PATIENCE_S)
         return FAIL(error, EAGAIN, "another file is being copied into its place");
@@ -130,7 +130,8 @@ static int take_lock(struct dbfile *file, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(file->path);
     const char *folder = dirname(copy);
-    for (int ms = 0; file->daemon_id && ms < REMOVAL_PATIENCE_MS && access(file->path, F_OK) < 0;
+    for (int ms = 0;
+         *file->identity.daemon_id && ms < REMOVAL_PATIENCE_MS && access(file->path, F_OK) < 0;
          ms += 10)
         usleep(10000);
     make_folder(file->path);
@@ -209,13 +210,12 @@ static bool has_log(const char *path)
     return access(name, F_OK) == 0;
 }
 
-/* A new file gets the daemon_id of the last, or a site would count this node as two. */
+/* A new file gets the identity of the last, or a site would count this node as two. */
 static int keep_identity(struct dbfile *file, bool created, struct error *error)
 {
-    if (created && file->daemon_id)
-        return runs_set_identity(file->db, file->daemon_id, error);
-    free(TAKE(file->daemon_id));
-    return runs_get_identity(file->db, &file->daemon_id, error);
+    if (created && *file->identity.daemon_id)
+        return runs_set_identity(file->db, &file->identity, error);
+    return runs_get_identity(file->db, &file->identity, error);
 }
 
 static int open_connection(struct dbfile *file, bool check, struct error *error)
@@ -434,6 +434,5 @@ void dbfile_release(struct dbfile *file)
     read_pool_free(TAKE(file->readers));
     close_files(file);
     file_watch_release(&file->watch);
-    free(TAKE(file->daemon_id));
     free(TAKE(file->path));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/read_pool.h"
+#include "store/runs/runs.h"
 
 struct dbfile {
     char *path;
@@ -12,9 +13,9 @@ struct dbfile {
     bool large_cache;
     struct file_watch watch;
     struct read_pool *readers;
-    char *daemon_id;     /* of the last file that was connected */
-    char set_aside[256]; /* where the last corrupt file went */
-    char notice[512];    /* what was last done to the files from outside */
+    struct db_identity identity; /* of the last file that was connected */
+    char set_aside[256];         /* where the last corrupt file went */
+    char notice[512];            /* what was last done to the files from outside */
 };
 
 /* `need_files` is as for read_pool_new(). */

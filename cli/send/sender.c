@@ -53,6 +53,7 @@ static int post(struct sender *sender, const char *lines, int64_t after, int64_t
     buf_printf(&path, "/v1/import?after=%" PRId64 "&through=%" PRId64, after, through);
     url_add_parameter(&path, "host", json_get_text(sender->settings, "host"));
     url_add_parameter(&path, "daemon_id", json_get_text(sender->settings, "daemon_id"));
+    url_add_parameter(&path, "secret", json_get_text(sender->settings, "secret"));
     AUTO_JSON json_t *answer = NULL;
     int result = site_exchange(&sender->site, "POST", path.data, lines, error);
     if (result < 0 || (result = transfer_parse(&sender->site.transfer.answer, &answer, error)) < 0)

@@ -44,7 +44,7 @@ struct backend_role {
 };
 struct backend_role backend_role(const struct backend *backend);
 
-/* The body of /v1/sender, but for its daemon_id and cursor. */
+/* The body of /v1/sender, but for its daemon_id, secret and cursor. */
 json_t *backend_sender_settings(struct backend *backend);
 
 /* Everyone may see it. */

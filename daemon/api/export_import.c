@@ -145,7 +145,7 @@ static int import_body(sqlite3 *db, void *context, struct error *error)
 {
     struct import_job *job = context;
     struct run_lines lines = {job->request->body, job->request->body_size};
-    int r = runs_import(db, next_line, &lines, false, &job->counts, error);
+    int r = runs_import(db, next_line, &lines, IMPORT_BY_HAND, &job->counts, error);
     run_lines_release(&lines);
     return r;
 }

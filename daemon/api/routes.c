@@ -39,9 +39,9 @@ static const struct route run_routes[] = {
      "by month quarter year previous_since limit " WHOSE_RUNS},
     {"GET", "/v1/slow-nodes", handle_slow_nodes, ACCESS_READER, "since until"},
     {"GET", "/v1/export", handle_export, ACCESS_ANYONE, "local " PAGE},
-    {"POST", "/v1/import", handle_import, ACCESS_NODE, "host daemon_id after through",
+    {"POST", "/v1/import", handle_import, ACCESS_NODE, "host daemon_id secret after through",
      RUN_IMPORT_LIMIT},
-    {"GET", "/v1/sender", handle_sender, ACCESS_READER, ""},
+    {"GET", "/v1/sender", handle_sender, ACCESS_ADMIN, ""},
     {"POST", "/v1/prune", handle_prune, ACCESS_ADMIN, "before drop dry_run after"},
     {0},
 };

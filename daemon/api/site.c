@@ -15,14 +15,15 @@
 int handle_sender(struct request *request, struct error *error)
 {
     sqlite3 *db;
-    AUTO_FREE char *daemon_id = NULL;
+    struct db_identity identity;
     int64_t cursor = 0;
     int r = request_db(request, &db, error);
-    if (r < 0 || (r = runs_get_identity(db, &daemon_id, error)) < 0 ||
+    if (r < 0 || (r = runs_get_identity(db, &identity, error)) < 0 ||
         (r = runs_last_cursor(db, &cursor, error)) < 0)
         return r;
     json_t *settings = backend_sender_settings(request->context);
-    json_put(settings, "daemon_id", json_text(daemon_id));
+    json_put(settings, "daemon_id", json_text(identity.daemon_id));
+    json_put(settings, "secret", json_text(identity.secret));
     json_put(settings, "cursor", json_integer(cursor));
     return reply_json(request, settings, NULL);
 }
@@ -45,17 +46,19 @@ static void delivery_release(struct delivery *delivery)
 
 static int read_batch(const struct request *request, struct node_batch *batch, struct error *error)
 {
-    *batch =
-        (struct node_batch){parameter_text(request, "host"), parameter_text(request, "daemon_id")};
+    const char *secret = parameter_text(request, "secret");
+    *batch = (struct node_batch){parameter_text(request, "host"),
+                                 parameter_text(request, "daemon_id"), secret ? secret : ""};
     if (!batch->host || !batch->daemon_id || strlen(batch->host) > RUN_NAME_LIMIT ||
-        strlen(batch->daemon_id) > RUN_NAME_LIMIT)
-        return FAIL(error, EINVAL, "a node gives its host and daemon_id, of at most %d bytes each",
+        strlen(batch->daemon_id) > RUN_NAME_LIMIT || strlen(batch->secret) > RUN_NAME_LIMIT)
+        return FAIL(error, EINVAL,
+                    "a node gives its host, daemon_id and secret, of at most %d bytes each",
                     RUN_NAME_LIMIT);
     int r = parameter_integer(request, "after", 0, INT64_MAX, &batch->after, error);
     return r < 0 ? r : parameter_integer(request, "through", 0, INT64_MAX, &batch->through, error);
 }
 
-/* Neither MUNGE nor the token says which node is speaking. Only its address does. */
+/* Neither MUNGE, the token nor a secret shows that a node has the name that it gives. */
 static int check_address(const struct request *request, const char *host, struct error *error)
 {
     AUTO(freeaddrinfo) struct addrinfo *found = NULL;
@@ -117,8 +120,9 @@ static int next_run(void *context, struct run **run, int64_t *version, UNUSED st
 static int store_delivery(sqlite3 *db, void *context, struct error *error)
 {
     struct delivery *delivery = context;
-    int r = runs_import(db, next_run, delivery, true, &delivery->counts, error);
-    return r < 0 ? r : site_note_batch(db, &delivery->batch, &delivery->cursor, error);
+    int64_t node;
+    int r = site_note_batch(db, &delivery->batch, &node, &delivery->cursor, error);
+    return r < 0 ? r : runs_import(db, next_run, delivery, node, &delivery->counts, error);
 }
 
 int import_from_node(struct request *request, struct import_counts *counts, int64_t *cursor,

@@ -15,13 +15,14 @@
 /* Summaries follow many runs at once, for speed, and no more than this many bytes of them. */
 #define STALE_LIMIT_BYTES (4 << 20)
 
-/* With merge_later, a job of more nodes than this is merged at once only when the last one ends. */
+/* A job of more nodes than this, which send their runs, is merged at once only when all have ended.
+ */
 #define FEW_NODES 8
 
 struct import {
     sqlite3 *db;
     struct error *error;
-    bool merge_later;
+    int64_t node;
     int64_t lowest_key;
     struct stale stale;
     json_t *to_merge;    /* the keys, as member names, of merged runs with a changed node */
@@ -65,9 +66,8 @@ static int find_same(struct import *import, const struct run *run, struct stored
     if (r == 0 && run->key > 0)
         r = sql_finish(import->db,
                        sql_query(import->db,
-                                 "SELECT key FROM site_runs CROSS JOIN runs USING (key) "
-                                 "WHERE serial = ? AND host = ? AND daemon_id = ?",
-                                 "itt", run->key, run->host, run->daemon_id),
+                                 "SELECT key FROM site_runs WHERE node = ? AND serial = ?", "ii",
+                                 import->node, run->key),
                        &key, import->error);
     return r <= 0 ? r : stored_run_get(import->db, key, 0, same, import->error);
 }
@@ -252,7 +252,7 @@ static int check_order(struct import *import, const struct run *run)
 static int note_changed_part(struct import *import, int64_t whole, bool has_ended)
 {
     int r = 0;
-    if (import->merge_later)
+    if (import->node != IMPORT_BY_HAND)
         r = sql_finish(
             import->db,
             sql_query(import->db,
@@ -266,15 +266,15 @@ static int note_changed_part(struct import *import, int64_t whole, bool has_ende
     return r > 0 ? store_merged_later(import->db, whole, import->error) : r;
 }
 
-/* An import by hand has no serial, and leaves the one that the node gave. */
+/* An import by hand leaves a run to the node that sent it, with the serial that it gave. */
 static int note_heard(struct import *import, const struct run *run, int64_t serial)
 {
     int64_t heard_us = run->state == RUN_RUNNING ? clock_ns(CLOCK_REALTIME) / NS_PER_US : -1;
     sqlite3_stmt *statement =
         sql_query(import->db,
-                  "INSERT INTO site_runs VALUES (?1, ?2, ?3) ON CONFLICT (key) "
-                  "DO UPDATE SET serial = coalesce(?2, serial), heard_us = ?3",
-                  "ikk", run->key, serial, heard_us);
+                  "INSERT INTO site_runs VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) "
+                  "DO UPDATE SET serial = coalesce(?3, serial), heard_us = ?4",
+                  "ikkk", run->key, import->node, serial, heard_us);
     return sql_finish(import->db, statement, NULL, import->error);
 }
 
@@ -305,14 +305,41 @@ static int replace_run(struct import *import, struct run *run, struct row_meta m
                : note_changed_part(import, meta.part_of, was_open && run->state != RUN_RUNNING);
 }
 
+/* 1 if the stored run is the importer's to replace. */
+static int may_replace(struct import *import, const struct stored_run *old)
+{
+    if (import->node == IMPORT_BY_HAND)
+        return 1;
+    return db_integers(import->db, "SELECT 1 FROM site_runs WHERE key = ? AND node = ?",
+                       (int64_t[]){old->run->key, import->node}, 2, import->error);
+}
+
+/* A node may well offer a run that came by hand. Only where it has news of that run is something
+ * lost, and then its admin must hear of it. */
+static int pass_over(struct import *import, const struct run *run, int64_t version,
+                     const struct stored_run *old)
+{
+    if (run->state != RUN_RUNNING && version <= old->meta.version)
+        return 0;
+    return FAIL(import->error, EINVAL,
+                "a node may replace only the runs that it sent itself, and the site has job "
+                "\"%.100s\" from an import by hand or under another secret; an admin can import "
+                "it once it has ended",
+                run->id);
+}
+
 static int import_run(struct import *import, struct run *run, int64_t version,
                       struct import_counts *counts)
 {
     AUTO_STORED_RUN struct stored_run old = {.meta = ROW_META(ORIGIN_IMPORTED)};
     int64_t serial = run->key;
     int r = find_same(import, run, &old);
-    if (r < 0)
+    if (r < 0 || (r = old.run ? may_replace(import, &old) : 1) < 0)
         return r;
+    if (r == 0) {
+        counts->unchanged++;
+        return pass_over(import, run, version, &old);
+    }
     thread_blocks_round(run);
     /* Pruning a node's database does not prune the site's. */
     if (old.run && run->pruned_us) {
@@ -332,8 +359,8 @@ static int import_run(struct import *import, struct run *run, int64_t version,
     run->number = -1;
     ++*(old.run ? &counts->updated : &counts->added);
     r = old.run ? replace_run(import, run, meta, &old) : add_run(import, run, meta);
-    bool followed =
-        serial > 0 || run->state == RUN_RUNNING || (old.run && old.run->state == RUN_RUNNING);
+    bool followed = import->node != IMPORT_BY_HAND || run->state == RUN_RUNNING ||
+                    (old.run && old.run->state == RUN_RUNNING);
     return r >= 0 && followed ? note_heard(import, run, serial) : r;
 }
 
@@ -365,12 +392,11 @@ static int finish(struct import *import)
     return summaries_update(import->db, &import->stale, import->error);
 }
 
-int runs_import(sqlite3 *db, import_source *source, void *context, bool merge_later,
+int runs_import(sqlite3 *db, import_source *source, void *context, int64_t node,
                 struct import_counts *counts, struct error *error)
 {
     AUTO_JSON json_t *to_merge = json_object(), *to_renumber = json_object();
-    struct import import = {db, error, merge_later, .to_merge = to_merge,
-                            .to_renumber = to_renumber};
+    struct import import = {db, error, node, .to_merge = to_merge, .to_renumber = to_renumber};
     *counts = (struct import_counts){0};
     int r = sql_finish(
         db,

@@ -14,7 +14,12 @@ typedef int import_source(void *context, struct run **run, int64_t *version, str
 
 /* Stores all the source's runs, inside the caller's transaction, which the caller rolls back on
  * failure. A run with the id, scope, node and start of a stored one replaces it, unless that is
- * this node's own or a later version. `merge_later` leaves wide jobs to site_keep_up(), as merging
- * one again for each of its nodes' reports would take time by the square of their number. */
-int runs_import(sqlite3 *db, import_source *source, void *context, bool merge_later,
+ * this node's own or a later version.
+ *
+ * `node` is from site_note_batch(), or IMPORT_BY_HAND. A node replaces only the runs that it sent
+ * itself, and gets -EINVAL for a later version of any other. Its wide jobs are left to
+ * site_keep_up(), as merging one again for each of its nodes' reports would take time by the square
+ * of their number. */
+#define IMPORT_BY_HAND (-1)
+int runs_import(sqlite3 *db, import_source *source, void *context, int64_t node,
                 struct import_counts *counts, struct error *error);

@@ -198,20 +198,24 @@ int runs_recount(sqlite3 *db, struct error *error)
     return r;
 }
 
-int runs_get_identity(sqlite3 *db, char **daemon_id, struct error *error)
+int runs_get_identity(sqlite3 *db, struct db_identity *identity, struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement = db_prepare(db, "SELECT daemon_id FROM identity");
-    int r = sql_step(db, statement, error);
-    if (r > 0)
-        *daemon_id = xstrdup(sql_text(statement, 0));
+    AUTO_STATEMENT sqlite3_stmt *row = db_prepare(db, "SELECT daemon_id, secret FROM identity");
+    int r = sql_step(db, row, error);
+    *identity = (struct db_identity){""};
+    if (r > 0) {
+        snprintf(identity->daemon_id, sizeof(identity->daemon_id), "%s", sql_text(row, 0));
+        snprintf(identity->secret, sizeof(identity->secret), "%s", sql_text(row, 1));
+    }
     return MIN(r, 0);
 }
 
-int runs_set_identity(sqlite3 *db, const char *daemon_id, struct error *error)
+int runs_set_identity(sqlite3 *db, const struct db_identity *identity, struct error *error)
 {
-    AUTO_STATEMENT sqlite3_stmt *statement =
-        sql_query(db, "UPDATE identity SET daemon_id = ?", "t", daemon_id);
-    return sql_step(db, statement, error);
+    return sql_finish(db,
+                      sql_query(db, "UPDATE identity SET daemon_id = ?, secret = ?", "tt",
+                                identity->daemon_id, identity->secret),
+                      NULL, error);
 }
 
 int runs_put(sqlite3 *db, const struct run *run, struct error *error)
@@ -225,14 +229,14 @@ int runs_put(sqlite3 *db, const struct run *run, struct error *error)
     if (r < 0 && r != -ENOENT)
         return r;
 
-    AUTO_FREE char *daemon_id = NULL;
-    if (!run->daemon_id && (r = runs_get_identity(db, &daemon_id, error)) < 0)
+    struct db_identity identity = {""};
+    if (!run->daemon_id && (r = runs_get_identity(db, &identity, error)) < 0)
         return r;
     struct run own = *run;
     own.number = -1;
     if (old.run && own.parts != RUN_ALL_PARTS)
         own.pruned_us = old.run->pruned_us;
-    own.daemon_id = daemon_id ? daemon_id : run->daemon_id;
+    own.daemon_id = *identity.daemon_id ? identity.daemon_id : run->daemon_id;
 
     AUTO_STALE struct stale stale = {0};
     if ((r = store_run(db, &own, old.meta, &old, &stale, error)) < 0)

@@ -14,9 +14,12 @@ int runs_put(sqlite3 *db, const struct run *run, struct error *error);
  * transaction of its own. Writes nothing if there are none. */
 int runs_recount(sqlite3 *db, struct error *error);
 
-/* The name with which this database signs the runs that it measures. The caller frees it. */
-int runs_get_identity(sqlite3 *db, char **daemon_id, struct error *error);
-int runs_set_identity(sqlite3 *db, const char *daemon_id, struct error *error);
+struct db_identity {
+    char daemon_id[256]; /* with which this database signs the runs that it measures */
+    char secret[64];     /* by which its site knows it; for admins alone */
+};
+int runs_get_identity(sqlite3 *db, struct db_identity *identity, struct error *error);
+int runs_set_identity(sqlite3 *db, const struct db_identity *identity, struct error *error);
 
 /* What a daemon needs at its start, with all parts and oldest first: the runs that it left
  * running, and the last `recent` that ended here. Imported runs are left out. */

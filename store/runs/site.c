@@ -10,24 +10,27 @@
 
 #define SILENCE "its node stopped reporting, so the figures end at its last report"
 
-int site_note_batch(sqlite3 *db, const struct node_batch *batch, int64_t *cursor,
+int site_note_batch(sqlite3 *db, const struct node_batch *batch, int64_t *node, int64_t *cursor,
                     struct error *error)
 {
-    *cursor = 0;
-    int r =
-        sql_finish(db,
-                   sql_query(db, "SELECT cursor FROM site_nodes WHERE host = ? AND daemon_id = ?",
-                             "tt", batch->host, batch->daemon_id),
-                   cursor, error);
+    AUTO_STATEMENT sqlite3_stmt *known = sql_query(
+        db, "SELECT node, cursor FROM site_nodes WHERE (host, daemon_id, secret) = (?, ?, ?)",
+        "ttt", batch->host, batch->daemon_id, batch->secret);
+    int r = sql_step(db, known, error);
     if (r < 0)
         return r;
+    *node = r ? sqlite3_column_int64(known, 0) : -1;
+    *cursor = r ? sqlite3_column_int64(known, 1) : 0;
+    db_reset(known);
     if (batch->after <= *cursor && batch->through)
         *cursor = batch->through;
-    return sql_finish(db,
-                      sql_query(db, "REPLACE INTO site_nodes VALUES (?, ?, ?, ?)", "ttii",
-                                batch->host, batch->daemon_id, *cursor,
-                                clock_ns(CLOCK_REALTIME) / NS_PER_US),
-                      NULL, error);
+    r = sql_finish(db,
+                   sql_query(db, "REPLACE INTO site_nodes VALUES (?, ?, ?, ?, ?, ?)", "ktttii",
+                             *node, batch->host, batch->daemon_id, batch->secret, *cursor,
+                             clock_ns(CLOCK_REALTIME) / NS_PER_US),
+                   NULL, error);
+    *node = sqlite3_last_insert_rowid(db);
+    return r;
 }
 
 /* It keeps its version, so whatever its node says later replaces it. */

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -40,6 +41,12 @@ def send(node, *flags, **options):
 def version(state, runtime_s, cursor, start_s=0, job="7", **more):
     return {"id": job, "app": "solver", "uid": 1000, "state": state, "cursor": cursor, "serial": 1,
             "start": str(START_S + start_s), "runtime_s": runtime_s, "cpu_s": runtime_s, **more}
+
+
+def post_as(site, names, run=None, through=0):
+    query = urlencode({key: names.get(key, "") for key in ("host", "daemon_id", "secret")})
+    return site.send("POST", f"/v1/import?{query}&through={through}", f"Bearer {NODE_TOKEN}",
+                     run and json.dumps(run))
 
 
 def figures(run):
@@ -114,12 +121,67 @@ def test_a_site_gets_back_what_it_has_lost(site, start_daemon, folder):
 
 def test_a_node_that_is_behind_its_site_starts_again(site, node):
     """As when its clock was once far ahead, and it has lost its database since."""
-    own = node.get("/v1/sender")
-    site.send("POST", f"/v1/import?host={own['host']}&daemon_id={own['daemon_id']}&through={2**62}",
-              f"Bearer {NODE_TOKEN}")
+    assert post_as(site, node.get("/v1/sender"), through=2**62).json["cursor"] == 2**62
     for job in "1", "2":
         run_job(node, job)
         assert send(node)["sent"] == 1
+
+
+@pytest.mark.parametrize("secret", ["", "a-guess"])
+def test_a_node_cannot_replace_anothers_runs(site, node, secret):
+    run_job(node, "1")
+    node.start_job("2")
+    send(node)
+    sent = node_runs(site)
+    other = {**node.get("/v1/sender"), "secret": secret}
+    for state in "ended", "running":
+        run = json.loads(node.request("GET", f"/v1/export?local={state}").text)
+        post_as(site, other, {**run, "exit_code": 9, "cursor": 2**61})
+        post_as(site, other, {**run, "exit_code": 9, "state": "lost", "cursor": None})
+        assert node_runs(site) == sent
+    # Under a real run's serial it only adds one more.
+    assert post_as(site, other, {**run, "id": "3"}).json["added"] == 1
+    node.end_job("2", exit_code=0)
+    cursor = node.get("/v1/sender")["cursor"]
+    assert post_as(site, other, through=cursor).status == 200
+    assert send(node) == {"sent": 1, "refused": 0} and site.job("2")["exit_code"] == 0
+
+
+def test_a_node_with_another_database_or_secret_goes_on(site, node, folder):
+    node.client("backup", folder / "backup.db")
+
+    def wipe():
+        shutil.rmtree(node.database.parent)
+        node.database.parent.mkdir()
+
+    def restore():
+        wipe()
+        shutil.copy(folder / "backup.db", node.database)
+
+    def upgrade_an_old_backup():
+        with sqlite3.connect(node.database) as db:
+            db.execute("UPDATE identity SET secret = 'new'")
+        db.close()
+
+    for job, change in enumerate([restore, wipe, upgrade_an_old_backup, None]):
+        run_job(node, str(job))
+        assert send(node)["refused"] == 0
+        if change:
+            node.stop()
+            change()
+            node.start()
+    assert sorted(row[1] for row in node_runs(site)) == ["0", "1", "2", "3"]
+
+
+def test_only_an_admin_replaces_what_came_by_hand(site):
+    first, later = (version("finished", runtime_s, cursor, host="n1", daemon_id="id-n1")
+                    for runtime_s, cursor in [(5, 1), (9, 2)])
+    site.call("POST", "/v1/import", first)
+    assert site.post("n1", [{**first, "cpu_s": 1}]).json["unchanged"] == 1
+    assert "an admin can import" in site.post("n1", [later]).json["error"]
+    assert site.job("7")["cpu_s"] == 5
+    site.call("POST", "/v1/import", later)
+    assert site.post("n1", [later]).json["unchanged"] == 1 and site.job("7")["cpu_s"] == 9
 
 
 def test_a_bad_run_holds_up_no_other(site, node):

@@ -42,7 +42,8 @@ def ids(answer):
 def status_on_site(method, path, access, who):
     if who in ("node", "root"):
         return 200 if who == access == "node" else 403
-    return expected_status(method, path, access, who, tcp=True)
+    # Nobody is an admin from another host.
+    return expected_status(method, path, access, "reader" if who == "admin" else who, tcp=True)
 
 
 def test_who_sees_what_on_a_site(site):

@@ -215,7 +215,7 @@ def test_a_corrupt_database_is_set_aside(daemon, place):
 def test_corruption_that_a_reader_finds_is_set_aside(daemon):
     try_job(daemon, "old")
     daemon.restart()
-    identity = daemon.job("old")["daemon_id"]
+    identity, secret = daemon.job("old")["daemon_id"], daemon.get("/v1/sender")["secret"]
     page, = daemon.sql("SELECT rootpage FROM sqlite_master WHERE name = 'block_jobs_by_job'")[0]
     with open(daemon.database, "r+b") as file:
         file.seek((page - 1) * 4096)
@@ -228,6 +228,7 @@ def test_corruption_that_a_reader_finds_is_set_aside(daemon):
     record_job(daemon, "new")
     assert [run["id"] for run in daemon.get("/v1/jobs")["jobs"]] == ["new"]
     assert identity and daemon.job("new")["daemon_id"] == identity
+    assert len(secret) == 32 and daemon.get("/v1/sender")["secret"] == secret
 
 
 @pytest.mark.parametrize("change, message", [

@@ -12,7 +12,7 @@ static struct import_counts import(sqlite3 *db, const char *text)
     AUTO_FREE char *quoted = requoted(text);
     struct run_lines lines = {quoted, strlen(quoted)};
     struct import_counts counts;
-    assert_done(runs_import(db, next_line, &lines, false, &counts, &failure));
+    assert_done(runs_import(db, next_line, &lines, IMPORT_BY_HAND, &counts, &failure));
     return counts;
 }
 
