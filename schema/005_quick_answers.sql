@@ -9,7 +9,17 @@ CREATE TABLE run_waste (
     PRIMARY KEY (start_us, key)
 ) WITHOUT ROWID;
 
--- The daemon fills it at its start.
+-- What applications are ranked by, for each run that run_summaries counts.
+CREATE TABLE app_runs (
+    owner INTEGER NOT NULL,     -- a uid, or -1 for everyone
+    app TEXT NOT NULL,          -- '' for runs without one
+    start_us INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    figures BLOB NOT NULL,      -- as snapshot_encode_brief() writes them
+    PRIMARY KEY (owner, app, start_us, key)
+) WITHOUT ROWID;
+
+-- The daemon fills both at its start.
 ALTER TABLE runs_to_recount ADD COLUMN waste_only INTEGER NOT NULL DEFAULT 0;
 INSERT OR IGNORE INTO runs_to_recount
 SELECT key, 1 FROM runs INDEXED BY runs_by_start WHERE part_of IS NULL ORDER BY key;

@@ -138,7 +138,8 @@ CREATE TABLE run_attachments (
 -- jobs, whose figures change with every checkpoint.
 CREATE INDEX runs_listed ON runs (start_us, key, uid, state, part_of, app, user, job_id, name,
     array_job_id, array_task_id, account, "partition", outcome, runtime_s, cpu_count, cpu_s,
-    measured_s, peak_memory_bytes, energy_total_j) WHERE part_of IS NULL AND state <> 'running';
+    measured_s, peak_memory_bytes, energy_total_j, host)
+    WHERE part_of IS NULL AND state <> 'running';
 CREATE INDEX runs_of_host ON runs (host, part_of) WHERE host IS NOT NULL;
 
 -- Any user can read a daemon_id in their runs, so a site knows this node by a secret as well.

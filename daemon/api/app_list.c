@@ -95,7 +95,7 @@ static int list_ranked(struct app_list *list, json_t **paging, struct error *err
     while (r >= 0 && (r = snapshot_inputs_next_app(&list->inputs, &app, error)) > 0) {
         AUTO_SNAPSHOT struct snapshot snapshot = {.without_spreads = true};
         if (search_words_match(&query.words, (const char *const[]){app}, 1) &&
-            (r = snapshot_inputs_add(&list->inputs, app, &snapshot, error)) >= 0 &&
+            (r = snapshot_inputs_add_brief(&list->inputs, app, &snapshot, error)) >= 0 &&
             snapshot.last_us)
             ranking_add(&query.ranking, (struct rank){sort_figure(&snapshot, query.sort), app});
     }

@@ -1,6 +1,7 @@
 #include "daemon/api/snapshot_inputs.h"
 
 #include "lib/util/alloc.h"
+#include "store/runs/app_runs.h"
 
 void snapshot_inputs_release(struct snapshot_inputs *inputs)
 {
@@ -15,8 +16,9 @@ int snapshot_inputs_load(struct view *view, struct snapshot_inputs *inputs, stru
     return r < 0 ? r : run_query_unsummarized(view, &inputs->filter, &inputs->recent, error);
 }
 
-int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
-                        struct snapshot *snapshot, struct error *error)
+/* Gives the filter for the stored runs. */
+static struct run_filter add_recent(const struct snapshot_inputs *inputs, const char *app,
+                                    struct snapshot *snapshot)
 {
     struct run_filter filter = inputs->filter;
     filter.app = app;
@@ -24,7 +26,21 @@ int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
     for (size_t i = 0; i < inputs->recent.count; i++)
         if (run_filter_matches(&filter, inputs->recent.runs[i]))
             snapshot_add_run(snapshot, inputs->recent.runs[i]);
+    return filter;
+}
+
+int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
+                        struct snapshot *snapshot, struct error *error)
+{
+    struct run_filter filter = add_recent(inputs, app, snapshot);
     return inputs->view->db ? summaries_get(inputs->view->db, &filter, snapshot, error) : 0;
+}
+
+int snapshot_inputs_add_brief(const struct snapshot_inputs *inputs, const char *app,
+                              struct snapshot *snapshot, struct error *error)
+{
+    struct run_filter filter = add_recent(inputs, app, snapshot);
+    return inputs->view->db ? app_runs_sum(inputs->view->db, &filter, snapshot, error) : 0;
 }
 
 static int add_lost(const struct snapshot_inputs *inputs, const char *app, struct snapshot *sums,

@@ -18,6 +18,10 @@ void snapshot_inputs_release(struct snapshot_inputs *inputs);
 int snapshot_inputs_add(const struct snapshot_inputs *inputs, const char *app,
                         struct snapshot *snapshot, struct error *error);
 
+/* The same, but quicker, and sure to give only the totals that applications are ranked by. */
+int snapshot_inputs_add_brief(const struct snapshot_inputs *inputs, const char *app,
+                              struct snapshot *snapshot, struct error *error);
+
 /* As snapshot_to_json(), with "lost_sums" for an application whose runs were all lost. */
 int snapshot_inputs_to_json(const struct snapshot_inputs *inputs, const char *app,
                             const struct snapshot *snapshot, json_t **json, struct error *error);

@@ -326,3 +326,36 @@ bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t si
     }
     return !in.failed && !in.left;
 }
+
+/* The brief form is empty for a lost run. Else it is a byte for `nested`, and these. */
+static const enum total brief_totals[] = {TOTAL_RUNTIME_S, TOTAL_CPU_S, TOTAL_GIVEN_CORE_S,
+                                          TOTAL_WIDEST_J};
+
+void snapshot_encode_brief(const struct run *run, struct buf *out)
+{
+    AUTO_SNAPSHOT struct snapshot alone = {.without_spreads = true};
+    snapshot_add_run(&alone, run);
+    buf_reserve(out, 0);
+    if (!alone.n_groups)
+        return;
+    buf_putc(out, (char)alone.groups->nested);
+    for (size_t i = 0; i < ARRAY_LEN(brief_totals); i++)
+        put_number(out, alone.groups->totals[brief_totals[i]]);
+}
+
+bool snapshot_add_brief(struct snapshot *snapshot, int64_t start_us, const void *data, size_t size)
+{
+    add_starts(snapshot, start_us, start_us);
+    if (!size) {
+        snapshot->lost++;
+        return true;
+    }
+    struct reader in = {(const char *)data + 1, size - 1};
+    struct snapshot_group group = {.nested = *(const char *)data};
+    for (int i = 0; i < TOTAL_COUNT; i++)
+        group.totals[i] = i == TOTAL_RUNS ? 1 : NAN;
+    for (size_t i = 0; i < ARRAY_LEN(brief_totals); i++)
+        group.totals[brief_totals[i]] = take_number(&in);
+    add_group(snapshot, &group);
+    return !in.failed && !in.left;
+}

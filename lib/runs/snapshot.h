@@ -67,6 +67,11 @@ void snapshot_encode_run(const struct run *run, struct buf *out);
 /* Adds a snapshot in that form; false, after adding some of it, if it is damaged. */
 bool snapshot_add_encoded(struct snapshot *snapshot, const void *data, size_t size);
 
+/* A few bytes with what applications are ranked by: whether the ended run was lost or nested, its
+ * runtime, CPU time, given core time and widest energy. Adding them leaves its other totals NAN. */
+void snapshot_encode_brief(const struct run *run, struct buf *out);
+bool snapshot_add_brief(struct snapshot *snapshot, int64_t start_us, const void *data, size_t size);
+
 /* The sum over the runs that measured it and ran within no other; or NAN. */
 double snapshot_total(const struct snapshot *snapshot, enum total total);
 

@@ -20,7 +20,11 @@ struct visit {
 
 DEFINE_AUTO(sqlite3_stmt *, sqlite3_finalize)
 
-static void add_terms(struct buf *sql, const struct run_filter *filter)
+#define OF_HOST "FROM runs INDEXED BY runs_of_host WHERE host = ?10"
+#define BY_KEY "NOT INDEXED"
+
+/* `from` follows the table's name. */
+static void add_source(struct buf *sql, const char *from, const struct run_filter *filter)
 {
     const struct {
         bool given;
@@ -33,10 +37,13 @@ static void add_terms(struct buf *sql, const struct run_filter *filter)
         {filter->account, "account = ?7"},
         {filter->partition, "\"partition\" = ?8"},
         {filter->outcome, "outcome = ?9"},
-        {filter->host, "key IN (SELECT coalesce(part_of, key) FROM runs INDEXED BY runs_of_host "
-                       "WHERE host = ?10)"},
+        {filter->host, streq(from, BY_KEY)
+                           ? "key IN (SELECT coalesce(part_of, key) " OF_HOST ")"
+                           : "(host = ?10 OR host IS NULL AND key IN (SELECT part_of " OF_HOST
+                             " AND part_of NOT NULL))"},
     };
-    buf_puts(sql, " WHERE part_of IS NULL AND start_us >= ?1 AND start_us < ?2");
+    buf_printf(sql, " FROM runs %s WHERE part_of IS NULL AND start_us >= ?1 AND start_us < ?2",
+               from);
     for (size_t i = 0; i < ARRAY_LEN(terms); i++)
         if (terms[i].given)
             buf_printf(sql, " AND %s", terms[i].term);
@@ -81,7 +88,7 @@ static void read_outline(const struct visit *visit, sqlite3_stmt *statement, str
     }
 }
 
-/* `from` follows the table's name. Only a walk that is `ordered` can stop early. */
+/* Only a walk that is `ordered` can stop early. */
 static int walk(const struct visit *visit, const char *from, const char *states, bool ordered,
                 struct error *error)
 {
@@ -89,8 +96,7 @@ static int walk(const struct visit *visit, const char *from, const char *states,
     buf_puts(&sql, "SELECT start_us, key");
     for (int i = 0; i < visit->n_fields; i++)
         buf_printf(&sql, ", \"%s\"", field_column(visit->fields[i]));
-    buf_printf(&sql, " FROM runs %s", from);
-    add_terms(&sql, visit->filter);
+    add_source(&sql, from, visit->filter);
     buf_printf(&sql, " AND %s%s", states, ordered ? " ORDER BY start_us DESC, key DESC" : "");
 
     AUTO(sqlite3_finalize) sqlite3_stmt *statement = prepare(visit->db, sql.data, visit->filter);
@@ -105,14 +111,18 @@ static int walk(const struct visit *visit, const char *from, const char *states,
     return r;
 }
 
-/* Gives 1 where the index has so few runs for the filter that reading their rows is the quicker
- * way. Keys run from 0 in both directions, so their span stands for the number of runs. */
+/* Gives 1 where the index, or with NULL the host, has so few runs for the filter that reading their
+ * rows is the quicker way. Keys run from 0 in both directions, so their span stands for the number
+ * of runs. */
 static int has_few(const struct visit *visit, const char *index, const struct run_filter *narrow,
                    struct error *error)
 {
     AUTO_BUF struct buf sql = {0};
-    buf_printf(&sql, "SELECT 1 FROM runs %s", index);
-    add_terms(&sql, narrow);
+    buf_puts(&sql, "SELECT 1 ");
+    if (index)
+        add_source(&sql, index, narrow);
+    else
+        buf_puts(&sql, OF_HOST);
     buf_printf(&sql,
                " LIMIT 1 OFFSET coalesce((SELECT max(key) FROM runs) - "
                "(SELECT min(key) FROM runs), 0) / %d",
@@ -126,8 +136,9 @@ static int walk_ended(const struct visit *visit, struct error *error)
 {
     static const char ended[] = "state <> 'running'";
     const struct run_filter *filter = visit->filter;
-    if (filter->host)
-        return walk(visit, "NOT INDEXED", ended, false, error);
+    int few = filter->host ? has_few(visit, NULL, filter, error) : 0;
+    if (few)
+        return few < 0 ? few : walk(visit, BY_KEY, ended, false, error);
 
     struct run_filter narrow = ANY_RUN;
     const char *index = NULL;
@@ -141,7 +152,7 @@ static int walk_ended(const struct visit *visit, struct error *error)
         narrow.app = filter->app;
         index = "INDEXED BY runs_by_app";
     }
-    int few = index ? has_few(visit, index, &narrow, error) : 0;
+    few = index ? has_few(visit, index, &narrow, error) : 0;
     return few < 0 ? few : walk(visit, few ? index : "INDEXED BY runs_listed", ended, true, error);
 }
 

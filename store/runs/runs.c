@@ -1,6 +1,7 @@
 #include "lib/runs/merge.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
+#include "store/runs/app_runs.h"
 #include "store/runs/configurations.h"
 #include "store/runs/consumption_rows.h"
 #include "store/runs/node_work.h"
@@ -100,6 +101,13 @@ static int withdraw_rows(sqlite3 *db, const struct run *run, struct error *error
     return r < 0 ? r : node_work_delete(db, run->key, error);
 }
 
+/* The narrow rows of a run that the summaries count. */
+static int put_summarized(sqlite3 *db, const struct run *run, struct error *error)
+{
+    int r = waste_rows_put(db, run, error);
+    return r < 0 ? r : app_runs_put(db, run, error);
+}
+
 int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stale,
                    struct error *error)
 {
@@ -108,7 +116,8 @@ int store_withdraw(sqlite3 *db, const struct stored_run *old, struct stale *stal
         r = profile_sums_remove(db, old->run, error);
     if (r >= 0 && stale && in_summaries(old->run, &old->meta)) {
         stale_remove(stale, old->run);
-        r = waste_rows_delete(db, old->run, error);
+        if ((r = waste_rows_delete(db, old->run, error)) >= 0)
+            r = app_runs_delete(db, old->run, error);
     }
     if (r < 0)
         return r;
@@ -129,7 +138,7 @@ int store_run(sqlite3 *db, const struct run *given, struct row_meta meta,
 
     int r;
     if ((r = store_withdraw(db, old, stale, error)) < 0 ||
-        (counts_anew && (r = waste_rows_put(db, &run, error)) < 0) ||
+        (counts_anew && (r = put_summarized(db, &run, error)) < 0) ||
         (r = store_enter_rows(db, &run, &meta, error)) < 0 ||
         (r = assign_number(db, &run, old, error)) < 0 ||
         (r = assign_usual(db, &run, &meta, old, error)) < 0 ||
@@ -175,7 +184,7 @@ static int recount_some(sqlite3 *db, struct error *error)
         if ((r = stored_run_get(db, row[0], RUN_STEPS, &stored, error)) >= 0 && !row[1])
             stale_remove(&stale, stored.run);
         if (r >= 0 && in_summaries(stored.run, &stored.meta))
-            r = waste_rows_put(db, stored.run, error);
+            r = put_summarized(db, stored.run, error);
         if (r >= 0 && (r = withdraw_rows(db, stored.run, error)) >= 0)
             r = store_enter_rows(db, stored.run, &stored.meta, error);
         if (r >= 0 || r == -ENOENT)

@@ -84,14 +84,17 @@ static int add_run(const struct tree *tree, struct run_ref ref, struct snapshot 
     return r;
 }
 
-static int add_runs(const struct tree *tree, int64_t since_us, int64_t until_us,
-                    struct snapshot *snapshot)
+/* Adds the runs between those times and gives 1, if there are fewer than `limit`. */
+static int add_few_runs(const struct tree *tree, int64_t since_us, int64_t until_us, size_t limit,
+                        struct snapshot *snapshot)
 {
     AUTO_REFS struct run_refs refs = {0};
-    int r = find_runs(tree, since_us, until_us, SIZE_MAX, &refs);
+    int r = find_runs(tree, since_us, until_us, limit, &refs);
+    if (refs.count == limit)
+        return r;
     for (size_t i = refs.count; r >= 0 && i-- > 0;)
         r = add_run(tree, refs.items[i], snapshot);
-    return r;
+    return r < 0 ? r : 1;
 }
 
 /* Adds the first stored span that starts between those times; gives 1, and its start, if any. */
@@ -117,8 +120,11 @@ static int add_range(const struct tree *tree, int level, int64_t since_us, int64
 {
     if (since_us >= until_us)
         return 0;
-    if (level < 0)
-        return add_runs(tree, since_us, until_us, snapshot);
+    /* So few runs have no stored span, at any level but the top. */
+    size_t few = level < 0 ? SIZE_MAX : WORTH_A_SUMMARY;
+    int added = level == TOP_LEVEL ? 0 : add_few_runs(tree, since_us, until_us, few, snapshot);
+    if (added || level < 0)
+        return MIN(added, 0);
     for (;;) {
         int64_t start_us = until_us;
         int found = add_span(tree, level, since_us, until_us - span_us(level), snapshot, &start_us);
@@ -137,7 +143,7 @@ int summaries_get(sqlite3 *db, const struct run_filter *filter, struct snapshot 
             until_us = MIN(filter->until_us, span_us(TOP_LEVEL));
     if (since_us > 0 || until_us < span_us(TOP_LEVEL)) {
         /* Most applications' runs lie all on one side of a bound, which then needs no search. */
-        AUTO_SNAPSHOT struct snapshot all = {0};
+        AUTO_SNAPSHOT struct snapshot all = {.without_spreads = true};
         int64_t start_us;
         int r = add_span(&tree, TOP_LEVEL, 0, 0, &all, &start_us);
         if (r <= 0 || all.last_us < since_us || all.first_us >= until_us)

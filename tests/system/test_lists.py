@@ -123,6 +123,14 @@ def test_applications_are_ranked_with_the_unnamed(site):
     assert [app["app"] for app in site.get("/v1/apps?search=M&reverse")["apps"]] == ["lmp", "gmx"]
 
 
+def test_a_period_of_many_runs_ranks_by_all_of_them(daemon):
+    """The first few hundred are read one by one and the rest as sums, here amid equal starts."""
+    import_records(daemon, [{"id": str(job), "app": "lmp" if job else "gmx", "runtime_s": job + 1,
+                             "start": str(START + job // 7)} for job in range(800)])
+    page = daemon.get(f"/v1/apps?sort=runtime&limit=1&until={START + 100}")
+    assert page["next"].endswith(f"_{sum(range(2, 701))}_lmp")
+
+
 def test_the_client_searches_sorts_and_counts(site):
     lines = site.client("jobs", "-s", "relax_1", "--sort", "energy", "-n", 3).stdout.splitlines()
     assert lines[0].split()[:2] == ["JOB", "NAME"] and "kWh" in lines[1]

@@ -139,6 +139,7 @@ def test_jobs_are_stored_between_the_steps_of_a_long_prune(start_daemon):
     assert len(left - {0, 4000}) >= 3
     assert daemon.sql("SELECT count(*) FROM run_summaries") == [(0,)]
     assert daemon.sql("SELECT count(*) FROM run_waste") == [(0,)]
+    assert daemon.sql("SELECT count(*) FROM app_runs") == [(0,)]
 
 
 @pytest.mark.parametrize("flags, message", [

@@ -1,3 +1,4 @@
+#include "store/runs/app_runs.h"
 #include "store/runs/configurations.h"
 #include "store/runs/waste_rows.h"
 #include "tests/unit/runs/stored.h"
@@ -219,6 +220,15 @@ static void check_filter(sqlite3 *db, struct run *const *runs, size_t count, uin
         assert_near(found.spreads[0].most, expected.spreads[0].most, 0);
         assert_near(found.spreads[0].moments.squares, expected.spreads[0].moments.squares, 1e-3);
     }
+
+    AUTO_SNAPSHOT struct snapshot brief = {0};
+    assert_done(app_runs_sum(db, &filter, &brief, &failure));
+    assert_near(brief.lost, expected.lost, 0);
+    assert_int_equal(brief.last_us, expected.last_us);
+    const enum total ranked[] = {TOTAL_RUNS, TOTAL_RUNTIME_S, TOTAL_CPU_S, TOTAL_GIVEN_CORE_S};
+    for (size_t i = 0; i < ARRAY_LEN(ranked); i++)
+        assert_near(fmax(snapshot_total(&brief, ranked[i]), -1),
+                    fmax(snapshot_total(&expected, ranked[i]), -1), 0);
 
     check_waste(db, runs, count, filter.since_us, filter.until_us);
 
