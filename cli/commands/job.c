@@ -24,6 +24,7 @@ static void print_parts(struct table *table, const json_t *answer, json_t *rows,
     AUTO_JSON json_t *events = measured_names(rows, "counters");
     AUTO_JSON json_t *domains = measured_names(rows, "power_w");
     json_object_del(metrics, "cpu_utilization");
+    json_object_del(metrics, "energy_delay_js"); /* which says something only of a whole run */
     table_columns(table, ">CPU TIME\t>CPU USE");
     add_named_columns(table, metrics);
     add_named_columns(table, domains);

@@ -41,10 +41,10 @@ static int prune_all(const char *socket, const char *route, const char *before, 
 static void show_summary(const json_t *total, bool whole_runs, bool dry_run)
 {
     double runs = json_get_figure(total, "runs"), running = json_get_figure(total, "running");
-    printf("%s %s%.0f run%s that ended before %s (%s of detail).\n",
-           dry_run ? "Would drop" : "Dropped", whole_runs ? "" : "the detail of ", runs,
-           plural(runs), show_time(json_get_text(total, "before")).text,
-           show_bytes(json_get_figure(total, "detail_bytes")).text);
+    printf("%s %s%.0f run%s that ended before %s (%s%s).\n", dry_run ? "Would drop" : "Dropped",
+           whole_runs ? "" : "the detail of ", runs, plural(runs),
+           show_time(json_get_text(total, "before")).text,
+           show_bytes(json_get_figure(total, "detail_bytes")).text, whole_runs ? " of detail" : "");
     if (running > 0)
         printf("%.0f run%s from before then had not ended, and %s left alone.\n", running,
                plural(running), running == 1 ? "is" : "are");

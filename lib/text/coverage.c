@@ -62,7 +62,7 @@ void add_total_cell(struct table *table, struct shown figure, const json_t *tota
 
 void add_cpu_time_cell(struct table *table, const json_t *totals)
 {
-    add_total_cell(table, show_duration(json_get_figure(totals, "cpu_s")), totals, "cpu_s");
+    add_total_cell(table, show_core_time(json_get_figure(totals, "cpu_s")), totals, "cpu_s");
 }
 
 void add_joules_cell(struct table *table, double joules, const json_t *totals, const char *key)

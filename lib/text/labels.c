@@ -71,6 +71,7 @@ static const struct label {
     {"system_s", "System libraries"},
     {"kernel_s", "Kernel"},
     {"energy_total_j", "Energy"},
+    {"energy", "Energy"},
     {"peak_memory_bytes", "Peak memory"},
     {"read_bytes", "Read from storage"},
     {"write_bytes", "Written to storage"},

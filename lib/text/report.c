@@ -112,7 +112,7 @@ static void print_title(FILE *out, const json_t *run)
     AUTO_BUF struct buf title = {0};
     const char *name = json_get_text(run, "name"), *host = json_get_text(run, "host");
     buf_printf(&title, "Job %s", text_or(run, "id", "-"));
-    if (name)
+    if (name && !streq(name, json_get_text(run, "id")))
         buf_printf(&title, " (%s)", name);
     if (json_get_figure(run, "run") > 1)
         buf_printf(&title, ", run %s,", show_member(run, "run").text);
@@ -245,6 +245,25 @@ static void print_node_totals(FILE *out, json_t *run, struct missing *missing)
     print_section(out, &table);
 }
 
+/* A clause of a reason may start with names, as in "cycles, cache-misses: no such counter". */
+static void print_clause(FILE *out, char *clause)
+{
+    AUTO_BUF struct buf text = {0};
+    char *cause = strstr(clause, ": ");
+    if (cause) {
+        *cause = '\0';
+        for (char *rest = clause; rest;) {
+            char *name = rest, *comma = strstr(rest, ", ");
+            rest = comma ? comma + 2 : NULL;
+            if (comma)
+                *comma = '\0';
+            buf_printf(&text, "%s%s ", label_of(name), rest ? "," : ":");
+        }
+    }
+    buf_puts(&text, cause ? cause + 2 : clause);
+    print_wrapped(out, "  - ", buf_text(&text));
+}
+
 static void print_missing(FILE *out, const struct missing *missing)
 {
     if (!missing->names.length && !missing->reason)
@@ -257,7 +276,7 @@ static void print_missing(FILE *out, const struct missing *missing)
     }
     AUTO_FREE char *reasons = xstrdup(missing->reason);
     for (char *rest = reasons; rest;)
-        print_wrapped(out, "  - ", text_trim(strsep(&rest, ";")));
+        print_clause(out, text_trim(strsep(&rest, ";")));
 }
 
 void report_figures(FILE *out, json_t *totals)
@@ -300,7 +319,7 @@ static void print_steps(FILE *out, json_t *steps)
         table_cell(&table, json_get_text(step, "name"));
         table_cell(&table, json_get_text(step, "app"));
         table_cell(&table, show_duration(runtime_s).text);
-        table_cell(&table, show_duration(json_get_figure(step, "cpu_s")).text);
+        table_cell(&table, show_core_time(json_get_figure(step, "cpu_s")).text);
         add_unit_cells(&table, events, json_object_get(step, "counters"), "");
     }
     print_section(out, &table);

@@ -31,12 +31,16 @@ static void add_spread(struct table *table, const json_t *spread, const char *na
     for (size_t i = 0; i < ARRAY_LEN(measures); i++)
         if (streq(measures[i].name, group ? group : name))
             measure = measures[i];
-    /* This one is the metric ipc, which has a row already. */
-    if (streq(group, "per_cycle") && streq(label_of(name), label_of("instructions")))
+    /* Instructions per cycle have a row already, as a metric, and cycles per cycle are 1. */
+    if (streq(group, "per_cycle") && (streq(label_of(name), label_of("instructions")) ||
+                                      streq(label_of(name), label_of("cycles"))))
         return;
     table_cellf(table, "%s%s", measure.label(name), measure.after);
     for (size_t i = 0; i < ARRAY_LEN(columns); i++) {
         double value = json_get_figure(spread, columns[i]), most = json_get_figure(spread, "max");
+        /* Equal values leave a rounding error as their deviation. */
+        if (streq(columns[i], "stddev") && value < 1e-12 * most)
+            value = 0;
         struct shown shown = measure.show == show_energy ? show_energy_among(value, most)
                              : measure.show              ? measure.show(value)
                                                          : show_metric(name, value);

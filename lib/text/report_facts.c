@@ -129,7 +129,7 @@ static void add_memory_and_io(struct table *table, const json_t *run)
         add_item(&text, "read %s", show_bytes(json_get_figure(run, "read_bytes")).text);
     if (!isnan(json_get_figure(run, "write_bytes")))
         add_item(&text, "wrote %s", show_bytes(json_get_figure(run, "write_bytes")).text);
-    if (json_get_figure(run, "io_wait_s") > 0)
+    if (json_get_figure(run, "io_wait_s") >= 0.001)
         add_item(&text, "waited %s", show_duration(json_get_figure(run, "io_wait_s")).text);
     if (text.length && add_covered_nodes(&lacks, run, ""))
         buf_printf(&text, " (%s)", lacks.data);

@@ -89,9 +89,10 @@ def test_a_report_puts_findings_first_and_says_what_is_missing(daemon):
 
 def test_reports_name_figures_in_words(daemon):
     counters = {"PAPI_TOT_CYC": 2e11, "instructions": 3e11, "cache-references": 1e9,
-                "cache-misses": 2.5e8, "page-faults": 7, "our_event": 5}
+                "cache-misses": 2.5e8, "page-faults": 7, "our_event": 5, "branch-misses": None}
     add_runs(daemon, *({
         "id": job, "app": "lmp", "cpu_s": 80, "counters": counters, "energy_j": {"dram": 900},
+        "name": job, "reason": "branch-misses, ours/a=1,b=2/: no such counter; n1: down",
         "steps": [{"name": "batch", "cpu_s": 80, "counters": counters}],
         "per_cpu": [{"cpu": 0, "cpu_s": 80, "counters": counters}]} for job in "12"))
     job, app, cpus = (daemon.client(*args).stdout
@@ -100,8 +101,17 @@ def test_reports_name_figures_in_words(daemon):
         for row in ("Instructions per cycle +1.5", "Clock while busy +2.5 GHz", "Page faults +",
                     "Cache miss rate +25.0%", "DRAM +", "Cycles +", "our_event +"):
             assert re.search(f"(?m)^  {row}", text), text
+    assert job.startswith("Job 1 on n1") and "Cycles per cycle" not in app
+    assert "  - Branch misses, ours/a=1,b=2/: no such counter\n  - n1: down\n" in job
     assert "INSTRUCTIONS PER CYCLE" in cpus and "2.5 GHz" in cpus
     assert not re.search("(?i)papi|ipc|_ghz|_ratio|_mpki|page-faults", job + app + cpus)
+
+
+def test_nodes_and_steps_have_their_cpu_time_in_core_hours(daemon):
+    add_runs(daemon, *({"id": "1", "host": host, "cpu_s": 360000} for host in ("n1", "n2")),
+             {"id": "2", "steps": [{"name": "batch", "cpu_s": 7200}]})
+    assert re.search(r"n2 .* 100 core-hours", daemon.client("job", "1").stdout)
+    assert re.search(r"batch .* 2 core-hours", daemon.client("job", "2").stdout)
 
 
 def test_a_comparison_says_when_its_sides_share_runs(daemon):
