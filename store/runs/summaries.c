@@ -84,17 +84,14 @@ static int add_run(const struct tree *tree, struct run_ref ref, struct snapshot 
     return r;
 }
 
-/* Adds the runs between those times and gives 1, if there are fewer than `limit`. */
-static int add_few_runs(const struct tree *tree, int64_t since_us, int64_t until_us, size_t limit,
-                        struct snapshot *snapshot)
+static int add_runs(const struct tree *tree, int64_t since_us, int64_t until_us,
+                    struct snapshot *snapshot)
 {
     AUTO_REFS struct run_refs refs = {0};
-    int r = find_runs(tree, since_us, until_us, limit, &refs);
-    if (refs.count == limit)
-        return r;
+    int r = find_runs(tree, since_us, until_us, SIZE_MAX, &refs);
     for (size_t i = refs.count; r >= 0 && i-- > 0;)
         r = add_run(tree, refs.items[i], snapshot);
-    return r < 0 ? r : 1;
+    return r;
 }
 
 /* Adds the first stored span that starts between those times; gives 1, and its start, if any. */
@@ -120,11 +117,8 @@ static int add_range(const struct tree *tree, int level, int64_t since_us, int64
 {
     if (since_us >= until_us)
         return 0;
-    /* So few runs have no stored span, at any level but the top. */
-    size_t few = level < 0 ? SIZE_MAX : WORTH_A_SUMMARY;
-    int added = level == TOP_LEVEL ? 0 : add_few_runs(tree, since_us, until_us, few, snapshot);
-    if (added || level < 0)
-        return MIN(added, 0);
+    if (level < 0)
+        return add_runs(tree, since_us, until_us, snapshot);
     for (;;) {
         int64_t start_us = until_us;
         int found = add_span(tree, level, since_us, until_us - span_us(level), snapshot, &start_us);
