@@ -7,9 +7,9 @@ static void join_path(const struct exact_command_line *line, char path[EXACT_PAT
     path[size] = '\0';
     for (size_t at = 0, length; at < size; at += length + 1) {
         length = strnlen(line->path + at, size - at - 1);
-        char *to = path + size - at - length;
-        to[-1] = '/';
-        memcpy(to, line->path + at, length);
+        char *slash = path + (size - at - 1 - length);
+        *slash = '/';
+        memcpy(slash + 1, line->path + at, length);
     }
 }
 
