@@ -194,6 +194,7 @@ struct job_ending {
     int oom_pids[16];          /* the latest of those, since each thread may report its process */
     bool script_out_of_memory; /* one was in the batch step, or in no step */
     double oom_kills_before;   /* in a cgroup that is older than the job */
+    bool new_cgroup;           /* its cgroup was made for it, so all that ended there is its own */
     int hook_code;             /* or -1 */
     bool zero_is_unsure;       /* the hook's scheduler gives 0 for a job that it ended, too */
     bool unsignalled;          /* the scheduler is known not to have ended it */

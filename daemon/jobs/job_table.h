@@ -18,6 +18,8 @@ struct job_table {
     struct shares *shares;
     struct waiting_launch *launches;
     size_t n_launches;
+    struct waiting_ending *endings; /* for attribution/endings.c */
+    size_t n_endings;
     int64_t drained_ns;
     uint64_t gpu_processes; /* a hash of them and of the jobs, as last matched with each other */
 };

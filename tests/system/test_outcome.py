@@ -146,19 +146,48 @@ def test_crashes_stay_out_of_scaling(scheduler):
     assert (point["runs"], point["runtime_s"]) == (3, approx(sum(runtimes) / 3))
 
 
-@pytest.mark.parametrize("attribution", ["exact", "cpus"])
-def test_the_oom_killer_is_noticed(start_daemon, cgroups, attribution):
-    tree = cgroups("memory")
-    daemon = start_daemon("--cgroup-root", tree.root, "--attribution", attribution)
-    path = tree.make("slurm/uid_0/job_1")
+def limit_memory(path):
     for limit in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
         if (path / limit).exists():
             (path / limit).write_text(str(32 << 20))
     (path / "memory.swappiness").write_text("0")
-    wait_for(lambda: daemon.job("1"))
+    return path
+
+
+def run_out_of_memory(path, then):
     subprocess.run(["sh", "-c", f"echo $$ >{path}/cgroup.procs; "
-                    "perl -e '$x = q(a) x shift' 200000000; true"], stderr=subprocess.DEVNULL)
+                    f"perl -e '$x = q(a) x shift' 200000000; {then}"], stderr=subprocess.DEVNULL)
+
+
+@pytest.mark.parametrize("attribution", ["exact", "cpus"])
+def test_the_oom_killer_is_noticed(start_daemon, cgroups, attribution):
+    tree = cgroups("memory")
+    daemon = start_daemon("--cgroup-root", tree.root, "--attribution", attribution)
+    path = limit_memory(tree.make("slurm/uid_0/job_1"))
+    wait_for(lambda: daemon.job("1"))
+    run_out_of_memory(path, "true")
     assert daemon.end_job("1", exit_code=0)["outcome"] == "out_of_memory"
+
+
+@pytest.mark.parametrize("found, ending", [(True, ("out_of_memory", 1, 7)),
+                                           (False, (None, 0, None))])
+def test_ends_from_before_the_daemon_heard_of_a_new_cgroup_count(start_daemon, cgroups, found,
+                                                                 ending):
+    """A folder that gets its name late stands for a busy daemon. Another job's end makes it take
+    the kernel's records meanwhile. A job that is given an old cgroup gets none of them."""
+    tree = cgroups("memory")
+    path = limit_memory(tree.make("slurm/uid_0/unnamed/step_batch"))
+    daemon = need_exact(start_daemon("--cgroup-root", tree.root))
+    daemon.start_job("other")
+    run_out_of_memory(path, "exit 7")
+    daemon.end_job("other")
+    if found:
+        path.parent.rename(tree.root / "slurm/uid_0/job_1")
+        wait_for(lambda: daemon.job("1"))
+    else:
+        daemon.start_job("1", cgroup=str(path.parent))
+    run = daemon.end_job("1")
+    assert (run["outcome"], run["oom_kills"], run["exit_code"]) == ending
 
 
 def test_slurms_zero_alone_proves_nothing(start_daemon):

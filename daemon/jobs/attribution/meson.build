@@ -1,1 +1,1 @@
-daemon_sources += files('charge.c', 'gpus.c', 'launches.c', 'owners.c', 'thread_times.c')
+daemon_sources += files('charge.c', 'endings.c', 'gpus.c', 'launches.c', 'owners.c', 'thread_times.c')

@@ -1,10 +1,10 @@
 #include "daemon/jobs/attribution/thread_times.h"
 
 #include "collectors/bpf/program.h"
+#include "daemon/jobs/attribution/endings.h"
 #include "daemon/jobs/attribution/launches.h"
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/job_memory.h"
-#include "daemon/jobs/job_outcome.h"
 #include "lib/util/alloc.h"
 #include "lib/util/text.h"
 
@@ -63,30 +63,6 @@ void threads_merge(struct job *job)
     job->tasks.unsorted = false;
 }
 
-static bool owner_has_job(const struct owner *owner, const struct job *job)
-{
-    for (size_t i = 0; i < owner->count; i++)
-        if (owner->jobs[i].job == job)
-            return true;
-    return false;
-}
-
-/* A job may put some of its own processes in cgroups further in, and wait for or kill them. */
-static void add_ending(struct job_table *table, const struct exact_thread_record *record)
-{
-    struct exact_ending ending = record->thread.ending;
-    ending.other_name[sizeof(ending.other_name) - 1] = '\0';
-    if (program_is_scheduler(record->thread.name))
-        return;
-    /* An owner lasts only until the next is resolved. */
-    for (size_t i = 0; i < owners_resolve(table, record->key.owner)->count; i++) {
-        struct owner_job member = owners_resolve(table, record->key.owner)->jobs[i];
-        bool inside = !program_is_scheduler(ending.other_name) &&
-                      owner_has_job(owners_resolve(table, ending.other_owner), member.job);
-        job_note_ending(member.job, member.step, (int)record->thread.pid, &ending, inside);
-    }
-}
-
 static void add_record(struct job_table *table, const struct job *sole,
                        const struct exact_thread_record *record, const struct program_id *program)
 {
@@ -100,8 +76,6 @@ static void add_record(struct job_table *table, const struct job *sole,
     };
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
 
-    if (thread->ending.flags)
-        add_ending(table, record);
     const struct owner *owner = owners_resolve(table, record->key.owner);
     for (size_t i = 0; i < owner->count; i++) {
         struct job *job = owner->jobs[i].job;
@@ -125,22 +99,31 @@ bool threads_drained(const struct job_table *table)
     return !table->sampler->exact || table->drained_ns == table->sampler->now_ns;
 }
 
+static void give_waiting(struct job_table *table)
+{
+    launches_drain(table);
+    endings_retry(table);
+}
+
 void threads_drain_once(struct job_table *table)
 {
     if (!threads_drained(table))
         threads_drain(table);
     else if (table->sampler->exact)
-        launches_drain(table);
+        give_waiting(table);
 }
 
 /* Adds a batch of those that were gathered. False if that was the last. */
 static bool add_batch(struct job_table *table)
 {
-    launches_drain(table);
+    give_waiting(table);
     AUTO_FREE struct exact_thread_record *records = NULL;
     size_t count = thread_queue_take(exact_thread_queue(table->sampler->exact), BATCH, &records);
     const struct job *sole = job_table_sole(table);
     struct program_id program;
+    for (size_t i = 0; i < count; i++)
+        if (records[i].thread.ending.flags)
+            endings_add(table, &records[i]);
     for (size_t i = 0; table->count && i < count; i++) {
         const struct exact_thread *thread = &records[i].thread;
         if (!i || !thread->command || thread->command != records[i - 1].thread.command)

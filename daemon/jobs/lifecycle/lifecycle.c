@@ -1,6 +1,7 @@
 #include "daemon/jobs/lifecycle/lifecycle.h"
 
 #include "daemon/jobs/attribution/charge.h"
+#include "daemon/jobs/attribution/endings.h"
 #include "daemon/jobs/attribution/launches.h"
 #include "daemon/jobs/attribution/owners.h"
 #include "daemon/jobs/attribution/thread_times.h"
@@ -505,6 +506,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
     step_aside_release(&lifecycle->aside);
     owners_release(&set->table);
     launches_release(&set->table);
+    endings_release(&set->table);
     charge_release(&set->table);
     profile_collector_free(set->profiles);
     scanner_free(set->scanner);

@@ -228,6 +228,7 @@ static int on_present(struct job_set *set, const struct lifecycle_event *event,
         add_step(set, job, change);
     take_owner(job, change->uid);
     job->needs_sample |= !known;
+    job->ending.new_cgroup |= !known && event->kind == EVENT_CGROUP_MADE;
     if (known && event->kind == EVENT_CGROUP_CHANGED)
         on_changed(set, job);
     return 0;
