@@ -116,7 +116,10 @@ class Cluster(Servers):
         for name in ("bin", "daemon", "work"):
             (folder / name).mkdir()
         (folder / "work").chmod(0o1777)
-        self.daemon = Daemon(folder / "daemon", "--cgroup-root", CGROUPS, *flags)
+        self.daemon_cgroups = {name: path / f"{folder.name}-daemon"
+                               for name, path in own_cgroups({"cpu"}).items()}
+        self.daemon = Daemon(folder / "daemon", "--cgroup-root", CGROUPS, *flags,
+                             preexec_fn=lambda: join_cgroups(self.daemon_cgroups))
         self.daemon.program = folder / "coretallyd"
         self.holder = None
 
@@ -133,6 +136,11 @@ class Cluster(Servers):
         write_script(self.folder / "bin/coretally-hook",
                      f'CORETALLY_SOCKET={self.daemon.socket} exec {shlex.quote(str(HOOK))} "$@"')
         make_cgroups(self.cgroups)
+        # Each of Slurm's servers has a session, and with autogroups a share of the CPUs, of its
+        # own. A daemon that shared one with all the tests could miss a brief job's cgroup.
+        make_cgroups(self.daemon_cgroups)
+        for cgroup in self.daemon_cgroups.values():
+            (cgroup / "cpu.shares").write_text("16384")
 
     def start(self):
         self.configure()
@@ -153,7 +161,11 @@ class Cluster(Servers):
             self.holder.communicate(timeout=60)
         for cgroup in self.cgroups.values():
             wait_for(lambda: remove_cgroup(cgroup), 60)
-        self.daemon.stop()
+        try:
+            self.daemon.stop()
+        finally:
+            for cgroup in self.daemon_cgroups.values():
+                wait_for(lambda: remove_cgroup(cgroup), 60)
 
     def run(self, *command, check=True):
         """Runs one of Slurm's commands as an ordinary user would, but scontrol as root."""
@@ -172,7 +184,12 @@ class Cluster(Servers):
         return " ".join(set(self.run("sinfo", "-ho", "%t").split()))
 
     def drain_queue(self, timeout=90):
-        wait_for(lambda: not self.run("squeue", "-h"), timeout)
+        try:
+            wait_for(lambda: not self.run("squeue", "-h"), timeout)
+        except AssertionError:
+            print(self.run("squeue"), self.run("sinfo"),
+                  *(log.read_text()[-3000:] for log in self.folder.glob("slurm*.log")), sep="\n")
+            raise
 
     def runs(self, job):
         """Every run of that id, oldest first."""
