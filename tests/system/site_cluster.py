@@ -11,13 +11,15 @@ import pytest
 from harness import BUILD, ROOT, Daemon, wait_for
 from machine import write_tree
 from sites import write_secret
-from slurm_cluster import Servers, join_cgroups, make_cgroups, own_cgroups, remove_cgroup
+from slurm_cluster import (FIRST_JOB, Servers, join_cgroups, make_cgroups, own_cgroups,
+                           remove_cgroup)
 
 NAMES = "login", "mgmt", "n1", "n2", "n3"
 ADDRESSES = {name: f"192.0.2.{number}" for number, name in enumerate(NAMES, 1)}
 USERS = {"ada": 62001, "bo": 62002}
 SLURM = """
 ClusterName=test
+FirstJobId={first_job}
 SlurmctldHost=login
 SlurmUser=root
 StateSaveLocation={folder}/state
@@ -67,7 +69,7 @@ class Host(Daemon):
             "group": "".join(f"{name}:x:{uid}:\n" for name, uid in users.items()),
             "hosts": "".join(f"{address} {name}\n" for name, address in ADDRESSES.items()),
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-            "slurm/slurm.conf": SLURM.format(folder=top, root=ROOT),
+            "slurm/slurm.conf": SLURM.format(folder=top, root=ROOT, first_job=FIRST_JOB),
             "slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n",
             "coretally/coretally.conf": (ROOT / "config/coretally.conf").read_text()})
         make_cgroups(self.cgroups)

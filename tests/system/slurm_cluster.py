@@ -13,9 +13,13 @@ from harness import DAEMON, HOOK, ROOT, Daemon, wait_for
 
 CGROUPS = Path("/sys/fs/cgroup")
 NOBODY = 65534
+# A daemon sees the tasks of every Slurm on this kernel, and may go by a task's job id. So the
+# clusters of test processes that run side by side have different ids.
+FIRST_JOB = 1000 * (os.getpid() % 60000 + 1)
 HPCC_SAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 CONFIGURATION = """
 ClusterName=test
+FirstJobId={first_job}
 SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket={folder}/munge.sock,cred_expire=10
@@ -126,7 +130,7 @@ class Cluster(Servers):
     def configure(self):
         (self.folder / "slurm.conf").write_text(self.configuration.format(
             host=socket.gethostname().split(".")[0], folder=self.folder, root=ROOT,
-            node=self.node,
+            node=self.node, first_job=FIRST_JOB,
             resources="CR_Core_Memory\nDefMemPerCPU=300" if self.memory else "CR_Core"))
         (self.folder / "cgroup.conf").write_text(
             "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n"
