@@ -23,6 +23,14 @@ static struct program *find_slot(struct programs *programs, const struct program
     return least;
 }
 
+bool programs_have(const struct programs *programs, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(programs->slots); i++)
+        if (streq(programs->slots[i].name, name))
+            return true;
+    return false;
+}
+
 static void note_latest(struct programs *programs, struct program *slot, int language)
 {
     for (size_t i = 0; i < ARRAY_LEN(programs->slots); i++)

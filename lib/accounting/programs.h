@@ -21,6 +21,8 @@ enum program_rank { PROGRAM_NOT_TOP, PROGRAM_STILL_TOP, PROGRAM_NEW_TOP };
 enum program_rank programs_add(struct programs *programs, const struct program_id *program,
                                double cpu_s);
 
+bool programs_have(const struct programs *programs, const char *name);
+
 /* The one with the most CPU time, or NULL. It is never a launcher, and is a wrapper or a shell that
  * hardly worked only if there is no other. */
 const struct program *programs_top(const struct programs *programs);

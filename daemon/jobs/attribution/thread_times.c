@@ -34,11 +34,13 @@ void threads_add(struct job *job, int step, const struct thread_slice *slice)
     if (job_is_located(job))
         job_infer_owner(job, slice->uid, program_is_launcher(exe) ? 0 : slice->row.cpu_s);
     bool stranger = !job_is_located(job) && slice->uid != run->uid;
-    if (!stranger)
+    /* A thread's own name may be any word, and its last moments must not give that to the job. */
+    bool named = !slice->exiting || programs_have(&job->tasks.programs, exe);
+    if (named && !stranger)
         add_program(job, program, slice->row.cpu_s);
     if (job->locator == LOCATOR_PROCESS && program_launches_elsewhere(exe))
         job_note_limit(job, LIMIT_LAUNCHER);
-    if (step >= 0 && job->steps[step].programs)
+    if (named && step >= 0 && job->steps[step].programs)
         programs_add(job->steps[step].programs, program, slice->row.cpu_s);
     job->tasks.unsummarized = job->tasks.unsorted = true;
     job->tasks.copied = false;
@@ -73,6 +75,7 @@ static void add_record(struct job_table *table, const struct job *sole,
          (int64_t)thread->first_ns, (int64_t)thread->last_ns},
         program,
         thread->uid,
+        !thread->exe[0],
     };
     memcpy(slice.row.name, thread->name, sizeof(slice.row.name));
 

@@ -26,6 +26,7 @@ struct thread_slice {
     struct run_thread row;
     const struct program_id *program;
     int64_t uid;
+    bool exiting; /* it had left its memory, so its program is not known */
 };
 
 /* One thread's time on one CPU; `step` may be -1. Call threads_merge() after the last. */

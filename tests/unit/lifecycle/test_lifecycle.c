@@ -5,6 +5,7 @@
  * starts. While it is down, hooks go to the spool and nobody sees the cgroups. */
 #include <ctype.h>
 
+#include "daemon/jobs/attribution/thread_times.h"
 #include "lib/util/alloc.h"
 #include "tests/unit/lifecycle/rig.h"
 
@@ -313,6 +314,21 @@ static void a_prolog_waits_for_its_cgroup_across_a_restart(void **state)
     assert_int_equal(job->state, JOB_RUNNING);
 }
 
+static void an_exiting_thread_names_no_job(void **state)
+{
+    struct rig *rig = *state;
+    rig_make(rig, "7", NULL);
+    rig_report(rig, EVENT_CGROUP_MADE, "7", NULL);
+    lifecycle_dispatch(rig->lifecycle);
+    struct job *job = job_table_find(lifecycle_jobs(rig->lifecycle), SCOPE_SYSTEM, "7");
+    const struct program_id shell = {"dash"}, unknown = {0};
+    threads_add(job, -1, &(struct thread_slice){{9, 9, 0, "sh", 0.001}, &shell});
+    threads_add(job, -1, &(struct thread_slice){{5, 6, 0, "acctg_prof", 0.002}, &unknown, 0, true});
+    threads_add(job, -1, &(struct thread_slice){{8, 8, 0, "dash", 0.004}, &unknown, 0, true});
+    assert_string_equal(programs_top(&job->tasks.programs)->name, "dash");
+    assert_near(programs_top(&job->tasks.programs)->cpu_s, 0.005, 1e-9);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +340,7 @@ int main(void)
         RIG_TEST(a_job_that_waits_for_the_database_holds_up_no_other),
         RIG_TEST(an_epilog_does_not_reach_a_run_of_long_ago),
         RIG_TEST(a_prolog_waits_for_its_cgroup_across_a_restart),
+        RIG_TEST(an_exiting_thread_names_no_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
