@@ -216,7 +216,7 @@ def live_jobs(nodes):
 
 
 def node_path(node):
-    return f"/v1/import?after=0&through=0&host=n{node}&daemon_id=d{node}"
+    return f"/v1/import?after=0&through=0&host=n{node}&daemon_id=d{node}&secret={node:032x}"
 
 
 def credentials(site, paths):
@@ -254,8 +254,8 @@ def send_paced(site, messages, per_second):
 def node_rows(site, real, nodes):
     running, ended = (Lines(node_run(real, CPUS, done)) for done in (False, True))
     placed = live_jobs(nodes)
-    for first in range(0, len(placed), 100):
-        site.call("POST", "/v1/import", "".join(running.of(*each) for each in placed[first:][:100]))
+    for each in placed:
+        site.call("POST", node_path(each[2]), running.of(*each))
 
     def messages(lines, chosen, turn):
         return [(each[2], lambda each=each: lines.of(*each, turn)) for each in chosen]
