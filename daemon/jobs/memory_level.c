@@ -51,7 +51,10 @@ void memory_level_begin_scan(struct memory_level *level)
 
 void memory_level_take_scan(struct memory_level *level, int64_t time_ns, double least, double most)
 {
-    /* Scans may come faster than samples, and the latest is the one that counts. */
+    /* Scans may come faster than samples. One that skips its walk, because little has changed,
+     * relies on what the last has found. */
+    if (level->scanned_ns && !isnan(level->least))
+        least = fmax(least, fmin(level->least, most));
     level->scanned_ns = time_ns;
     level->least = least;
     level->most = most;

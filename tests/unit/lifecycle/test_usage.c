@@ -25,6 +25,23 @@ static void test_steps_that_peak_in_turn_are_not_added(UNUSED void **state)
     assert_pages(memory_level_now(&level), 710);
 }
 
+static void test_a_scan_without_a_walk_keeps_what_the_last_one_found(UNUSED void **state)
+{
+    AUTO_LEVEL struct memory_level level = {0};
+    double page_bytes = (double)sysconf(_SC_PAGESIZE);
+    memory_level_take_scan(&level, 1, NAN, 700 * page_bytes);
+    memory_level_take_scan(&level, 2, NAN, 700 * page_bytes);
+    assert_true(isnan(memory_level_end_sample(&level, 3)));
+
+    take_scan(&level, 4, 600);
+    memory_level_take_scan(&level, 5, NAN, 700 * page_bytes);
+    assert_pages(memory_level_end_sample(&level, 6), 600);
+
+    take_scan(&level, 7, 900);
+    memory_level_take_scan(&level, 8, NAN, 890 * page_bytes);
+    assert_pages(memory_level_end_sample(&level, 9), 890);
+}
+
 static void test_a_scan_adds_only_what_bpf_cannot_explain(UNUSED void **state)
 {
     AUTO_LEVEL struct memory_level level = {.known = true};
@@ -96,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_steps_that_peak_in_turn_are_not_added),
+        cmocka_unit_test(test_a_scan_without_a_walk_keeps_what_the_last_one_found),
         cmocka_unit_test(test_a_scan_adds_only_what_bpf_cannot_explain),
         cmocka_unit_test(test_children_count_once_whenever_they_are_seen),
         cmocka_unit_test(test_what_a_process_did_before_the_job_is_left_out),
