@@ -211,9 +211,11 @@ def test_a_broken_site_is_not_taken_for_bad_runs(site, start_daemon, status, ans
 
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
+            body = json.dumps(answer if Broken.greeted else {"cursor": 0}).encode()
             self.send_response(status if Broken.greeted else 200)
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(json.dumps(answer if Broken.greeted else {"cursor": 0}).encode())
+            self.wfile.write(body)
             Broken.greeted = True
 
     with site.imitation(Broken) as settings:

@@ -126,6 +126,7 @@ def test_only_the_site_can_decode_what_a_client_sends(site, folder):
             seen.append(self.headers["Authorization"])
             self.send_response(401)
             self.send_header("WWW-Authenticate", f"MUNGE uid={READER.pw_uid}, nonce={'a' * 32}")
+            self.send_header("Content-Length", "0")
             self.end_headers()
 
     with site.imitation(Recorder) as settings:
