@@ -71,10 +71,15 @@ static void coalesce(struct run *run)
 static struct run_thread next_total(const struct run *run, size_t *at, bool process)
 {
     struct run_thread sum = run->thread_times[(*at)++];
-    for (; *at < run->n_thread_times; ++*at) {
+    for (double named_s = sum.cpu_s; *at < run->n_thread_times; ++*at) {
         const struct run_thread *row = &run->thread_times[*at];
         if (row->pid != sum.pid || (!process && row->tid != sum.tid))
             break;
+        /* On the CPU where it was forked, it may have had only its launcher's name. */
+        if (row->tid == sum.tid && row->cpu_s > named_s) {
+            named_s = row->cpu_s;
+            memcpy(sum.name, row->name, sizeof(sum.name));
+        }
         sum.cpu_s += row->cpu_s;
         widen(&sum, row);
     }

@@ -148,6 +148,17 @@ static void a_shell_that_sleeps_is_one_rank(UNUSED void **state)
     assert_int_equal(thread_stats_count_busy(run).processes, 1);
 }
 
+static void a_rank_may_be_forked_on_another_cpu(UNUSED void **state)
+{
+    AUTO_RUN struct run *run = run_new();
+    *APPEND(run->thread_times, run->n_thread_times) =
+        (struct run_thread){9, 9, 0, "slurmstepd", 0.001};
+    *APPEND(run->thread_times, run->n_thread_times) = (struct run_thread){9, 9, 1, "solver", 5};
+    struct busy_count busy = thread_stats_count_busy(run);
+    assert_int_equal(busy.processes, 1);
+    assert_int_equal(busy.threads, 1);
+}
+
 static void many_short_runs_of_one_program_add_up(UNUSED void **state)
 {
     struct programs programs = {0};
@@ -246,6 +257,7 @@ int main(void)
         cmocka_unit_test(helper_threads_are_not_counted),
         cmocka_unit_test(only_what_ran_at_one_time_is_counted),
         cmocka_unit_test(a_shell_that_sleeps_is_one_rank),
+        cmocka_unit_test(a_rank_may_be_forked_on_another_cpu),
         cmocka_unit_test(many_short_runs_of_one_program_add_up),
         cmocka_unit_test(the_top_program_changes_hands),
         cmocka_unit_test(a_name_cannot_forge_the_rest_of_a_stat_line),
