@@ -97,7 +97,7 @@ def test_a_report_has_the_runs_of_release_0_1_0(folder):
             assert {row["key"]: [row[name] for name in
                                  ("runs", "core_hours", "used_core_hours", "energy_kwh")]
                     for row in daemon.get(f"/v1/report?by={by}")["rows"]} == \
-                {key: approx(figures) for key, *figures in sums}
+                {key: [each and approx(each) for each in figures] for key, *figures in sums}
     finally:
         daemon.stop()
 
