@@ -24,10 +24,6 @@ def replace(path, data):
     new.rename(path)
 
 
-def source(daemon, name):
-    return next(each for each in daemon.get("/v1/status")["sources"] if each["name"] == name)
-
-
 def gpu_run(daemon, job, seconds=2):
     """The running job, once so much of its GPU energy is measured."""
     wait_for(lambda: (daemon.job(job)["metered_s"]["gpu"] or 0) >= seconds - 0.1, 60)

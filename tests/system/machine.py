@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, wait_for
 
 LOAD = BUILD / "tests/support/load"
 BUILD_OPTIONS = {option["name"]: option["value"] for option in
@@ -109,8 +109,16 @@ def load(*steps, **options):
     return subprocess.Popen([LOAD, *steps], **options)
 
 
+def sources(daemon):
+    """By name, after the first read of the GPUs, which the daemon's start does not wait for."""
+    def once_read():
+        rows = {each["name"]: each for each in daemon.get("/v1/status")["sources"]}
+        return all(each["reason"] != "not read yet" for each in rows.values()) and rows
+    return wait_for(once_read, 60)
+
+
 def source(daemon, name):
-    return next(each for each in daemon.get("/v1/status")["sources"] if each["name"] == name)
+    return sources(daemon)[name]
 
 
 def need_exact(daemon):

@@ -16,7 +16,7 @@ import termios
 import pytest
 
 from harness import CLIENT, coretally, needs_root, wait_for
-from machine import CAN_RUN_BPF
+from machine import CAN_RUN_BPF, sources
 from manual import complete
 
 HOSTILE = "x\033]0;title\007\033[2J\u009b\u202e\r"
@@ -61,6 +61,7 @@ def test_a_failed_write_is_an_error():
 
 
 def test_status_doctor_and_pause(daemon):
+    sources(daemon)
     status = json.loads(coretally("--json", "--socket", daemon.socket, "status",
                                   env={"http_proxy": "http://127.0.0.1:1"}).stdout)
     said = " ".join(daemon.client("doctor").stdout.split())

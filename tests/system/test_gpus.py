@@ -6,10 +6,9 @@ import time
 
 import pytest
 
-from gpu_machine import (MI210, MI250X, MI300A, MI300X, RADEON, Amd, Nvidia, gpu_run, replace,
-                         source)
+from gpu_machine import MI210, MI250X, MI300A, MI300X, RADEON, Amd, Nvidia, gpu_run, replace
 from harness import needs_root, wait_for
-from machine import Powercap, write_tree
+from machine import Powercap, source, write_tree
 from metered import cray_counters, timed_job
 
 IDLE = {"power_w": 50, "utilization": 0, "memory_bytes": 0}
