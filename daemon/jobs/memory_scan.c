@@ -116,19 +116,24 @@ static struct totals add_shares(struct memory_scan *scan, struct helper *helper,
 }
 
 /* Processes are walked one after another. A page that one of them let go, or a shared one that it
- * mapped, in the meantime may have been counted twice, so as much is taken off. */
-static void allow_for_changes(const struct memory_scan *scan, int proc_fd, struct totals *totals)
+ * mapped, in the meantime may have been counted twice, so as much is taken off, and returned. */
+static double allow_for_changes(const struct memory_scan *scan, int proc_fd, struct totals *totals)
 {
+    double changed = 0;
     for (size_t i = 0; i < scan->n_processes; i++) {
         const struct process_memory *before = &scan->processes[i];
         struct process_memory after = {0};
         process_read_memory(proc_fd, before->pid, &after);
         double freed = fmax(before->anon - after.anon, 0);
+        double shmem = fabs(before->shmem - after.shmem);
+        double hugetlb = fabs(before->hugetlb - after.hugetlb);
         totals->anon -= freed;
         totals->private_anon -= freed;
-        totals->shmem -= fabs(before->shmem - after.shmem);
-        totals->private_hugetlb -= fabs(before->hugetlb - after.hugetlb);
+        totals->shmem -= shmem;
+        totals->private_hugetlb -= hugetlb;
+        changed += freed + shmem + hugetlb;
     }
+    return changed;
 }
 
 /* A process that has gone by the end may be in its parent's figures as well, and is left out. */
@@ -176,7 +181,9 @@ void memory_scan_run(struct memory_scan *scan, struct helper *helper, int proc_f
         return;
 
     struct totals totals = add_shares(scan, helper, proc_fd);
-    allow_for_changes(scan, proc_fd, &totals);
+    /* A walk that erred low must not stand in for later ones. */
+    if (allow_for_changes(scan, proc_fd, &totals) > (WORTH_A_WALK - 1) * most)
+        scan->hidden_bytes = NAN;
     if (!scan->charged)
         scan->bytes = fmax(fmax(fmax(totals.anon, totals.private_anon), 0) + fmax(totals.shmem, 0),
                            totals.largest);

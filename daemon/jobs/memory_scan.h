@@ -16,7 +16,7 @@ struct memory_scan {
     double bytes;        /* NAN if nothing was found */
     bool skipped_walk;   /* so `bytes` lacks what only page tables show */
     double most_bytes;   /* what it cannot have held more than */
-    double hidden_bytes; /* how much its processes map that only a walk can count rightly */
+    double hidden_bytes; /* what they map that only a walk counts rightly; NAN if it was changing */
     bool charged;        /* `charge` was read */
     struct cgroup_memory charge;
     struct process_memory *processes; /* by pid */
