@@ -199,6 +199,11 @@ class Daemon:
     def end_job(self, job, caller=None, **fields):
         return self.call("POST", f"/v1/jobs/{quote(job)}/end", fields, uid=caller)
 
+    def end_job_for_good(self, job, **fields):
+        """A brief job's run is stored once more when its owner's name has been looked up."""
+        self.end_job(job, **fields)
+        wait_for(lambda: self.sql("SELECT 1 FROM runs WHERE job_id = ? AND user IS NOT NULL", job))
+
     def job(self, job):
         """The latest run of that id, or None."""
         answer = self.request("GET", f"/v1/jobs/{quote(job)}")

@@ -100,7 +100,7 @@ def test_a_command_is_its_whole_tree_and_nothing_else(start_daemon, method):
     daemon = start_daemon("--attribution", method)
     with load("spin=600"):
         daemon.client("run", "--id", "j", "--", "sh", "-c",
-                      f"{LOAD} spin=150 & {LOAD} spin=150; wait")
+                      f"{LOAD} spin=150 sleep=900 & {LOAD} spin=150 sleep=900; wait")
     run = daemon.job("j")
     assert 0.27 <= run["cpu_s"] < 0.42 and run["app"] == "load"
 

@@ -250,10 +250,9 @@ def test_a_sites_cursor_outlives_its_database(start_daemon, folder):
 def test_export_is_incremental_and_loses_nothing(start_daemon, folder):
     node, site = start_daemon(), start_daemon()
     state, output = folder / "state", folder / "runs"
-    for count, job in enumerate("ab", 1):
+    for job in "ab":
         node.start_job(job, cpus="0")
-        node.end_job(job)
-        wait_for(lambda: len(node.client("export").stdout.splitlines()) == count)
+        node.end_job_for_good(job)
         assert node.client("export", "--state", state, "-o", "/dev/full", check=False).returncode
         node.client("export", "--state", state, "-o", output)
     assert [json.loads(line)["id"] for line in output.read_text().splitlines()] == ["a", "b"]

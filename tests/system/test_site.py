@@ -31,7 +31,7 @@ def node(site, start_daemon):
 
 def run_job(node, job, **fields):
     node.start_job(job, app="solver", **fields)
-    node.end_job(job, exit_code=0)
+    node.end_job_for_good(job, exit_code=0)
 
 
 def send(node, *flags, **options):
@@ -141,7 +141,7 @@ def test_a_node_cannot_replace_anothers_runs(site, node, secret):
         assert node_runs(site) == sent
     # Under a real run's serial it only adds one more.
     assert post_as(site, other, {**run, "id": "3"}).json["added"] == 1
-    node.end_job("2", exit_code=0)
+    node.end_job_for_good("2", exit_code=0)
     cursor = node.get("/v1/sender")["cursor"]
     assert post_as(site, other, through=cursor).status == 200
     assert send(node) == {"sent": 1, "refused": 0} and site.job("2")["exit_code"] == 0

@@ -123,6 +123,7 @@ def test_a_gh200s_gpu_goes_to_nobody_while_it_is_not_read(start_daemon, folder, 
     daemon = start_daemon("--sysfs", sysfs, script={"busy": {"2-3": 1}},
                           env=nvml(folder, (500, process.pid), **faults))
     if not faults:
+        assert source(daemon, "nvml")["available"]
         daemon.call("POST", "/v1/pause", {})
     wait_for(lambda: any(gpu["reason"] for gpu in daemon.get("/v1/node")["gpus"]))
     whole = timed_job(daemon, "whole")
