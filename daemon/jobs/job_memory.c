@@ -174,11 +174,14 @@ void job_memory_take_scan(struct job *job, const struct memory_scan *scan, bool 
     raise_peak(job, scan->bytes - inherited);
     if (!scan->skipped_walk)
         memory->walked_bytes = scan->hidden_bytes;
-    /* With BPF, `inherited` may include what an entrant has since gained. */
+    /* With BPF, `inherited` may include what an entrant has since gained, but no more of it than
+     * BPF has traced. */
     bool overstated = traced && !scan->charged && !(memory->traced_before_bytes > 0);
+    double surely_inherited =
+        fmax(memory->inherited_bytes - (overstated ? memory->level.low : 0), 0);
     if (!isnan(scan->most_bytes))
         memory_level_take_scan(&memory->level, scan->time_ns, scan->bytes - inherited,
-                               scan->most_bytes - (overstated ? 0 : memory->inherited_bytes));
+                               scan->most_bytes - surely_inherited);
 }
 
 void job_memory_take_traced(struct job *job, uint64_t pages)

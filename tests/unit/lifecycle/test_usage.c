@@ -1,6 +1,6 @@
 /* The arithmetic behind a job's memory over time, and behind its I/O without BPF. */
 #include "collectors/process_io.h"
-#include "daemon/jobs/memory_level.h"
+#include "daemon/jobs/job_memory.h"
 #include "tests/unit/check.h"
 
 #define AUTO_LEVEL __attribute__((cleanup(memory_level_release)))
@@ -60,6 +60,20 @@ static void test_a_scan_adds_only_what_bpf_cannot_explain(UNUSED void **state)
     assert_pages(memory_level_end_sample(&level, 12), 700);
 }
 
+static void test_what_a_job_had_before_stays_out_when_its_shared_memory_falls(UNUSED void **state)
+{
+    const double page_bytes = (double)sysconf(_SC_PAGESIZE), held[] = {1000, 300};
+    struct run run = {0};
+    struct job job = {.run = &run};
+    job.memory.inherited_bytes = job.memory.unowned_bytes = 100 * page_bytes;
+    for (int i = 0; i < 2; i++) {
+        double bytes = (100 + held[i]) * page_bytes;
+        struct memory_scan scan = {.bytes = bytes, .most_bytes = bytes, .time_ns = i + 1};
+        job_memory_take_scan(&job, &scan, true);
+        assert_pages(memory_level_end_sample(&job.memory.level, i + 1), held[i]);
+    }
+}
+
 /* A shell starts children, which write, end, and are waited for some time later. */
 static void test_children_count_once_whenever_they_are_seen(UNUSED void **state)
 {
@@ -115,6 +129,7 @@ int main(void)
         cmocka_unit_test(test_steps_that_peak_in_turn_are_not_added),
         cmocka_unit_test(test_a_scan_without_a_walk_keeps_what_the_last_one_found),
         cmocka_unit_test(test_a_scan_adds_only_what_bpf_cannot_explain),
+        cmocka_unit_test(test_what_a_job_had_before_stays_out_when_its_shared_memory_falls),
         cmocka_unit_test(test_children_count_once_whenever_they_are_seen),
         cmocka_unit_test(test_what_a_process_did_before_the_job_is_left_out),
     };
